@@ -1,0 +1,99 @@
+//! What a worker needs from whatever does its arithmetic.
+
+use std::{
+    any::Any,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use bucketworks_curves::{Check, Group, Partial, PointCodec};
+
+use crate::Error;
+
+/// Holds bases in a form of its own, and runs MSMs over them. Calls block, and may overlap.
+pub trait Backend: Send + Sync {
+    /// Its name, as `--backend` takes it.
+    fn name(&self) -> &'static str;
+
+    /// The threads that one task can keep busy.
+    fn threads(&self) -> usize;
+
+    /// [`PointCodec::decode`], on this backend's threads.
+    fn validate(
+        &self,
+        codec: &PointCodec,
+        points: &[u8],
+        first: u64,
+        check: Check,
+    ) -> Result<Vec<u8>, Error>;
+
+    /// Takes in `raw` points that have passed `check`.
+    fn load(&self, group: Group, raw: &[u8], check: Check) -> Result<Stripe, Error>;
+
+    /// Computes a task's sum.
+    fn msm(&self, task: &Task<'_>, cancel: &Cancel) -> Result<Outcome, Error>;
+}
+
+/// Consecutive bases, in the form that the backend which loaded them computes on.
+pub struct Stripe {
+    /// The number of bases.
+    pub count: usize,
+    /// The memory that they take.
+    pub bytes: usize,
+    /// Whatever the backend keeps.
+    pub content: Box<dyn Any + Send + Sync>,
+}
+
+/// Consecutive bases of one stripe, with their scalars.
+#[derive(Clone, Copy)]
+pub struct Span<'a> {
+    /// Where the bases are.
+    pub stripe: &'a Stripe,
+    /// The first of them in the stripe.
+    pub offset: usize,
+    /// One little-endian scalar for each.
+    pub scalars: &'a [u8],
+}
+
+/// One run of the bucket method over bases that passed the same check.
+pub struct Task<'a> {
+    /// The group of the bases.
+    pub group: Group,
+    /// The 64-bit words in each scalar, which must be below the group order. A task for a range of
+    /// windows has fewer than the order.
+    pub scalar_words: usize,
+    /// The terms.
+    pub spans: &'a [Span<'a>],
+}
+
+/// A task's sum.
+#[derive(Default)]
+pub struct Outcome {
+    /// Points that are still to be combined by doubling.
+    pub partials: Vec<Partial>,
+    /// The point additions that it took.
+    pub additions: u64,
+}
+
+impl Outcome {
+    pub(crate) fn merge(mut self, mut other: Self) -> Self {
+        self.partials.append(&mut other.partials);
+        self.additions += other.additions;
+        self
+    }
+}
+
+/// A flag that stops a running MSM at its next batch of additions.
+#[derive(Debug, Default)]
+pub struct Cancel(AtomicBool);
+
+impl Cancel {
+    /// Raises the flag.
+    pub fn cancel(&self) {
+        self.0.store(true, Relaxed);
+    }
+
+    /// Fails once the flag is up.
+    pub fn check(&self) -> Result<(), Error> {
+        if self.0.load(Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,232 @@
+//! The CPU backend: a multiplier's kernels, each proved on a known answer before its first use.
+
+use std::{collections::HashMap, sync::OnceLock};
+
+use bucketworks_curves::{Check, Group, PointCodec};
+use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
+
+use crate::{
+    Backend, BackendKind, Cancel, Error, Form, Options, Outcome, Span, Stripe, Task, Tuning,
+    kernel::{self, Kernel, SOURCE_POINTS},
+    known_answer,
+    pippenger::{Glv, MAX_WINDOW_BITS, Pippenger, Slice},
+};
+
+/// Builds a group's kernel, in Edwards form or not, if the CPU can run it.
+pub(crate) type Kernels = fn(Group, bool) -> Option<Box<dyn Kernel>>;
+
+/// The backend that runs on this machine's cores.
+pub struct Cpu {
+    kind: BackendKind,
+    kernels: Kernels,
+    form: Form,
+    tuning: Tuning,
+    pool: Option<ThreadPool>,
+    /// By group, and by whether the form is Edwards.
+    curves: HashMap<(Group, bool), OnceLock<Result<Curve, Error>>>,
+}
+
+struct Curve {
+    kernel: Box<dyn Kernel>,
+    glv: Option<Glv>,
+}
+
+/// The content of a [`Stripe`].
+struct Rows {
+    layout: Layout,
+    words: Vec<u64>,
+    /// Which bases are infinity; empty if none is.
+    infinite: Vec<bool>,
+}
+
+/// What rows must have in common to be in one task.
+#[derive(Clone, Copy, PartialEq)]
+struct Layout {
+    backend: BackendKind,
+    group: Group,
+    edwards: bool,
+    in_subgroup: bool,
+}
+
+impl Cpu {
+    /// The CPU backends, fastest first.
+    pub const KINDS: [BackendKind; 3] =
+        [BackendKind::Ifma, BackendKind::Avx2, BackendKind::Portable];
+
+    /// The backend that `options` ask for, once it has passed a known-answer test.
+    pub fn new(options: &Options) -> Result<Self, Error> {
+        let kernels: Kernels = match options.backend {
+            BackendKind::Auto => {
+                let with = |backend| Self::new(&Options { backend, ..options.clone() });
+                let [fastest, others @ ..] = Self::KINDS;
+                return others
+                    .into_iter()
+                    .fold(with(fastest), |best, kind| best.or_else(|_| with(kind)));
+            }
+            BackendKind::Portable => kernel::kernel::<kernel::Portable>,
+            #[cfg(target_arch = "x86_64")]
+            BackendKind::Avx2 => kernel::kernel::<kernel::Narrow<crate::vector::avx2::Avx2>>,
+            #[cfg(target_arch = "x86_64")]
+            BackendKind::Ifma => kernel::kernel::<kernel::Broad<crate::vector::ifma::Ifma>>,
+            #[cfg(not(target_arch = "x86_64"))]
+            kind => return Err(Error::Unavailable(kind)),
+        };
+        Self::with_kernels(kernels, options)
+    }
+
+    pub(crate) fn with_kernels(kernels: Kernels, options: &Options) -> Result<Self, Error> {
+        let Tuning { window, batch, .. } = options.tuning;
+        if window.is_some_and(|bits| !(1..=MAX_WINDOW_BITS).contains(&bits)) || batch == Some(0) {
+            return Err(Error::Invalid(
+                "a window has 1 to 20 bits, and a batch at least 1 addition",
+            ));
+        }
+        let keys = Group::ALL.iter().flat_map(|&group| [(group, false), (group, true)]);
+        let mut cpu = Self {
+            kind: options.backend,
+            kernels,
+            form: options.form,
+            tuning: options.tuning.clone(),
+            pool: None,
+            curves: keys.map(|key| (key, OnceLock::new())).collect(),
+        };
+        cpu.curve(Group::Bn254G1, false)?;
+        if let Some(threads) = options.threads {
+            let builder = ThreadPoolBuilder::new().num_threads(threads.get());
+            let pool = builder.thread_name(|index| format!("msm-{index}")).build();
+            cpu.pool = Some(pool.map_err(|error| Error::Threads(error.to_string()))?);
+        }
+        Ok(cpu)
+    }
+
+    /// The multiplier in use. It is never `Auto`.
+    pub fn kind(&self) -> BackendKind {
+        self.kind
+    }
+
+    /// Runs a group's known-answer test now, instead of at its first use.
+    pub fn prove(&self, group: Group) -> Result<(), Error> {
+        self.curve(group, self.layout(group, Check::Subgroup).edwards).map(drop)
+    }
+
+    /// Measures one multiplication in the group's prime field.
+    pub fn multiplication_nanos(&self, group: Group) -> Result<f64, Error> {
+        Ok(self.curve(group, false)?.kernel.multiplication_nanos())
+    }
+
+    /// Runs `work` on this backend's threads.
+    fn install<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
+        match &self.pool {
+            Some(pool) => pool.install(work),
+            None => work(),
+        }
+    }
+
+    fn layout(&self, group: Group, check: Check) -> Layout {
+        let in_subgroup = check == Check::Subgroup || group.parameters().prime_order;
+        // Batched affine additions measure faster at every size, so `Auto` is Weierstrass.
+        let edwards = self.form == Form::Edwards && in_subgroup && group == Group::Bls12_377G1;
+        Layout { backend: self.kind, group, edwards, in_subgroup }
+    }
+
+    fn curve(&self, group: Group, edwards: bool) -> Result<&Curve, Error> {
+        // Nothing in here may wait on rayon: a thread that did could steal a job that waits here.
+        let build = || {
+            let kernel = (self.kernels)(group, edwards).ok_or(Error::Unavailable(self.kind))?;
+            if !known_answer::passes(group, &*kernel) {
+                return Err(Error::KnownAnswer { backend: self.kind, group });
+            }
+            let glv = group.endomorphism().map(|map| Glv::new(&map, &group.parameters().order));
+            Ok(Curve { kernel, glv })
+        };
+        self.curves[&(group, edwards)].get_or_init(build).as_ref().map_err(Error::clone)
+    }
+}
+
+impl Backend for Cpu {
+    fn name(&self) -> &'static str {
+        self.kind.into()
+    }
+
+    fn threads(&self) -> usize {
+        self.pool.as_ref().map_or_else(rayon::current_num_threads, ThreadPool::current_num_threads)
+    }
+
+    fn validate(
+        &self,
+        codec: &PointCodec,
+        points: &[u8],
+        first: u64,
+        check: Check,
+    ) -> Result<Vec<u8>, Error> {
+        Ok(self.install(|| codec.decode(points, first, check))?)
+    }
+
+    fn load(&self, group: Group, raw: &[u8], check: Check) -> Result<Stripe, Error> {
+        let (layout, size) = (self.layout(group, check), group.point_bytes());
+        let count = bucketworks_curves::Error::whole("point", raw.len() as u64, size, 0)? as usize;
+        let kernel = &self.curve(group, layout.edwards)?.kernel;
+        let mut words = vec![0; count * kernel.point_words()];
+        let pieces =
+            raw.par_chunks(1024 * size).zip(words.par_chunks_mut(1024 * kernel.point_words()));
+        self.install(|| pieces.for_each(|(raw, words)| words.copy_from_slice(&kernel.import(raw))));
+        let mut infinite: Vec<bool> =
+            raw.chunks_exact(size).map(|point| point.iter().all(|&byte| byte == 0)).collect();
+        if !infinite.contains(&true) {
+            infinite = Vec::new();
+        }
+        let bytes = size_of_val(&words[..]) + infinite.len();
+        Ok(Stripe { count, bytes, content: Box::new(Rows { layout, words, infinite }) })
+    }
+
+    fn msm(&self, task: &Task<'_>, cancel: &Cancel) -> Result<Outcome, Error> {
+        let Task { group, scalar_words, spans } = *task;
+        if !(1..=group.scalar_bytes() / 8).contains(&scalar_words) {
+            return Err(Error::Invalid(
+                "scalars must have at least one word, and no more than the order",
+            ));
+        }
+        let Some(first) = spans.first() else { return Ok(Outcome::default()) };
+        let layout = Layout { backend: self.kind, group, ..rows(first)?.layout };
+        let Curve { kernel, glv } = self.curve(group, layout.edwards)?;
+
+        let (mut slices, mut first) = (Vec::new(), 0);
+        let (words, size) = (kernel.point_words(), 8 * scalar_words);
+        for span in spans {
+            let rows =
+                rows(span).ok().filter(|rows| rows.layout == layout).ok_or(Error::ForeignBases)?;
+            let length =
+                bucketworks_curves::Error::whole("scalar", span.scalars.len() as u64, size, first)?;
+            let (offset, count) = (span.offset as u64, span.stripe.count as u64);
+            if offset.saturating_add(length) > count {
+                return Err(Error::PastTheEnd { offset, length, count });
+            }
+            for (index, scalars) in span.scalars.chunks(SOURCE_POINTS * size).enumerate() {
+                let (start, length) = (span.offset + index * SOURCE_POINTS, scalars.len() / size);
+                let infinite = rows.infinite.get(start..start + length).unwrap_or_default();
+                slices.push(Slice {
+                    rows: &rows.words[start * words..][..length * words],
+                    infinite,
+                    scalars,
+                    first,
+                });
+                first += length as u64;
+            }
+        }
+        let pippenger = Pippenger {
+            group,
+            kernel: &**kernel,
+            glv: glv.as_ref(),
+            in_subgroup: layout.in_subgroup,
+            scalar_words,
+            threads: self.threads(),
+            tuning: &self.tuning,
+            cancel,
+        };
+        self.install(|| pippenger.run(&slices))
+    }
+}
+
+fn rows<'a>(span: &Span<'a>) -> Result<&'a Rows, Error> {
+    span.stripe.content.downcast_ref().ok_or(Error::ForeignBases)
+}

@@ -1,0 +1,220 @@
+//! The coordinate field `Fp[u] / (u^D - nonresidue)`, over any multiplier. D is 1, 2 or 3.
+
+use bucketworks_curves::Parameters;
+
+use super::{
+    Field, build,
+    prime::{Fraction, Prime},
+};
+use crate::vector::Mask;
+
+pub(crate) struct Extension<F: Field, const D: usize> {
+    pub(crate) base: Prime<F>,
+    nonresidue: i32,
+}
+
+pub(crate) type Elem<F, const D: usize> = [<F as Field>::Elem; D];
+pub(crate) type Lazy<F, const D: usize> = [<F as Field>::Lazy; D];
+type Wide<F, const D: usize> = [<F as Field>::Wide; D];
+
+impl<F: Field, const D: usize> Extension<F, D> {
+    pub(crate) fn new(parameters: &Parameters) -> Option<Self> {
+        // The heaviest sum: a signed difference times an element, or a row of `matrix_product`.
+        const { assert!(F::HEADROOM >= if D == 1 { 4 } else { 2 * (D - 1) + 3 }) };
+        Some(Self { base: Prime::new(&parameters.modulus, D)?, nonresidue: parameters.nonresidue })
+    }
+
+    #[inline(always)]
+    pub(crate) fn sub(&self, a: &Elem<F, D>, b: &Elem<F, D>) -> Lazy<F, D> {
+        build(
+            #[inline(always)]
+            |k| self.base.sub(&a[k], &b[k]),
+        )
+    }
+
+    #[inline(always)]
+    pub(crate) fn signed_sub(&self, a: &Elem<F, D>, negate: Mask, b: &Elem<F, D>) -> Lazy<F, D> {
+        build(
+            #[inline(always)]
+            |k| self.base.signed_sub(&a[k], negate, &b[k]),
+        )
+    }
+
+    #[inline(always)]
+    pub(crate) fn zeros(&self, a: &Lazy<F, D>) -> Mask {
+        let mut mask = Mask::MAX;
+        for coefficient in a {
+            mask &= self.base.zeros(coefficient);
+        }
+        mask
+    }
+
+    #[inline(always)]
+    pub(crate) fn select(&self, mask: Mask, a: &Lazy<F, D>, b: &Lazy<F, D>) -> Lazy<F, D> {
+        build(
+            #[inline(always)]
+            |k| self.base.select(mask, &a[k], &b[k]),
+        )
+    }
+
+    #[inline(always)]
+    pub(crate) fn product(&self, a: &Lazy<F, D>, b: &Elem<F, D>) -> Wide<F, D> {
+        if const { D == 1 } {
+            build(
+                #[inline(always)]
+                |_| self.base.product(&a[0], &b[0]),
+            )
+        } else {
+            self.matrix_product(&self.tighten(a), b)
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn square(&self, a: &Elem<F, D>) -> Wide<F, D> {
+        let f = &self.base;
+        if const { D == 1 } {
+            build(
+                #[inline(always)]
+                |_| f.square(&a[0]),
+            )
+        } else if const { D == 2 } {
+            let (a0, a1) = (&a[0], &a[D - 1]);
+            let mut wide = build(
+                #[inline(always)]
+                |k| if k == 0 { f.square(a0) } else { f.product(&f.add(a0, a0), a1) },
+            );
+            f.accumulate(&mut wide[0], &f.product(a1, &self.times(self.nonresidue, a1)));
+            wide
+        } else {
+            self.matrix_product(a, a)
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn reduce_sub<const K: usize>(
+        &self,
+        wide: &Wide<F, D>,
+        terms: [&Elem<F, D>; K],
+    ) -> Elem<F, D> {
+        build(
+            #[inline(always)]
+            |k| self.base.reduce_sub::<K>(&wide[k], build(|term| &terms[term][k])),
+        )
+    }
+
+    /// Writes `numerator / denominator` as a fraction whose denominator is in Fp, by multiplying
+    /// both with the adjugate. Batched inversion then runs in Fp, at a third or a sixth of the cost.
+    #[inline(always)]
+    pub(crate) fn rationalise(
+        &self,
+        numerator: &Lazy<F, D>,
+        denominator: &Lazy<F, D>,
+        out: &mut Fraction<F, D>,
+    ) {
+        if const { D == 1 } {
+            (out.numerators, out.denominator) = (*numerator, denominator[0]);
+        } else {
+            let (adjugate, norm) = self.adjugate_and_norm(&self.tighten(denominator));
+            let wide = self.product(numerator, &adjugate);
+            out.numerators = build(
+                #[inline(always)]
+                |k| *self.base.reduce(&wide[k]),
+            );
+            out.denominator = *norm;
+        }
+    }
+
+    #[inline(always)]
+    fn tighten(&self, a: &Lazy<F, D>) -> Elem<F, D> {
+        build(
+            #[inline(always)]
+            |k| self.base.scale(&a[k], 1),
+        )
+    }
+
+    #[inline(always)]
+    fn times(&self, factor: i32, a: &F::Elem) -> F::Elem {
+        let f = &self.base;
+        f.enter(
+            #[inline(always)]
+            || match factor < 0 {
+                true => f.scale(&f.sub(&f.zero, a), factor.unsigned_abs()),
+                false => f.scale(a, factor.unsigned_abs()),
+            },
+        )
+    }
+
+    /// `D (D + 1) / 2` products, as in Karatsuba's method, but with no subtraction of products, so
+    /// that each coefficient is reduced once.
+    ///
+    /// Coefficient `D - 1 - i` is `sum_j m(i + j) a_j`, where `m(k)` is `b_(D-1-k)`, times the
+    /// nonresidue if that index wraps. The matrix is symmetric, so rows i and j can share
+    /// `m(i + j) (a_i + a_j)`; each row then corrects its own diagonal term. A row weighs
+    /// `2 (D - 1) + 3`.
+    #[inline(always)]
+    fn matrix_product(&self, a: &Elem<F, D>, b: &Elem<F, D>) -> Wide<F, D> {
+        let f = &self.base;
+        f.enter(
+            #[inline(always)]
+            || {
+                let mut wrapped = *b;
+                for k in 1..D {
+                    wrapped[k] = self.times(self.nonresidue, &b[k]);
+                }
+                let m = |k: usize| if k < D { &b[D - 1 - k] } else { &wrapped[2 * D - 1 - k] };
+                let mut wide: Wide<F, D> = build(
+                    #[inline(always)]
+                    |k| {
+                        let i = D - 1 - k;
+                        let mut diagonal = f.sub(m(2 * i), m(i + (i + 1) % D));
+                        for j in 2..D {
+                            diagonal = f.sub(&f.scale(&diagonal, 1), m(i + (i + j) % D));
+                        }
+                        f.product(&diagonal, &a[i])
+                    },
+                );
+                for i in 0..D {
+                    for j in 0..i {
+                        let shared = f.product(&f.add(&a[i], &a[j]), m(i + j));
+                        f.accumulate(&mut wide[D - 1 - i], &shared);
+                        f.accumulate(&mut wide[D - 1 - j], &shared);
+                    }
+                }
+                wide
+            },
+        )
+    }
+
+    /// The product of the other conjugates of `a`, and of all of them.
+    #[inline(always)]
+    fn adjugate_and_norm(&self, a: &Elem<F, D>) -> (Elem<F, D>, F::Elem) {
+        let (f, beta) = (&self.base, self.nonresidue);
+        f.enter(
+            #[inline(always)]
+            || {
+                let (a0, a1, a2) = (&a[0], &a[1 % D], &a[D - 1]);
+                let mut adjugate = *a;
+                if const { D == 2 } {
+                    adjugate[D - 1] = self.times(-1, a1);
+                    return (adjugate, self.dot(f.square(a0), &[(a1, &self.times(-beta, a1))]));
+                }
+                let (minus_a0, beta_a1, beta_a2) =
+                    (self.times(-1, a0), self.times(beta, a1), self.times(beta, a2));
+                adjugate[0] = self.dot(f.square(a0), &[(a1, &self.times(-beta, a2))]);
+                adjugate[1 % D] = self.dot(f.product(a2, &beta_a2), &[(a1, &minus_a0)]);
+                adjugate[D - 1] = self.dot(f.square(a1), &[(a2, &minus_a0)]);
+                let rest = [(&beta_a2, &adjugate[1 % D]), (&beta_a1, &adjugate[D - 1])];
+                (adjugate, self.dot(f.product(a0, &adjugate[0]), &rest))
+            },
+        )
+    }
+
+    /// `first` plus more products, reduced.
+    #[inline(always)]
+    fn dot(&self, mut first: F::Wide, rest: &[(&F::Elem, &F::Elem)]) -> F::Elem {
+        for (a, b) in rest {
+            self.base.accumulate(&mut first, &self.base.product(a, b));
+        }
+        self.base.reduce(&first)
+    }
+}

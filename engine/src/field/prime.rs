@@ -1,0 +1,239 @@
+//! What every multiplier shares: constants, conversion to and from bytes, and batched division.
+
+use std::ops::Deref;
+
+use num_bigint::BigUint;
+
+use super::{
+    Field, Rows, build,
+    inverse::Inverter,
+    radix::{Integer, integer},
+};
+use crate::vector::MAX_LANES;
+
+/// Room for one stored pair of the widest field, in every lane.
+type Buffer = [u64; 30 * MAX_LANES];
+
+pub(crate) struct Prime<F: Field> {
+    field: F,
+    modulus: BigUint,
+    inverter: Inverter,
+    pub(crate) zero: F::Elem,
+    pub(crate) one: F::Elem,
+    /// The plain integers 1, `R^2` and `R^3`: factors that take away one R, or add one or two.
+    from_montgomery: F::Elem,
+    to_montgomery: F::Elem,
+    after_inversion: F::Elem,
+}
+
+impl<F: Field> Deref for Prime<F> {
+    type Target = F;
+
+    #[inline(always)]
+    fn deref(&self) -> &F {
+        &self.field
+    }
+}
+
+/// N numerators over one denominator, in each lane.
+pub(crate) struct Fraction<F: Field, const N: usize> {
+    pub(crate) numerators: [F::Lazy; N],
+    pub(crate) denominator: F::Lazy,
+    /// The results of [`Prime::divide`], which uses the first as scratch on the way.
+    pub(crate) quotients: [F::Elem; N],
+}
+
+impl<F: Field, const N: usize> Clone for Fraction<F, N> {
+    fn clone(&self) -> Self {
+        Self { ..*self }
+    }
+}
+
+fn broadcast<F: Field>(field: &F, value: &Integer) -> F::Elem {
+    let row = &mut [0; 30];
+    F::RADIX.pack([value, value], row);
+    gather(field, &[row; MAX_LANES])[0]
+}
+
+/// The one copy of [`Field::gather`] that everything outside the kernels' loops shares.
+fn gather<F: Field>(field: &F, rows: &Rows<'_>) -> [F::Elem; 2] {
+    field.enter(
+        #[inline(always)]
+        || field.gather(rows, 0),
+    )
+}
+
+/// The offsets of the rows of vector `index`, out of `count` rows of `stride` words. Spare lanes
+/// repeat the last row, so they compute and store the same thing as its lane.
+pub(crate) fn offsets<F: Field>(index: usize, count: usize, stride: usize) -> [usize; MAX_LANES] {
+    build(|lane| (index * F::LANES + lane).min(count - 1) * stride)
+}
+
+impl<F: Field> Prime<F> {
+    pub(crate) const PAIR_WORDS: usize = F::RADIX.pair_words();
+
+    pub(crate) fn new(modulus: &BigUint, degree: usize) -> Option<Self> {
+        let field = F::new(modulus, degree)?;
+        let power =
+            |exponent| broadcast(&field, &integer(&(F::RADIX.power().pow(exponent) % modulus)));
+        Some(Self {
+            inverter: Inverter::new(&integer(modulus), modulus.bits() as usize),
+            zero: broadcast(&field, &Integer::default()),
+            one: power(1),
+            from_montgomery: power(0),
+            to_montgomery: power(2),
+            after_inversion: power(3),
+            modulus: modulus.clone(),
+            field,
+        })
+    }
+
+    /// `value` in every lane.
+    pub(crate) fn constant(&self, value: &BigUint) -> F::Elem {
+        broadcast(&self.field, &integer(&(value * F::RADIX.power() % &self.modulus)))
+    }
+
+    pub(crate) fn fraction<const N: usize>(&self) -> Fraction<F, N> {
+        Fraction { numerators: [*self.zero; N], denominator: *self.one, quotients: [self.zero; N] }
+    }
+
+    /// Loads the pairs at these offsets.
+    pub(crate) fn load(&self, words: &[u64], offsets: &[usize; MAX_LANES]) -> [F::Elem; 2] {
+        gather(&self.field, &build(|lane| &words[offsets[lane]..]))
+    }
+
+    /// Stores a pair at these offsets.
+    pub(crate) fn store(
+        &self,
+        pair: [&F::Elem; 2],
+        words: &mut [u64],
+        offsets: &[usize; MAX_LANES],
+    ) {
+        self.enter(
+            #[inline(always)]
+            || self.scatter(pair, words, offsets),
+        );
+    }
+
+    /// Multiplies the first elements of stored pairs by `first`, and the second by `second`.
+    pub(crate) fn scale_pairs(&self, words: &mut [u64], first: &F::Elem, second: Option<&F::Elem>) {
+        let count = words.len() / Self::PAIR_WORDS;
+        for index in 0..count.div_ceil(F::LANES) {
+            let offsets = offsets::<F>(index, count, Self::PAIR_WORDS);
+            let [x, y] = self.load(words, &offsets);
+            let y = second.map_or(y, |factor| self.mul(&y, factor));
+            self.store([&self.mul(&x, first), &y], words, &offsets);
+        }
+    }
+
+    /// Converts `raw` points over a field of this degree. Each becomes `degree` pairs, the k-th
+    /// of which holds coefficient k of x and of y.
+    pub(crate) fn import(&self, raw: &[u8], degree: usize) -> Vec<u64> {
+        let size = self.coefficient_bytes();
+        let mut words = vec![0; raw.len() / (2 * size) * Self::PAIR_WORDS];
+        for (index, row) in words.chunks_exact_mut(Self::PAIR_WORDS).enumerate() {
+            let [x, y] = coefficient_offsets(index, degree, size).map(|start| {
+                let mut value = Integer::default();
+                for (word, bytes) in value.iter_mut().zip(raw[start..][..size].as_chunks().0) {
+                    *word = u64::from_le_bytes(*bytes);
+                }
+                value
+            });
+            F::RADIX.pack([&x, &y], row);
+        }
+        self.scale_pairs(&mut words, &self.to_montgomery, Some(&self.to_montgomery));
+        words
+    }
+
+    /// The inverse of [`Self::import`].
+    pub(crate) fn export(&self, mut words: Vec<u64>, degree: usize) -> Vec<u8> {
+        self.scale_pairs(&mut words, &self.from_montgomery, Some(&self.from_montgomery));
+        let (size, modulus) = (self.coefficient_bytes(), integer(&self.modulus));
+        let mut raw = vec![0; words.len() / Self::PAIR_WORDS * 2 * size];
+        for (index, row) in words.chunks_exact(Self::PAIR_WORDS).enumerate() {
+            let starts = coefficient_offsets(index, degree, size);
+            for (mut value, start) in F::RADIX.unpack(row).into_iter().zip(starts) {
+                if value.iter().rev().ge(modulus.iter().rev()) {
+                    let mut borrow = false;
+                    for (word, &modulus) in value.iter_mut().zip(&modulus) {
+                        (*word, borrow) = word.borrowing_sub(modulus, borrow);
+                    }
+                }
+                for (bytes, word) in raw[start..][..size].as_chunks_mut().0.iter_mut().zip(value) {
+                    *bytes = word.to_le_bytes();
+                }
+            }
+        }
+        raw
+    }
+
+    fn coefficient_bytes(&self) -> usize {
+        8 * self.modulus.bits().div_ceil(64) as usize
+    }
+
+    /// Divides by Montgomery's trick: one inversion in all, and `3 + N` multiplications for each
+    /// fraction. No denominator may be zero in any lane.
+    pub(crate) fn divide<const N: usize>(&self, fractions: &mut [Fraction<F, N>]) {
+        self.enter(
+            #[inline(always)]
+            || {
+                let mut product = self.one;
+                for fraction in &mut *fractions {
+                    fraction.quotients[0] = product;
+                    product = self.mul(&fraction.denominator, &fraction.quotients[0]);
+                }
+                let mut inverse = self.invert(&product);
+                for fraction in fractions.iter_mut().rev() {
+                    let reciprocal = self.mul(&inverse, &fraction.quotients[0]);
+                    inverse = self.mul(&fraction.denominator, &inverse);
+                    for k in 0..N {
+                        fraction.quotients[k] = self.mul(&fraction.numerators[k], &reciprocal);
+                    }
+                }
+            },
+        );
+    }
+
+    /// Measures the nanoseconds per multiplication and lane, on two independent chains.
+    pub(crate) fn multiplication_nanos(&self) -> f64 {
+        const ROUNDS: usize = 200;
+        let (mut a, mut b) = (self.to_montgomery, self.after_inversion);
+        let runs = (0..100).map(|_| {
+            let start = std::time::Instant::now();
+            self.enter(
+                #[inline(always)]
+                || {
+                    for _ in 0..ROUNDS {
+                        (a, b) =
+                            (self.mul(&a, &self.to_montgomery), self.mul(&b, &self.to_montgomery));
+                    }
+                },
+            );
+            std::hint::black_box((&a, &b));
+            start.elapsed()
+        });
+        runs.min().unwrap_or_default().as_nanos() as f64 / (2 * ROUNDS * F::LANES) as f64
+    }
+
+    /// Inverts every lane with one inversion. A butterfly leaves the product of all lanes in each,
+    /// and the product of the others beside it.
+    pub(super) fn invert(&self, value: &F::Elem) -> F::Elem {
+        let buffer: &mut Buffer = &mut [0; _];
+        let lanes = |flip: usize| build(|lane| (lane ^ flip) * Self::PAIR_WORDS);
+        let (mut all, mut others) = (*value, self.after_inversion);
+        for level in 0..F::LANES.ilog2() {
+            self.store([&all, &all], buffer, &lanes(0));
+            let [partner, _] = self.load(buffer, &lanes(1 << level));
+            (all, others) = (self.mul(&all, &partner), self.mul(&others, &partner));
+        }
+        self.store([&all, &all], buffer, &lanes(0));
+        let [product, _] = F::RADIX.unpack(buffer);
+        self.mul(&broadcast(&self.field, &self.inverter.invert(&product)), &others)
+    }
+}
+
+/// Where the two coefficients of pair `index` start among `raw` points.
+fn coefficient_offsets(index: usize, degree: usize, size: usize) -> [usize; 2] {
+    let x = 2 * (index - index % degree) + index % degree;
+    [x * size, (x + degree) * size]
+}

@@ -1,0 +1,170 @@
+//! Scalars recoded so that each costs in proportion to its length.
+//!
+//! A *term* is a signed base and a magnitude. Zero scalars and bases at infinity make no term, a
+//! scalar above r / 2 becomes its negative, and GLV makes two terms of one. A block keeps its terms
+//! longest first and word by word, so a window reads only the words it needs of only the terms that
+//! reach it.
+
+use super::{glv::Glv, windows::Window};
+use crate::{
+    Error,
+    kernel::{Operand, SOURCE_POINTS},
+};
+
+/// How one MSM's scalars are read and recoded.
+pub(super) struct Recoding<'a> {
+    /// Words per scalar, at most those of the order.
+    pub(super) words: usize,
+    pub(super) order: &'a [u64],
+    /// Whether `r P` is known to be infinity. If not, only the scalar itself is right.
+    pub(super) negate: bool,
+    pub(super) glv: Option<&'a Glv>,
+}
+
+/// The terms of up to [`SOURCE_POINTS`] scalars.
+pub(super) struct Block {
+    /// Signs and indices. The bases are one source, and their GLV images the next.
+    bases: Vec<Operand>,
+    /// Plane k has word k of twice each magnitude that is so long. The spare low bit is the borrow
+    /// into the lowest window.
+    planes: Vec<Vec<u64>>,
+    /// How many magnitudes have each bit length.
+    pub(super) lengths: Vec<u32>,
+    pub(super) uses_images: bool,
+}
+
+impl Block {
+    /// Recodes the scalars of the bases in `source`, of which `infinite` marks some or none. An
+    /// error counts scalars from `first`.
+    pub(super) fn new(
+        recoding: &Recoding<'_>,
+        scalars: &[u8],
+        infinite: &[bool],
+        source: usize,
+        first: u64,
+    ) -> Result<Self, Error> {
+        let block = match recoding.order.len() {
+            4 => Self::recode::<4>(recoding, scalars, infinite, source),
+            5 => Self::recode::<5>(recoding, scalars, infinite, source),
+            6 => Self::recode::<6>(recoding, scalars, infinite, source),
+            _ => Self::recode::<12>(recoding, scalars, infinite, source),
+        };
+        block.map_err(|index| {
+            bucketworks_curves::Error::Scalar { index: first + index as u64 }.into()
+        })
+    }
+
+    /// Fails with the position of a scalar that is not below the order.
+    fn recode<const N: usize>(
+        recoding: &Recoding<'_>,
+        scalars: &[u8],
+        infinite: &[bool],
+        source: usize,
+    ) -> Result<Self, usize> {
+        let order: [u64; N] = std::array::from_fn(|j| recoding.order.get(j).copied().unwrap_or(0));
+        let scalars = scalars.as_chunks::<8>().0.chunks_exact(recoding.words);
+        let mut terms = Vec::with_capacity(scalars.len() << usize::from(recoding.glv.is_some()));
+        let mut lengths = vec![0; 64 * N];
+        let mut term = |source: usize, index: usize, negative: bool, magnitude: [u64; N]| {
+            let length = bit_length(&magnitude);
+            if length > 0 {
+                lengths[length] += 1;
+                let base = (source * SOURCE_POINTS + index) as u32
+                    | if negative { Operand::NEGATED } else { 0 };
+                terms.push((Operand(base), length as u32 / 64, magnitude));
+            }
+        };
+
+        let mut uses_images = false;
+        for (index, bytes) in scalars.enumerate() {
+            let scalar: [u64; N] =
+                std::array::from_fn(|j| bytes.get(j).map_or(0, |&word| u64::from_le_bytes(word)));
+            if !subtract(&scalar, &order).1 {
+                return Err(index);
+            }
+            if infinite.get(index) == Some(&true) {
+                continue;
+            }
+            let (opposite, _) = subtract(&order, &scalar);
+            let negative = recoding.negate & subtract(&opposite, &scalar).1;
+            let magnitude = *std::hint::select_unpredictable(negative, &opposite, &scalar);
+            match recoding.glv.filter(|_| bit_length(&magnitude) > 32 * N) {
+                Some(glv) => {
+                    let [(first_negative, first), (second_negative, second)] =
+                        glv.split(&magnitude);
+                    term(source, index, negative ^ first_negative, first);
+                    term(source + 1, index, negative ^ second_negative, second);
+                    uses_images = true;
+                }
+                None => term(source, index, negative, magnitude),
+            }
+        }
+
+        // A counting sort: the terms whose last word is k follow all those that have word k + 1.
+        let mut next = [0; N];
+        let mut planes = vec![Vec::new(); N];
+        let mut longer = 0;
+        for k in (0..N).rev() {
+            next[k] = longer;
+            longer += lengths[64 * k..][..64].iter().sum::<u32>() as usize;
+            planes[k] = vec![0; longer];
+        }
+        let mut bases = vec![Operand(0); terms.len()];
+        for (base, last, magnitude) in terms {
+            let place = next[last as usize];
+            next[last as usize] += 1;
+            bases[place] = base;
+            let mut below = 0;
+            for (plane, word) in planes[..=last as usize].iter_mut().zip(magnitude) {
+                plane[place] = word << 1 | std::mem::replace(&mut below, word >> 63);
+            }
+        }
+        Ok(Self { bases, planes, lengths, uses_images })
+    }
+
+    /// Calls `visit` with the bucket and the signed base of each term whose digit is not zero.
+    ///
+    /// Signed digits are Booth's: the window's bits, plus the bit below, minus twice the top bit's
+    /// worth. No carry runs between windows, so they can be visited in any order.
+    #[inline(always)]
+    pub(super) fn digits(
+        &self,
+        window: &Window,
+        mut visit: impl FnMut(usize, Operand) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let (word, shift) = (window.low as usize / 64, window.low % 64);
+        let plane = |word: usize| self.planes.get(word).map_or(&[][..], Vec::as_slice);
+        let high = plane(if shift + window.bits >= 64 { word + 1 } else { usize::MAX });
+        let signed = u64::from(window.index_bits < window.bits);
+        let (mask, bits, first) = ((2 << window.bits) - 1, window.bits, window.first_bucket);
+        for (index, (&low, base)) in plane(word).iter().zip(&self.bases).enumerate() {
+            let both = u128::from(low) | u128::from(high.get(index).copied().unwrap_or(0)) << 64;
+            let value = (both >> shift) as u64 & mask;
+            let negative = (value >> bits) & signed;
+            let digit = ((value ^ (negative * mask)) + signed) >> 1;
+            if digit != 0 {
+                visit(
+                    first + digit as usize - 1,
+                    Operand(base.0 ^ (negative as u32 * Operand::NEGATED)),
+                )?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The difference, and whether it borrowed.
+#[inline(always)]
+fn subtract<const N: usize>(a: &[u64; N], b: &[u64; N]) -> ([u64; N], bool) {
+    let (mut difference, mut borrow) = ([0; N], false);
+    for j in 0..N {
+        (difference[j], borrow) = a[j].borrowing_sub(b[j], borrow);
+    }
+    (difference, borrow)
+}
+
+#[inline(always)]
+fn bit_length<const N: usize>(words: &[u64; N]) -> usize {
+    let top = words.iter().rposition(|&word| word != 0);
+    top.map_or(0, |top| 64 * top + words[top].ilog2() as usize + 1)
+}
