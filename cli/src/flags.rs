@@ -1,0 +1,139 @@
+//! Flags that several commands share.
+
+use std::{io::IsTerminal, num::NonZeroUsize, path::Path, str::FromStr, time::Duration};
+
+use anyhow::{Context, Result};
+use bucketworks_client::{Client, Error, Group, Reason};
+use bucketworks_engine::{BackendKind, Form, Options};
+use bucketworks_provers::{PointFile, PointFormat};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use strum::VariantArray;
+
+/// Parses one of these values, and lists them in the help.
+pub(crate) fn one_of<T>(values: impl IntoIterator<Item = T>) -> impl TypedValueParser<Value = T>
+where
+    T: Clone
+        + Send
+        + Sync
+        + 'static
+        + Into<&'static str>
+        + FromStr<Err: std::error::Error + Send + Sync>,
+{
+    PossibleValuesParser::new(values.into_iter().map(Into::<&str>::into))
+        .try_map(|name| name.parse::<T>())
+}
+
+pub(crate) fn variant<T>() -> impl TypedValueParser<Value = T>
+where
+    T: VariantArray
+        + Copy
+        + Send
+        + Sync
+        + Into<&'static str>
+        + FromStr<Err: std::error::Error + Send + Sync>,
+{
+    one_of(T::VARIANTS.iter().copied())
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Server {
+    /// The coordinator
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "BUCKETWORKS_SERVER",
+        default_value = "http://127.0.0.1:7400",
+        global = true
+    )]
+    server: String,
+}
+
+impl Server {
+    /// Connects. On a terminal, an upload that lasts shows a progress bar.
+    pub(crate) async fn connect(&self) -> Result<Client> {
+        let style =
+            ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len}, {eta} left")?;
+        let bar = ProgressBar::hidden().with_style(style).with_finish(ProgressFinish::AndClear);
+        Ok(Client::connect(&self.server).await?.with_progress(move |progress| {
+            if bar.is_hidden()
+                && bar.elapsed() > Duration::from_millis(300)
+                && std::io::stderr().is_terminal()
+            {
+                bar.set_draw_target(ProgressDrawTarget::stderr());
+            }
+            if bar.message() != progress.step {
+                bar.set_message(progress.step);
+                bar.reset_eta();
+            }
+            bar.set_length(progress.total);
+            bar.set_position(progress.done);
+        }))
+    }
+}
+
+#[derive(clap::Args, Clone, Default)]
+pub(crate) struct Engine {
+    /// The multiplier
+    #[arg(long, env = "BUCKETWORKS_BACKEND", default_value_t, value_parser = variant::<BackendKind>(), ignore_case = true)]
+    backend: BackendKind,
+    /// The curve model for bls12-377-g1
+    #[arg(long, env = "BUCKETWORKS_FORM", default_value_t, value_parser = variant::<Form>(), ignore_case = true)]
+    form: Form,
+    /// Threads for arithmetic, per worker [default: the cores, shared among the workers]
+    #[arg(long, value_name = "N", env = "BUCKETWORKS_THREADS")]
+    threads: Option<NonZeroUsize>,
+}
+
+impl Engine {
+    /// The options of one of `workers` engines in this process.
+    pub(crate) fn options(&self, workers: NonZeroUsize) -> Result<Options> {
+        let share = NonZeroUsize::new(std::thread::available_parallelism()?.get() / workers)
+            .unwrap_or(NonZeroUsize::MIN);
+        let mut options = Options::default();
+        (options.backend, options.form, options.threads) =
+            (self.backend, self.form, self.threads.or(Some(share)));
+        Ok(options)
+    }
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Layout {
+    /// How the file holds its points
+    #[arg(long, value_parser = one_of(PointFormat::all()), ignore_case = true)]
+    format: Option<PointFormat>,
+    /// The group, if the format does not imply it; see `bucketworks groups`
+    #[arg(long)]
+    pub(crate) group: Option<Group>,
+    /// The part of a key file to take. For eth-setup: lagrange (the default) or monomial
+    #[arg(long, requires = "format")]
+    section: Option<String>,
+    /// Skip the subgroup check. Points are still checked to be on the curve
+    #[arg(long, requires = "format")]
+    pub(crate) trusted: bool,
+}
+
+impl Layout {
+    pub(crate) fn open(&self, path: &Path) -> Result<PointFile> {
+        let format = self.format.context("a file of points needs `--format`")?;
+        PointFile::open(path, format, self.group, self.section.as_deref())
+            .with_context(|| path.display().to_string())
+    }
+}
+
+/// Says which file, and which line of it, an error about a point refers to.
+pub(crate) fn locate(error: Error, file: &PointFile, path: &Path) -> anyhow::Error {
+    let about_a_point = |reason| {
+        matches!(reason, Reason::MalformedPoint | Reason::PointOffCurve | Reason::PointOffSubgroup)
+    };
+    let place = match &error {
+        Error::Failed(failure) if about_a_point(failure.reason) => {
+            match failure.index.and_then(|index| file.line(index)) {
+                Some(line) => format!("{}: line {line}", path.display()),
+                None => path.display().to_string(),
+            }
+        }
+        _ => return error.into(),
+    };
+    anyhow::Error::from(error).context(place)
+}

@@ -1,0 +1,79 @@
+//! `bucketworks groups` and `bucketworks doctor`: what this binary can do on this machine.
+
+use anyhow::Result;
+use bucketworks_curves::{Group, PointCodec, PointEncoding};
+use bucketworks_engine::{Backend, BackendKind, Cpu, Options};
+use serde_json::json;
+use strum::VariantArray;
+use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
+
+use crate::Output;
+
+/// The memory that this process may use: its container's limit, or all of the machine's.
+pub(crate) fn memory() -> u64 {
+    let system = System::new_with_specifics(
+        RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
+    );
+    system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
+}
+
+pub(crate) fn groups() -> Output {
+    let mut lines =
+        vec![format!("{:12}  scalar bits  scalar bytes  raw point bytes  encodings", "group")];
+    let mut rows = Vec::new();
+    for &group in Group::ALL {
+        let encodings = PointEncoding::VARIANTS
+            .iter()
+            .filter(|&&encoding| PointCodec::new(group, encoding).is_ok());
+        let encodings: Vec<&str> = encodings.map(Into::into).collect();
+        let (bits, scalar, point) =
+            (group.scalar_bits(), group.scalar_bytes(), group.point_bytes());
+        lines.push(format!(
+            "{group:12}  {bits:11}  {scalar:12}  {point:15}  {}",
+            encodings.join(" ")
+        ));
+        rows.push(json!({ "name": group.name(), "scalar_bits": bits, "scalar_bytes": scalar, "point_bytes": point, "encodings": encodings }));
+    }
+    Output { text: lines.join("\n"), json: rows.into() }
+}
+
+/// Runs every group's known-answer test, and returns the time of a BN254 multiplication.
+fn examine(backend: BackendKind) -> Result<f64, bucketworks_engine::Error> {
+    let mut options = Options::default();
+    options.backend = backend;
+    let cpu = Cpu::new(&options)?;
+    Group::ALL.iter().try_for_each(|&group| cpu.prove(group))?;
+    cpu.multiplication_nanos(Group::Bn254G1)
+}
+
+pub(crate) fn doctor() -> Result<Output> {
+    let system =
+        System::new_with_specifics(RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing()));
+    let brand = system.cpus().first().map_or("unknown", sysinfo::Cpu::brand);
+    let (chosen, memory) = (Cpu::new(&Options::default())?, memory());
+    let (name, threads) = (chosen.name(), chosen.threads());
+
+    let mut lines = vec![
+        format!("cpu       {brand}, {threads} threads"),
+        format!("memory    {}", bytesize::ByteSize(memory)),
+    ];
+    let mut backends = Vec::new();
+    for backend in Cpu::KINDS {
+        let found = examine(backend);
+        let verdict = match &found {
+            Ok(nanos) => format!(
+                "passes the known-answer test of every group; {nanos:.1} ns per BN254 multiplication"
+            ),
+            Err(error) => error.to_string(),
+        };
+        lines.push(format!("{backend:9} {verdict}"));
+        backends.push(
+            json!({ "name": backend.to_string(), "usable": found.is_ok(), "detail": verdict }),
+        );
+    }
+    lines.push(format!(
+        "chosen    {name}: the first in this list, fastest first, that runs here and passes"
+    ));
+    let json = json!({ "cpu": brand, "threads": threads, "memory_bytes": memory, "backends": backends, "chosen": name });
+    Ok(Output { text: lines.join("\n"), json })
+}

@@ -1,0 +1,100 @@
+//! The `bucketworks` binary. Results go to stdout; progress, logs and errors go to stderr.
+
+use std::{
+    io::{IsTerminal, Write},
+    process::ExitCode,
+};
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use tracing_subscriber::EnvFilter;
+
+mod bases;
+mod cluster;
+mod demo;
+mod flags;
+mod machine;
+mod msm;
+mod probes;
+mod servers;
+
+/// Multi-scalar multiplication for proving clusters.
+#[derive(Parser)]
+#[command(version, max_term_width = 100)]
+struct Cli {
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Start a cluster in this process, run a job on it, and check it against arkworks
+    Demo(demo::Args),
+    /// Run a coordinator and its workers in one process
+    Dev(servers::Dev),
+    /// Run a coordinator, which takes jobs and keeps the bases
+    Coordinator(servers::Coordinator),
+    /// Run a worker, which does the arithmetic
+    Worker(servers::Worker),
+    /// Store, list and remove base sets
+    Bases(bases::Args),
+    /// Compute one MSM, and print the point in hex
+    Msm(msm::Args),
+    /// List the groups and their encodings
+    Groups,
+    /// Show which backends this machine can run, and which one is chosen
+    Doctor,
+}
+
+/// A command's result, for people and for programs.
+struct Output {
+    text: String,
+    json: serde_json::Value,
+}
+
+async fn run(Cli { json, command }: Cli) -> Result<()> {
+    let output = match command {
+        Command::Dev(args) => return args.run().await,
+        Command::Coordinator(args) => return args.run().await,
+        Command::Worker(args) => return args.run().await,
+        Command::Demo(args) => args.run().await?,
+        Command::Bases(args) => args.run().await?,
+        Command::Msm(args) => args.run().await?,
+        Command::Groups => machine::groups(),
+        Command::Doctor => machine::doctor()?,
+    };
+    let text = if json { output.json.to_string() } else { output.text };
+    if !text.is_empty() {
+        writeln!(std::io::stdout(), "{text}")?;
+    }
+    Ok(())
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let level = if matches!(cli.command, Command::Demo(_)) { "warn" } else { "info" };
+    let filter = EnvFilter::try_from_env("BUCKETWORKS_LOG").unwrap_or_else(|_| level.into());
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_target(false)
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_writer(std::io::stderr)
+        .init();
+
+    let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let result = runtime.block_on(run(cli));
+        // Arithmetic that outlives the drain must not hold the exit up.
+        runtime.shutdown_background();
+        result
+    });
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

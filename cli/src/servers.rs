@@ -1,0 +1,106 @@
+//! `bucketworks dev`, `coordinator` and `worker`.
+
+use std::num::NonZeroUsize;
+
+use anyhow::{Result, ensure};
+
+use crate::cluster::{Cluster, CoordinatorFlags, WorkerFlags};
+
+/// Where a coordinator listens.
+#[derive(clap::Args)]
+struct Front {
+    /// The address for clients
+    #[arg(long, value_name = "ADDR", env = "BUCKETWORKS_LISTEN", default_value = "127.0.0.1:7400")]
+    listen: String,
+    /// The address for /metrics, /healthz and /readyz
+    #[arg(
+        long,
+        value_name = "ADDR",
+        env = "BUCKETWORKS_METRICS_LISTEN",
+        default_value = "127.0.0.1:7410"
+    )]
+    metrics_listen: String,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Dev {
+    #[command(flatten)]
+    front: Front,
+    /// How many workers share the machine
+    #[arg(long, value_name = "N", env = "BUCKETWORKS_WORKERS", default_value = "2")]
+    workers: NonZeroUsize,
+    #[command(flatten)]
+    coordinator: CoordinatorFlags,
+    #[command(flatten)]
+    worker: WorkerFlags,
+}
+
+impl Dev {
+    pub(crate) async fn run(self) -> Result<()> {
+        let mut cluster = Cluster::default();
+        cluster.whole(&self.front.listen, self.workers, &self.coordinator, &self.worker).await?;
+        cluster.run(&self.front.metrics_listen).await
+    }
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Coordinator {
+    #[command(flatten)]
+    front: Front,
+    /// A worker; repeat it, or separate with commas. A host with several addresses is several workers
+    #[arg(
+        long,
+        value_name = "HOST:PORT",
+        env = "BUCKETWORKS_WORKER",
+        default_value = "127.0.0.1:7401"
+    )]
+    #[arg(num_args = 1.., value_delimiter = ',', value_parser = host_and_port)]
+    worker: Vec<String>,
+    #[command(flatten)]
+    flags: CoordinatorFlags,
+}
+
+/// The host need not resolve yet, but a typing error should not pass for a worker that is down.
+fn host_and_port(text: &str) -> Result<String> {
+    let valid = text.rsplit_once(':').is_some_and(|(host, port)| {
+        !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok()
+    });
+    ensure!(valid, "expected HOST:PORT, with no scheme");
+    Ok(text.trim().to_owned())
+}
+
+impl Coordinator {
+    pub(crate) async fn run(self) -> Result<()> {
+        let mut cluster = Cluster::default();
+        cluster.coordinator(&self.front.listen, self.worker, 1, &self.flags).await?;
+        cluster.run(&self.front.metrics_listen).await
+    }
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Worker {
+    /// The address for coordinators
+    #[arg(long, value_name = "ADDR", env = "BUCKETWORKS_LISTEN", default_value = "127.0.0.1:7401")]
+    listen: String,
+    /// The address for /metrics, /healthz and /readyz
+    #[arg(
+        long,
+        value_name = "ADDR",
+        env = "BUCKETWORKS_METRICS_LISTEN",
+        default_value = "127.0.0.1:7411"
+    )]
+    metrics_listen: String,
+    /// Decides which bases it gets, so keep it across restarts [default: the host name and port]
+    #[arg(long, env = "BUCKETWORKS_NAME")]
+    name: Option<String>,
+    #[command(flatten)]
+    flags: WorkerFlags,
+}
+
+impl Worker {
+    pub(crate) async fn run(self) -> Result<()> {
+        let mut cluster = Cluster::default();
+        cluster.lone_worker(&self.listen, self.name, &self.flags).await?;
+        cluster.run(&self.metrics_listen).await
+    }
+}

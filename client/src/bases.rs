@@ -1,0 +1,142 @@
+//! Storing, finding and removing base sets.
+
+use bucketworks_curves::{Check, Digest, Group, chunk_range};
+use bucketworks_proto::{
+    Failure, Reason,
+    v1::{self, bases_service_client::BasesServiceClient, upload_bases_request::Part},
+};
+use tonic::transport::Channel;
+
+use crate::{Client, Error, Points, Progress};
+
+/// A base set that the cluster has.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BaseSet {
+    /// A hash of its points, in 64 hex digits. It never changes.
+    pub id: String,
+    /// Its group.
+    pub group: Group,
+    /// The number of points.
+    pub count: u64,
+    /// Whether the points are known to be in the prime-order subgroup.
+    pub subgroup_checked: bool,
+    /// The names that stand for it.
+    pub names: Vec<String>,
+}
+
+/// How to store a base set. Start from the default.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Upload {
+    /// A name for it: up to 128 characters from `A-Za-z0-9._-`.
+    pub name: Option<String>,
+    /// Allows the name to move from other points.
+    pub replace: bool,
+    /// Skips the subgroup check.
+    pub trusted: bool,
+}
+
+fn base_set(set: Option<v1::BaseSet>) -> Result<BaseSet, Error> {
+    let v1::BaseSet { id, group, count, subgroup_checked, names } =
+        set.ok_or_else(|| Failure::new(Reason::Internal, "the reply has no base set"))?;
+    Ok(BaseSet { id, group: group.parse()?, count, subgroup_checked, names })
+}
+
+impl Client {
+    /// Stores points as a base set. Only the chunks that the cluster lacks are sent, so calling
+    /// this again resumes an upload that was cut off, and is cheap if the set is there.
+    pub async fn add_bases(&self, points: &Points, upload: &Upload) -> Result<BaseSet, Error> {
+        if upload.name.as_deref() == Some("") {
+            return Err(Failure::invalid("the name is empty").into());
+        }
+        let mut header = v1::UploadHeader {
+            points: Some(points.announce(if upload.trusted {
+                Check::Curve
+            } else {
+                Check::Subgroup
+            })),
+            name: upload.name.clone().unwrap_or_default(),
+            replace: upload.replace,
+            ..Default::default()
+        };
+        // Hashing reads every point, so first let the server refuse what the header alone rules out.
+        self.missing_chunks(&header).await?;
+        let (client, source) = (self.clone(), points.clone());
+        header.chunk_digests =
+            tokio::task::spawn_blocking(move || client.digests(&source)).await??.into();
+        let missing = self.missing_chunks(&header).await?;
+        header.skipped_chunks = (0..)
+            .take(points.chunks().count())
+            .filter(|index| missing.binary_search(index).is_err())
+            .collect();
+
+        let (points, progress) = (points.clone(), self.progress.clone());
+        let call = |messages| async { self.bases().upload_bases(messages).await };
+        let response = Self::stream(call, move |send| {
+            send(v1::UploadBasesRequest::from(Part::Header(header)));
+            for chunk in
+                missing.into_iter().map(|index| chunk_range(index as usize, points.count()))
+            {
+                if !points.send(chunk.clone(), |piece| send(Part::Points(piece).into()))? {
+                    break;
+                }
+                progress(Progress {
+                    step: "sending points",
+                    done: chunk.end,
+                    total: points.count(),
+                });
+            }
+            Ok(())
+        });
+        base_set(response.await?.bases)
+    }
+
+    /// Every base set.
+    pub async fn list_bases(&self) -> Result<Vec<BaseSet>, Error> {
+        let sets = self.bases().list_bases(v1::ListBasesRequest {}).await?.into_inner().bases;
+        sets.into_iter().map(Some).map(base_set).collect()
+    }
+
+    /// The set with this name or id.
+    pub async fn get_bases(&self, bases: &str) -> Result<BaseSet, Error> {
+        base_set(
+            self.bases()
+                .get_bases(v1::GetBasesRequest { bases: bases.to_owned() })
+                .await?
+                .into_inner()
+                .bases,
+        )
+    }
+
+    /// Removes a name, and its set if that has no other; or an id's set with all its names.
+    /// Returns whether the set went.
+    pub async fn remove_bases(&self, bases: &str) -> Result<bool, Error> {
+        let request = v1::RemoveBasesRequest { bases: bases.to_owned() };
+        Ok(self.bases().remove_bases(request).await?.into_inner().points_removed)
+    }
+
+    fn bases(&self) -> BasesServiceClient<Channel> {
+        BasesServiceClient::new(self.channel.clone())
+    }
+
+    async fn missing_chunks(&self, header: &v1::UploadHeader) -> Result<Vec<u32>, Error> {
+        let request = v1::FindMissingChunksRequest { header: Some(header.clone()) };
+        Ok(self.bases().find_missing_chunks(request).await?.into_inner().missing_chunks)
+    }
+
+    fn digests(&self, points: &Points) -> Result<Vec<u8>, Error> {
+        let mut digests = Vec::new();
+        for chunk in points.chunks() {
+            let raw =
+                points.codec.decode(&points.read(chunk.clone())?, chunk.start, Check::Curve)?;
+            digests.extend(Digest::of(&raw).0);
+            (self.progress)(Progress {
+                step: "hashing points",
+                done: chunk.end,
+                total: points.count(),
+            });
+        }
+        Ok(digests)
+    }
+}

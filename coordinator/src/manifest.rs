@@ -1,0 +1,88 @@
+//! What describes a base set, and how that and its names are stored.
+
+use bucketworks_curves::{BasesId, Check, Digest, Group, chunk_count};
+use bucketworks_proto::{Failure, v1::BaseSet};
+use bytes::Bytes;
+use prost::Message;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Manifest {
+    pub(crate) id: BasesId,
+    pub(crate) group: Group,
+    pub(crate) count: u64,
+    pub(crate) check: Check,
+    pub(crate) digests: Vec<Digest>,
+}
+
+/// The stored form of a manifest. Fields may be added, but never changed.
+#[derive(Message)]
+struct StoredManifest {
+    #[prost(string, tag = 1)]
+    group: String,
+    #[prost(uint64, tag = 2)]
+    count: u64,
+    #[prost(bool, tag = 3)]
+    subgroup_checked: bool,
+    #[prost(bytes, tag = 4)]
+    digests: Vec<u8>,
+}
+
+/// The stored form of a name. Fields may be added, but never changed.
+#[derive(Message)]
+pub(crate) struct StoredName {
+    #[prost(string, tag = 1)]
+    pub(crate) name: String,
+    #[prost(string, tag = 2)]
+    pub(crate) id: String,
+}
+
+impl Manifest {
+    pub(crate) fn new(group: Group, count: u64, check: Check, digests: Vec<Digest>) -> Self {
+        Self { id: BasesId::new(group, count, &digests), group, count, check, digests }
+    }
+
+    /// From digests that are laid end to end.
+    pub(crate) fn from_digest_bytes(
+        group: Group,
+        count: u64,
+        check: Check,
+        bytes: &[u8],
+    ) -> Result<Self, Failure> {
+        let (digests, rest) = bytes.as_chunks();
+        if digests.len() != chunk_count(count) || !rest.is_empty() {
+            return Err(Failure::invalid(format!(
+                "{count} points need {} chunk digests of 32 bytes",
+                chunk_count(count)
+            )));
+        }
+        Ok(Self::new(group, count, check, digests.iter().copied().map(Digest).collect()))
+    }
+
+    pub(crate) fn encode(&self) -> Bytes {
+        let digests = self.digests.iter().flat_map(|digest| digest.0).collect();
+        let subgroup_checked = self.check == Check::Subgroup;
+        StoredManifest {
+            group: self.group.to_string(),
+            count: self.count,
+            subgroup_checked,
+            digests,
+        }
+        .encode_to_vec()
+        .into()
+    }
+
+    pub(crate) fn decode(bytes: &[u8]) -> Option<Self> {
+        let stored = StoredManifest::decode(bytes).ok()?;
+        let check = if stored.subgroup_checked { Check::Subgroup } else { Check::Curve };
+        Self::from_digest_bytes(stored.group.parse().ok()?, stored.count, check, &stored.digests)
+            .ok()
+    }
+
+    pub(crate) fn describe(&self, all_names: &[StoredName]) -> BaseSet {
+        let id = self.id.to_string();
+        let names =
+            all_names.iter().filter(|name| name.id == id).map(|name| name.name.clone()).collect();
+        let subgroup_checked = self.check == Check::Subgroup;
+        BaseSet { id, group: self.group.to_string(), count: self.count, subgroup_checked, names }
+    }
+}

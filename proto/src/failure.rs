@@ -1,0 +1,164 @@
+//! Errors as they cross the wire: a gRPC status with a `google.rpc.ErrorInfo`.
+
+use std::collections::HashMap;
+
+use bucketworks_curves::{Error as Input, PointFault};
+use tonic::{Code, Status};
+use tonic_types::{ErrorDetails, StatusExt};
+
+const DOMAIN: &str = "bucketworks";
+
+/// The cause of a failed call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+#[non_exhaustive]
+pub enum Reason {
+    /// The request contradicts itself, or names an unknown group or encoding.
+    InvalidRequest,
+    /// A point has bad flags, or a coordinate that is not below the modulus.
+    MalformedPoint,
+    /// A point is not on the curve.
+    PointOffCurve,
+    /// A point is outside the prime-order subgroup.
+    PointOffSubgroup,
+    /// A scalar is not below the group order.
+    ScalarOutOfRange,
+    /// There is more or less data than was declared.
+    WrongLength,
+    /// A range runs past the end of its bases or scalars.
+    PastTheEnd,
+    /// The request is beyond one of the server's limits.
+    LimitExceeded,
+    /// No base set has that name or id.
+    UnknownBases,
+    /// The name stands for other points.
+    NameTaken,
+    /// The store lacks some chunks of the set. Uploading it again sends only those.
+    ChunksMissing,
+    /// The client stopped sending.
+    Stalled,
+    /// The server, its workers or its store cannot be reached. The call may succeed later.
+    Unavailable,
+    /// Something that should not happen did.
+    Internal,
+}
+
+impl Reason {
+    fn code(self) -> Code {
+        match self {
+            Self::InvalidRequest
+            | Self::MalformedPoint
+            | Self::PointOffCurve
+            | Self::PointOffSubgroup
+            | Self::ScalarOutOfRange
+            | Self::WrongLength => Code::InvalidArgument,
+            Self::PastTheEnd | Self::LimitExceeded => Code::OutOfRange,
+            Self::UnknownBases => Code::NotFound,
+            Self::NameTaken => Code::AlreadyExists,
+            Self::ChunksMissing => Code::FailedPrecondition,
+            Self::Stalled => Code::DeadlineExceeded,
+            Self::Unavailable => Code::Unavailable,
+            Self::Internal => Code::Internal,
+        }
+    }
+
+    /// Whether the fault is the request's, so that no other server would do better.
+    pub fn is_callers(self) -> bool {
+        !matches!(self, Self::Unavailable | Self::Internal | Self::ChunksMissing)
+    }
+}
+
+/// A failed call. It never holds the value of a scalar.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct Failure {
+    /// The cause.
+    pub reason: Reason,
+    /// The cause in words, with the offender.
+    pub message: String,
+    /// The position of the point or scalar at fault, from zero.
+    pub index: Option<u64>,
+}
+
+impl Failure {
+    /// A failure with no index.
+    #[doc(hidden)]
+    pub fn new(reason: Reason, message: impl ToString) -> Self {
+        Self { reason, message: message.to_string(), index: None }
+    }
+
+    /// An [`Reason::InvalidRequest`].
+    #[doc(hidden)]
+    pub fn invalid(message: impl ToString) -> Self {
+        Self::new(Reason::InvalidRequest, message)
+    }
+
+    /// The same failure, with the position of its point or scalar.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn at(self, index: u64) -> Self {
+        Self { index: Some(index), ..self }
+    }
+
+    /// The same failure, saying which part of the request it is about.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn within(self, part: impl std::fmt::Display) -> Self {
+        Self { message: format!("{part}: {}", self.message), ..self }
+    }
+}
+
+impl From<Input> for Failure {
+    fn from(error: Input) -> Self {
+        let reason = match error {
+            Input::Point { fault: PointFault::OffCurve, .. } => Reason::PointOffCurve,
+            Input::Point { fault: PointFault::OffSubgroup, .. } => Reason::PointOffSubgroup,
+            Input::Point { .. } => Reason::MalformedPoint,
+            Input::Scalar { .. } => Reason::ScalarOutOfRange,
+            Input::Length { .. } => Reason::WrongLength,
+            _ => Reason::InvalidRequest,
+        };
+        Self { index: error.index(), ..Self::new(reason, error) }
+    }
+}
+
+impl From<tokio::task::JoinError> for Failure {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::new(Reason::Internal, error)
+    }
+}
+
+impl From<Failure> for Status {
+    fn from(Failure { reason, message, index }: Failure) -> Self {
+        let metadata: HashMap<_, _> =
+            index.map(|index| ("index".to_owned(), index.to_string())).into_iter().collect();
+        let details = ErrorDetails::with_error_info(<&str>::from(reason), DOMAIN, metadata);
+        Self::with_error_details(reason.code(), message, details)
+    }
+}
+
+impl From<Status> for Failure {
+    /// A status without our details comes from gRPC itself. Transport faults surface under several
+    /// codes, so all but an oversized message count as the peer being unavailable.
+    fn from(status: Status) -> Self {
+        let Some(info) = status.get_details_error_info().filter(|info| info.domain == DOMAIN)
+        else {
+            let reason = if status.code() == Code::OutOfRange {
+                Reason::LimitExceeded
+            } else {
+                Reason::Unavailable
+            };
+            let causes =
+                std::iter::successors(std::error::Error::source(&status), |cause| cause.source());
+            let cause =
+                causes.last().map_or_else(|| status.code().to_string(), ToString::to_string);
+            return Self::new(reason, format!("{} ({cause})", status.message()));
+        };
+        Self {
+            reason: info.reason.parse().unwrap_or(Reason::Internal),
+            message: status.message().to_owned(),
+            index: info.metadata.get("index").and_then(|index| index.parse().ok()),
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! The gRPC APIs: generated messages, their checked conversions, and the transport that every
+//! party sets up alike.
+//!
+//! The `bucketworks.v1` files are stable. This crate is internal.
+
+mod convert;
+mod failure;
+mod reader;
+pub mod transport;
+
+pub use failure::{Failure, Reason};
+pub use reader::{Item, Part, Reader, Request, piece_items, pieces};
+
+/// The public API.
+#[allow(missing_docs)]
+pub mod v1 {
+    tonic::include_proto!("bucketworks.v1");
+
+    /// For gRPC reflection.
+    pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/public.bin"));
+}
+
+/// The API between coordinators and workers.
+pub mod worker {
+    /// Its current version.
+    #[allow(missing_docs)]
+    pub mod v1 {
+        tonic::include_proto!("bucketworks.worker.v1");
+
+        /// For gRPC reflection.
+        pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/worker.bin"));
+    }
+}
+
+/// prost needs `Debug`, and a derived one would print scalars.
+macro_rules! opaque_debug {
+    ($($message:ty),*) => {$(
+        impl std::fmt::Debug for $message {
+            fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                formatter.debug_struct(stringify!($message)).finish_non_exhaustive()
+            }
+        }
+    )*};
+}
+opaque_debug!(
+    v1::ComputeRequest,
+    v1::compute_request::Part,
+    worker::v1::RunTaskRequest,
+    worker::v1::run_task_request::Part
+);

@@ -1,0 +1,83 @@
+//! HTTP/2 settings for bulk data between peers that may vanish.
+
+use std::time::Duration;
+
+use tokio::net::TcpListener;
+use tonic::{
+    service::Routes,
+    transport::{Endpoint, Server, server::TcpIncoming},
+};
+
+/// The defaults allow 1 MiB in flight, which is 100 MB/s at a round trip of 10 ms.
+const STREAM_WINDOW: u32 = 4 << 20;
+const MAX_STREAMS: u32 = 256;
+/// Credit returns only when a body is read. With room for every stream's window, one that waits
+/// unread cannot stall the others on its connection.
+const CONNECTION_WINDOW: u32 = STREAM_WINDOW * (MAX_STREAMS + 1);
+const FRAME: u32 = 1 << 20;
+const PING_INTERVAL: Duration = Duration::from_secs(5);
+const PING_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Why a server stopped before it was told to.
+#[derive(Debug, thiserror::Error)]
+pub enum ServeError {
+    /// The listener or the HTTP/2 server failed.
+    #[error(transparent)]
+    Transport(#[from] tonic::transport::Error),
+    /// The built-in descriptors are unreadable.
+    #[error(transparent)]
+    Reflection(#[from] tonic_reflection::server::Error),
+}
+
+/// The client side of a connection.
+pub fn endpoint(url: String) -> Result<Endpoint, tonic::transport::Error> {
+    Ok(Endpoint::from_shared(url)?
+        .connect_timeout(Duration::from_secs(2))
+        .initial_stream_window_size(STREAM_WINDOW)
+        .initial_connection_window_size(CONNECTION_WINDOW)
+        .http2_keep_alive_interval(PING_INTERVAL)
+        .keep_alive_timeout(PING_TIMEOUT)
+        .keep_alive_while_idle(true))
+}
+
+/// Serves `routes`, with gRPC health and reflection, until `shutdown` and the end of the calls in
+/// progress.
+pub async fn serve(
+    listener: TcpListener,
+    routes: Routes,
+    descriptors: &'static [u8],
+    shutdown: impl Future<Output = ()>,
+) -> Result<(), ServeError> {
+    let (mut reporter, health) = tonic_health::server::health_reporter();
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(descriptors)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let routes = routes
+        .add_service(health)
+        .add_service(reflection().build_v1()?)
+        .add_service(reflection().build_v1alpha()?);
+    let shutdown = async move {
+        shutdown.await;
+        reporter.set_service_status("", tonic_health::ServingStatus::NotServing).await;
+        // This ends the watch streams, which would otherwise hold the server open.
+        reporter.clear_service_status("").await;
+    };
+    Server::builder()
+        .initial_stream_window_size(STREAM_WINDOW)
+        .initial_connection_window_size(CONNECTION_WINDOW)
+        .max_concurrent_streams(MAX_STREAMS)
+        .max_frame_size(FRAME)
+        .http2_keepalive_interval(Some(PING_INTERVAL))
+        .http2_keepalive_timeout(Some(PING_TIMEOUT))
+        // A cancelled job resets all its tasks at once, and the default of 20 would drop the connection.
+        .http2_max_pending_accept_reset_streams(Some(4 * MAX_STREAMS as usize))
+        .add_routes(routes)
+        .serve_with_incoming_shutdown(
+            TcpIncoming::from(listener).with_nodelay(Some(true)),
+            shutdown,
+        )
+        .await?;
+    Ok(())
+}

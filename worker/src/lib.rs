@@ -1,0 +1,79 @@
+//! The worker: it validates points, keeps bases in its backend's form, and runs tasks on them.
+//!
+//! A worker has no state of its own. When it lacks bases it says so, and the coordinator sends
+//! them. This crate is internal.
+
+use std::sync::Arc;
+
+use bucketworks_engine::Backend;
+use bucketworks_proto::{
+    transport,
+    worker::v1::{DESCRIPTORS, worker_service_server::WorkerServiceServer},
+};
+use prometheus::Registry;
+use tokio::net::TcpListener;
+use tonic::service::Routes;
+
+mod metrics;
+mod service;
+mod stripes;
+mod task;
+
+use metrics::Metrics;
+use stripes::Stripes;
+
+/// How a worker is set up.
+pub struct Config {
+    /// Decides which stripes it gets, so it should survive a restart.
+    pub name: String,
+    /// What does the arithmetic.
+    pub backend: Arc<dyn Backend>,
+    /// The memory in which it keeps bases between tasks, in bytes.
+    pub base_memory: u64,
+}
+
+/// Why a worker cannot start or go on.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The registry already has a worker of this name.
+    #[error(transparent)]
+    Metrics(#[from] prometheus::Error),
+    /// The server failed.
+    #[error(transparent)]
+    Serve(#[from] transport::ServeError),
+}
+
+/// A worker that is ready to serve.
+#[derive(Clone)]
+pub struct Worker(Arc<State>);
+
+struct State {
+    config: Config,
+    instance: String,
+    stripes: Stripes,
+    metrics: Metrics,
+}
+
+impl Worker {
+    /// Sets a worker up, with its metrics in `registry`.
+    pub fn new(config: Config, registry: &Registry) -> Result<Self, Error> {
+        let metrics = Metrics::register(&config.name, registry)?;
+        let stripes = Stripes::new(config.base_memory, metrics.base_bytes.clone());
+        Ok(Self(Arc::new(State {
+            config,
+            instance: uuid::Uuid::new_v4().to_string(),
+            stripes,
+            metrics,
+        })))
+    }
+
+    /// Serves until `shutdown` and the end of the tasks in progress.
+    pub async fn run(
+        self,
+        listener: TcpListener,
+        shutdown: impl Future<Output = ()>,
+    ) -> Result<(), Error> {
+        let routes = Routes::new(WorkerServiceServer::new(self));
+        Ok(transport::serve(listener, routes, DESCRIPTORS, shutdown).await?)
+    }
+}

@@ -1,0 +1,71 @@
+//! The gRPC handlers, which only convert and forward.
+
+use bucketworks_curves::PointEncoding;
+use bucketworks_engine::Error;
+use bucketworks_proto::{
+    Failure, Reader, Reason,
+    worker::v1::{
+        CheckPointsRequest, CheckPointsResponse, DescribeRequest, DescribeResponse, RunTaskRequest,
+        RunTaskResponse, run_task_response::Part, worker_service_server::WorkerService,
+    },
+};
+use futures::stream::{self, BoxStream, StreamExt};
+use tonic::{Request, Response, Status, Streaming};
+
+use crate::{Worker, task::Task};
+
+/// Only bad input is the caller's fault. Another worker may not have this one's other troubles.
+pub(crate) fn failure(error: Error) -> Failure {
+    match error {
+        Error::Input(input) => input.into(),
+        other => Failure::new(Reason::Internal, other),
+    }
+}
+
+#[tonic::async_trait]
+impl WorkerService for Worker {
+    type RunTaskStream = BoxStream<'static, Result<RunTaskResponse, Status>>;
+
+    async fn describe(
+        &self,
+        _: Request<DescribeRequest>,
+    ) -> Result<Response<DescribeResponse>, Status> {
+        let config = &self.0.config;
+        Ok(Response::new(DescribeResponse {
+            name: config.name.clone(),
+            instance: self.0.instance.clone(),
+            backend: config.backend.name().to_owned(),
+            threads: config.backend.threads() as u32,
+        }))
+    }
+
+    async fn check_points(
+        &self,
+        request: Request<CheckPointsRequest>,
+    ) -> Result<Response<CheckPointsResponse>, Status> {
+        let CheckPointsRequest { points, first, data } = request.into_inner();
+        let (points, backend) = (points.unwrap_or_default(), self.0.config.backend.clone());
+        let (codec, check) = (points.codec()?, points.check()?);
+        let raw =
+            tokio::task::spawn_blocking(move || backend.validate(&codec, &data, first, check));
+        let raw = raw.await.map_err(Failure::from)?.map_err(failure)?;
+        let unchanged = points.encoding() == PointEncoding::Raw.into();
+        Ok(Response::new(CheckPointsResponse {
+            raw: if unchanged { Vec::new() } else { raw }.into(),
+        }))
+    }
+
+    async fn run_task(
+        &self,
+        request: Request<Streaming<RunTaskRequest>>,
+    ) -> Result<Response<Self::RunTaskStream>, Status> {
+        let (header, reader) = Reader::open(request.into_inner()).await?;
+        let task = Task::new(self.0.clone(), header)?;
+        let missing = stream::iter([Ok(Part::Missing(task.missing()))]);
+        let partials = stream::once(async { Ok(Part::Partials(task.run(reader).await?)) });
+        let parts = missing
+            .chain(partials)
+            .map(|part| part.map(|part| RunTaskResponse { part: Some(part) }));
+        Ok(Response::new(parts.boxed()))
+    }
+}
