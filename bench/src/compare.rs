@@ -1,0 +1,119 @@
+//! Free-form comparisons, for tuning.
+
+use std::num::NonZeroUsize;
+
+use anyhow::Result;
+use bucketworks_engine::{BackendKind, Form, Group, Options};
+
+use crate::{
+    cluster,
+    input::{Input, Shape},
+    race::{head, millis, race},
+};
+
+/// Settings of the engine. Each that is left out is the engine's own choice.
+#[derive(clap::Args)]
+pub(crate) struct Switches {
+    /// auto, portable, avx2 or ifma
+    #[arg(long, default_value_t)]
+    backend: BackendKind,
+    /// The engine's threads. The peers keep all cores
+    #[arg(long)]
+    threads: Option<NonZeroUsize>,
+    /// Signed digits halve the buckets
+    #[arg(long, action = clap::ArgAction::Set, default_value_t = true)]
+    signed_digits: bool,
+    /// Luo's gap method in the bucket reduction
+    #[arg(long)]
+    gap_reduction: Option<bool>,
+}
+
+impl Switches {
+    pub(crate) fn options(&self) -> Options {
+        let mut options = Options::default();
+        (options.backend, options.threads) = (self.backend, self.threads);
+        (options.tuning.signed_digits, options.tuning.gap_reduction) =
+            (self.signed_digits, self.gap_reduction);
+        options
+    }
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Like every list here, separated by commas
+    #[arg(long, value_delimiter = ',', default_value = "bn254-g1")]
+    group: Vec<Group>,
+    /// Base-2 logarithms of the sizes
+    #[arg(long, value_delimiter = ',', default_value = "16", value_parser = clap::value_parser!(u32).range(..=28))]
+    log_size: Vec<u32>,
+    #[arg(long, value_enum, default_value = "uniform")]
+    shape: Shape,
+    #[command(flatten)]
+    switches: Switches,
+    /// Also run with each of these windows
+    #[arg(long, value_delimiter = ',')]
+    window: Vec<u32>,
+    /// Also run with each of these batch sizes
+    #[arg(long, value_delimiter = ',')]
+    batch: Vec<usize>,
+    /// Also run with GLV forced on or off: true, false
+    #[arg(long, value_delimiter = ',')]
+    glv: Vec<bool>,
+    /// Also run in each of these forms: weierstrass, edwards
+    #[arg(long, value_delimiter = ',')]
+    form: Vec<Form>,
+    /// Also run through gRPC, with default settings
+    #[arg(long)]
+    grpc: bool,
+    /// Leave the peers out
+    #[arg(long)]
+    alone: bool,
+}
+
+impl Args {
+    pub(crate) fn run(&self, repeats: usize) -> Result<()> {
+        let mut variants = vec![("bucketworks".to_owned(), self.switches.options())];
+        let mut vary = |name: String, change: &dyn Fn(&mut Options)| {
+            let mut options = self.switches.options();
+            change(&mut options);
+            variants.push((name, options));
+        };
+        self.window.iter().for_each(|&bits| {
+            vary(format!("window {bits}"), &|options| options.tuning.window = Some(bits))
+        });
+        self.batch.iter().for_each(|&size| {
+            vary(format!("batch {size}"), &|options| options.tuning.batch = Some(size))
+        });
+        self.glv
+            .iter()
+            .for_each(|&glv| vary(format!("GLV {glv}"), &|options| options.tuning.glv = Some(glv)));
+        self.form.iter().for_each(|&form| vary(form.to_string(), &|options| options.form = form));
+
+        head(&["Group", "Size", "Contestant", "ms", "Times as long as the first"]);
+        for &group in &self.group {
+            for &log_size in &self.log_size {
+                let input = Input::new(group, log_size, self.shape)?;
+                let mut contestants: Vec<_> = variants
+                    .iter()
+                    .map(|(name, options)| input.engine(name, options))
+                    .collect::<Result<_>>()?;
+                if self.grpc {
+                    contestants.push(cluster::contestant(&input, "through gRPC")?);
+                }
+                if !self.alone {
+                    contestants.extend(input.peers(None));
+                }
+                let times = race(&contestants, repeats)?;
+                for time in &times {
+                    println!(
+                        "| {group} | 2^{log_size} | {} | {} | {} |",
+                        time.name,
+                        millis(time.median()),
+                        time.over(&times[0])
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+}

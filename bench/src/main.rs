@@ -1,0 +1,72 @@
+//! Times Bucketworks beside other MSM libraries. Run it through `scripts/bench`.
+//!
+//! Contestants get the same input and the same threads, take turns, and must all return the right
+//! point. Tables go to stdout as Markdown.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use sysinfo::{CpuRefreshKind, RefreshKind, System};
+
+mod cluster;
+mod compare;
+mod input;
+mod plot;
+mod race;
+mod sweep;
+mod targets;
+
+/// Times Bucketworks beside other MSM libraries. Use `taskset` to choose the cores.
+#[derive(Parser)]
+#[command(bin_name = "scripts/bench")]
+struct Cli {
+    /// Timed turns for each contestant, after one to warm up
+    #[arg(long, default_value = "5", global = true)]
+    repeats: std::num::NonZeroUsize,
+    #[command(subcommand)]
+    suite: Suite,
+}
+
+#[derive(Subcommand)]
+enum Suite {
+    /// Any groups, sizes and engine settings, beside the peers
+    Compare(compare::Args),
+    /// Every target: the cluster's, then the engine's
+    Targets {
+        /// Run only these parts
+        #[arg(value_enum)]
+        parts: Vec<targets::Part>,
+    },
+    /// BN254 and BLS12-381 G1 at every power of two from 2^4 to 2^20, as a table and a plot
+    Sizes {
+        /// Where the plot goes
+        #[arg(long, default_value = "docs/sizes.svg")]
+        plot: PathBuf,
+    },
+    /// Srazali's sweeps on MNT4-298 G1: size, window and scalar width, against double-and-add
+    Sweep(compare::Switches),
+}
+
+fn main() -> Result<()> {
+    let Cli { repeats, suite } = Cli::parse();
+    let system =
+        System::new_with_specifics(RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing()));
+    println!(
+        "CPU: {}, {} threads. Backend: {}. Repeats: {repeats}. arkworks assembly: {}.\n",
+        system.cpus().first().map_or("unknown", sysinfo::Cpu::brand),
+        std::thread::available_parallelism()?,
+        bucketworks_engine::Engine::new(&Default::default())?.backend(),
+        if bucketworks_peers::ARKWORKS_ASSEMBLY {
+            "on"
+        } else {
+            "OFF, so its times are unfair to it"
+        },
+    );
+    match suite {
+        Suite::Compare(args) => args.run(repeats.get()),
+        Suite::Targets { parts } => targets::run(&parts, repeats.get()),
+        Suite::Sizes { plot } => plot::run(&plot, repeats.get()),
+        Suite::Sweep(switches) => sweep::run(&switches, repeats.get()),
+    }
+}
