@@ -1,0 +1,250 @@
+//! Starting servers on free ports, running commands, and reading what they say.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader, Read, Write},
+    net::TcpStream,
+    path::{Path, PathBuf},
+    process::{Child, Command, ExitStatus, Stdio},
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use bucketworks_client::Client;
+use bucketworks_curves::{Group, reference};
+use num_bigint::BigUint;
+use tempfile::TempDir;
+
+pub(crate) const BN254: Group = Group::Bn254G1;
+
+pub(crate) fn known(group: Group) -> reference::KnownBases {
+    reference::KnownBases { group, seed: 1 }
+}
+
+/// Scalars in the `le` encoding.
+pub(crate) fn le(group: Group, scalars: impl IntoIterator<Item = BigUint>) -> Vec<u8> {
+    let padded = |scalar: BigUint| {
+        scalar.to_bytes_le().into_iter().chain(std::iter::repeat(0)).take(group.scalar_bytes())
+    };
+    scalars.into_iter().flat_map(padded).collect()
+}
+
+pub(crate) fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < Duration::from_secs(60), "timed out waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// The binary with these space-separated arguments, and none of the caller's settings.
+fn command(arguments: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_bucketworks"));
+    command.args(arguments.split_whitespace()).env_clear();
+    command
+}
+
+/// A server process, killed when dropped.
+pub(crate) struct Server {
+    child: Child,
+    pub(crate) address: String,
+    metrics: String,
+    log: Arc<Mutex<String>>,
+}
+
+impl Server {
+    pub(crate) fn start(arguments: &str) -> Self {
+        let mut command = command(arguments);
+        command
+            .env("BUCKETWORKS_LISTEN", "127.0.0.1:0")
+            .env("BUCKETWORKS_METRICS_LISTEN", "127.0.0.1:0");
+        let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
+        let (stderr, log) =
+            (BufReader::new(child.stderr.take().unwrap()), Arc::<Mutex<String>>::default());
+        let mut server =
+            Self { child, address: String::new(), metrics: String::new(), log: log.clone() };
+        std::thread::spawn(move || {
+            stderr
+                .lines()
+                .map_while(Result::ok)
+                .for_each(|line| *log.lock().unwrap() += &(line + "\n"))
+        });
+
+        wait_until("the server listens", || {
+            assert_eq!(server.child.try_wait().unwrap(), None, "{}", server.log());
+            server.log().contains("metrics listening on")
+        });
+        let log = server.log();
+        let mut addresses = log
+            .lines()
+            .rev()
+            .filter_map(|line| Some(line.split_once("listening on ")?.1.to_owned()));
+        (server.metrics, server.address) = (addresses.next().unwrap(), addresses.next().unwrap());
+        server
+    }
+
+    pub(crate) fn log(&self) -> String {
+        self.log.lock().unwrap().clone()
+    }
+
+    /// The status code and the body.
+    pub(crate) fn get(&self, path: &str) -> (u16, String) {
+        let (mut stream, mut response) =
+            (TcpStream::connect(&self.metrics).unwrap(), String::new());
+        write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
+        stream.read_to_string(&mut response).unwrap();
+        (response[9..12].parse().unwrap(), response.split_once("\r\n\r\n").unwrap().1.to_owned())
+    }
+
+    /// The sum of a metric's series that have all these labels.
+    pub(crate) fn metric(&self, name: &str, labels: &[&str]) -> f64 {
+        let (name, text) = (format!("bucketworks_{name}"), self.get("/metrics").1);
+        let series = text.lines().filter(|line| {
+            line.split(['{', ' ']).next() == Some(&name)
+                && labels.iter().all(|label| line.contains(label))
+        });
+        let values = series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap());
+        values.reduce(|a, b| a + b).unwrap_or_else(|| panic!("no series {name} with {labels:?}"))
+    }
+
+    pub(crate) fn kill(&mut self) {
+        self.child.kill().unwrap();
+        self.child.wait().unwrap();
+    }
+
+    pub(crate) fn terminate(&mut self) -> ExitStatus {
+        rustix::process::kill_process(
+            rustix::process::Pid::from_child(&self.child),
+            rustix::process::Signal::TERM,
+        )
+        .unwrap();
+        wait_until("the server exits", || self.child.try_wait().unwrap().is_some());
+        self.child.wait().unwrap()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.kill();
+        if std::thread::panicking() {
+            eprintln!("{}", self.log());
+        }
+    }
+}
+
+/// A directory in which commands run.
+pub(crate) struct Shell {
+    directory: TempDir,
+    server: String,
+}
+
+impl Shell {
+    /// With no cluster: nothing can listen on port 0.
+    pub(crate) fn new() -> Self {
+        Self { directory: TempDir::new().unwrap(), server: "http://127.0.0.1:0".to_owned() }
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.directory.path().join(name)
+    }
+
+    pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    /// Stdout on success, and stderr on a failure that is orderly and prints no result.
+    pub(crate) fn run(&self, arguments: &str) -> Result<String, String> {
+        let output = command(arguments)
+            .current_dir(&self.directory)
+            .env("BUCKETWORKS_SERVER", &self.server)
+            .output()
+            .unwrap();
+        let [stdout, stderr] = [output.stdout, output.stderr]
+            .map(|bytes| String::from_utf8(bytes).unwrap().trim_end().to_owned());
+        if output.status.success() {
+            return Ok(stdout);
+        }
+        assert!(
+            matches!(output.status.code(), Some(1 | 2)) && stdout.is_empty(),
+            "{arguments}: {stdout}{stderr}"
+        );
+        Err(stderr)
+    }
+
+    #[track_caller]
+    pub(crate) fn ok(&self, arguments: &str) -> String {
+        self.run(arguments).expect(arguments)
+    }
+
+    pub(crate) fn json(&self, arguments: &str) -> serde_json::Value {
+        serde_json::from_str(&self.ok(&format!("{arguments} --json"))).unwrap()
+    }
+
+    #[track_caller]
+    pub(crate) fn refuses(&self, arguments: &str, cause: &str) {
+        let message = self.run(arguments).expect_err(arguments);
+        assert!(message.contains(cause), "{arguments}: expected {cause:?} in {message:?}");
+    }
+}
+
+/// A coordinator with a store in a directory, and two workers.
+pub(crate) struct Cluster {
+    pub(crate) coordinator: Server,
+    pub(crate) workers: [Server; 2],
+    pub(crate) shell: Shell,
+    flags: String,
+}
+
+impl Cluster {
+    /// Worker `a` has the best backend and `b` the portable one, so forced splits check both.
+    pub(crate) fn start(flags: &str) -> Self {
+        let workers = ["a", "b --backend portable"]
+            .map(|rest| Server::start(&format!("worker --threads 1 --name {rest}")));
+        let mut shell = Shell::new();
+        let flags = format!(
+            "--worker {} --worker {} --store file://{} {flags}",
+            workers[0].address,
+            workers[1].address,
+            shell.path("store").display()
+        );
+        let coordinator = Self::coordinator(&flags, &mut shell);
+        Self { coordinator, workers, shell, flags }
+    }
+
+    fn coordinator(flags: &str, shell: &mut Shell) -> Server {
+        let coordinator = Server::start(&format!("coordinator {flags}"));
+        wait_until("both workers have joined", || coordinator.metric("workers", &[]) == 2.0);
+        shell.server = format!("http://{}", coordinator.address);
+        coordinator
+    }
+
+    pub(crate) fn restart_coordinator(&mut self) {
+        self.coordinator.kill();
+        self.coordinator = Self::coordinator(&self.flags, &mut self.shell);
+    }
+
+    pub(crate) async fn client(&self) -> Client {
+        Client::connect(&self.coordinator.address).await.unwrap()
+    }
+
+    pub(crate) async fn channel(&self) -> tonic::transport::Channel {
+        tonic::transport::Endpoint::from_shared(self.shell.server.clone())
+            .unwrap()
+            .connect()
+            .await
+            .unwrap()
+    }
+
+    /// Every file in the store.
+    pub(crate) fn stored(&self) -> Vec<PathBuf> {
+        fn files(path: &Path) -> Vec<PathBuf> {
+            match fs::read_dir(path) {
+                Ok(entries) => entries.flat_map(|entry| files(&entry.unwrap().path())).collect(),
+                Err(_) => vec![path.to_owned()],
+            }
+        }
+        let mut files = files(&self.shell.path("store"));
+        files.sort();
+        files
+    }
+}
