@@ -7,7 +7,7 @@ use std::{
 
 use bucketworks_curves::{Check, Group, Partial, PointCodec};
 
-use crate::Error;
+use crate::{Column, Error, Table};
 
 /// Holds bases in a form of its own, and runs MSMs over them. Calls block, and may overlap.
 pub trait Backend: Send + Sync {
@@ -29,6 +29,18 @@ pub trait Backend: Send + Sync {
     /// Takes in `raw` points that have passed `check`.
     fn load(&self, group: Group, raw: &[u8], check: Check) -> Result<Stripe, Error>;
 
+    /// The inverse of [`Self::load`].
+    fn save(&self, stripe: &Stripe) -> Result<Vec<u8>, Error>;
+
+    /// Multiplies `raw` points by a column's factor.
+    fn multiply(
+        &self,
+        group: Group,
+        raw: &[u8],
+        column: Column,
+        cancel: &Cancel,
+    ) -> Result<Vec<u8>, Error>;
+
     /// Computes a task's sum.
     fn msm(&self, task: &Task<'_>, cancel: &Cancel) -> Result<Outcome, Error>;
 }
@@ -48,6 +60,8 @@ pub struct Stripe {
 pub struct Span<'a> {
     /// Where the bases are.
     pub stripe: &'a Stripe,
+    /// The stripe's columns. A task uses tables only if all its spans have the same layout.
+    pub table: Option<&'a Table>,
     /// The first of them in the stripe.
     pub offset: usize,
     /// One little-endian scalar for each.

@@ -6,8 +6,9 @@ use bucketworks_curves::{Check, Group, PointCodec};
 use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
 
 use crate::{
-    Backend, BackendKind, Cancel, Error, Form, Options, Outcome, Span, Stripe, Task, Tuning,
-    kernel::{self, Kernel, SOURCE_POINTS},
+    Backend, BackendKind, Cancel, Column, Error, Form, Layout, Options, Outcome, Span, Stripe,
+    Table, Task, Tuning,
+    kernel::{self, BATCH_POINTS, Kernel, SOURCE_POINTS},
     known_answer,
     pippenger::{Glv, MAX_WINDOW_BITS, Pippenger, Slice},
 };
@@ -33,7 +34,7 @@ struct Curve {
 
 /// The content of a [`Stripe`].
 struct Rows {
-    layout: Layout,
+    shape: Shape,
     words: Vec<u64>,
     /// Which bases are infinity; empty if none is.
     infinite: Vec<bool>,
@@ -41,7 +42,7 @@ struct Rows {
 
 /// What rows must have in common to be in one task.
 #[derive(Clone, Copy, PartialEq)]
-struct Layout {
+struct Shape {
     backend: BackendKind,
     group: Group,
     edwards: bool,
@@ -78,7 +79,7 @@ impl Cpu {
         let Tuning { window, batch, .. } = options.tuning;
         if window.is_some_and(|bits| !(1..=MAX_WINDOW_BITS).contains(&bits)) || batch == Some(0) {
             return Err(Error::Invalid(
-                "a window has 1 to 20 bits, and a batch at least 1 addition",
+                "a window has 1 to 22 bits, and a batch at least 1 addition",
             ));
         }
         let keys = Group::ALL.iter().flat_map(|&group| [(group, false), (group, true)]);
@@ -106,7 +107,7 @@ impl Cpu {
 
     /// Runs a group's known-answer test now, instead of at its first use.
     pub fn prove(&self, group: Group) -> Result<(), Error> {
-        self.curve(group, self.layout(group, Check::Subgroup).edwards).map(drop)
+        self.curve(group, self.shape(group, Check::Subgroup).edwards).map(drop)
     }
 
     /// Measures one multiplication in the group's prime field.
@@ -122,11 +123,11 @@ impl Cpu {
         }
     }
 
-    fn layout(&self, group: Group, check: Check) -> Layout {
+    fn shape(&self, group: Group, check: Check) -> Shape {
         let in_subgroup = check == Check::Subgroup || group.parameters().prime_order;
         // Batched affine additions measure faster at every size, so `Auto` is Weierstrass.
         let edwards = self.form == Form::Edwards && in_subgroup && group == Group::Bls12_377G1;
-        Layout { backend: self.kind, group, edwards, in_subgroup }
+        Shape { backend: self.kind, group, edwards, in_subgroup }
     }
 
     fn curve(&self, group: Group, edwards: bool) -> Result<&Curve, Error> {
@@ -163,9 +164,9 @@ impl Backend for Cpu {
     }
 
     fn load(&self, group: Group, raw: &[u8], check: Check) -> Result<Stripe, Error> {
-        let (layout, size) = (self.layout(group, check), group.point_bytes());
+        let (shape, size) = (self.shape(group, check), group.point_bytes());
         let count = bucketworks_curves::Error::whole("point", raw.len() as u64, size, 0)? as usize;
-        let kernel = &self.curve(group, layout.edwards)?.kernel;
+        let kernel = &self.curve(group, shape.edwards)?.kernel;
         let mut words = vec![0; count * kernel.point_words()];
         let pieces =
             raw.par_chunks(1024 * size).zip(words.par_chunks_mut(1024 * kernel.point_words()));
@@ -176,7 +177,32 @@ impl Backend for Cpu {
             infinite = Vec::new();
         }
         let bytes = size_of_val(&words[..]) + infinite.len();
-        Ok(Stripe { count, bytes, content: Box::new(Rows { layout, words, infinite }) })
+        Ok(Stripe { count, bytes, content: Box::new(Rows { shape, words, infinite }) })
+    }
+
+    fn save(&self, stripe: &Stripe) -> Result<Vec<u8>, Error> {
+        let Rows { shape, words, infinite } = rows(stripe)?;
+        let mut raw = self.curve(shape.group, shape.edwards)?.kernel.export(words.clone());
+        let points = raw.chunks_mut(shape.group.point_bytes()).zip(infinite);
+        points.filter(|&(_, &infinite)| infinite).for_each(|(point, _)| point.fill(0));
+        Ok(raw)
+    }
+
+    fn multiply(
+        &self,
+        group: Group,
+        raw: &[u8],
+        column: Column,
+        cancel: &Cancel,
+    ) -> Result<Vec<u8>, Error> {
+        if column == (Column { multiplier: 1, shift: 0 }) {
+            return Ok(raw.to_vec());
+        }
+        let (kernel, size) = (&*self.curve(group, false)?.kernel, group.point_bytes());
+        let batches = raw
+            .par_chunks(BATCH_POINTS * size)
+            .map(|raw| kernel::multiply(kernel, (raw, size), column, cancel));
+        Ok(self.install(|| batches.collect::<Result<Vec<_>, _>>())?.concat())
     }
 
     fn msm(&self, task: &Task<'_>, cancel: &Cancel) -> Result<Outcome, Error> {
@@ -187,29 +213,40 @@ impl Backend for Cpu {
             ));
         }
         let Some(first) = spans.first() else { return Ok(Outcome::default()) };
-        let layout = Layout { backend: self.kind, group, ..rows(first)?.layout };
-        let Curve { kernel, glv } = self.curve(group, layout.edwards)?;
+        let shape = Shape { backend: self.kind, group, ..rows(first.stripe)?.shape };
+        let Curve { kernel, glv } = self.curve(group, shape.edwards)?;
+
+        let layout_of = |span: &Span<'_>| span.table.map_or(Layout::NONE, Table::layout);
+        let layout = Some(layout_of(first))
+            .filter(|&layout| spans.iter().all(|span| layout_of(span) == layout))
+            .unwrap_or(Layout::NONE);
 
         let (mut slices, mut first) = (Vec::new(), 0);
         let (words, size) = (kernel.point_words(), 8 * scalar_words);
+        // Even a small MSM has a few slices for each thread to recode.
+        let count = spans.iter().map(|span| span.scalars.len() / size).sum::<usize>();
+        let step = count.div_ceil(2 * self.threads()).clamp(128, SOURCE_POINTS);
         for span in spans {
-            let rows =
-                rows(span).ok().filter(|rows| rows.layout == layout).ok_or(Error::ForeignBases)?;
+            let table =
+                span.table.filter(|_| layout != Layout::NONE).map_or(&[][..], Table::columns);
+            let columns = [span.stripe].into_iter().chain(table.iter().map(|column| &**column));
+            let columns = columns.map(|column| {
+                let fits = |rows: &&Rows| rows.shape == shape && column.count == span.stripe.count;
+                rows(column).ok().filter(fits).ok_or(Error::ForeignBases)
+            });
+            let columns: Vec<_> = columns.collect::<Result<_, _>>()?;
             let length =
                 bucketworks_curves::Error::whole("scalar", span.scalars.len() as u64, size, first)?;
             let (offset, count) = (span.offset as u64, span.stripe.count as u64);
             if offset.saturating_add(length) > count {
                 return Err(Error::PastTheEnd { offset, length, count });
             }
-            for (index, scalars) in span.scalars.chunks(SOURCE_POINTS * size).enumerate() {
-                let (start, length) = (span.offset + index * SOURCE_POINTS, scalars.len() / size);
-                let infinite = rows.infinite.get(start..start + length).unwrap_or_default();
-                slices.push(Slice {
-                    rows: &rows.words[start * words..][..length * words],
-                    infinite,
-                    scalars,
-                    first,
-                });
+            for (index, scalars) in span.scalars.chunks(step * size).enumerate() {
+                let (start, length) = (span.offset + index * step, scalars.len() / size);
+                let infinite = columns[0].infinite.get(start..start + length).unwrap_or_default();
+                let columns =
+                    columns.iter().map(|rows| &rows.words[start * words..][..length * words]);
+                slices.push(Slice { columns: columns.collect(), infinite, scalars, first });
                 first += length as u64;
             }
         }
@@ -217,7 +254,8 @@ impl Backend for Cpu {
             group,
             kernel: &**kernel,
             glv: glv.as_ref(),
-            in_subgroup: layout.in_subgroup,
+            in_subgroup: shape.in_subgroup,
+            layout,
             scalar_words,
             threads: self.threads(),
             tuning: &self.tuning,
@@ -227,6 +265,6 @@ impl Backend for Cpu {
     }
 }
 
-fn rows<'a>(span: &Span<'a>) -> Result<&'a Rows, Error> {
-    span.stripe.content.downcast_ref().ok_or(Error::ForeignBases)
+fn rows(stripe: &Stripe) -> Result<&Rows, Error> {
+    stripe.content.downcast_ref().ok_or(Error::ForeignBases)
 }

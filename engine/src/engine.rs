@@ -4,7 +4,10 @@ use bucketworks_curves::{
     CHUNK_POINTS, Check, Group, PointCodec, PointEncoding, ScalarCodec, ScalarEncoding,
 };
 
-use crate::{Backend, BackendKind, Cancel, Cpu, Error, Options, Span, Stripe, Task};
+use crate::{
+    Backend, BackendKind, Builder, Cancel, Constraints, Cpu, Error, Layout, Options, Planner, Span,
+    Stripe, Table, Task,
+};
 
 /// Computes MSMs on this machine. Calls block, and several threads may make them at once.
 pub struct Engine {
@@ -15,10 +18,23 @@ pub struct Engine {
 pub struct Bases {
     group: Group,
     count: usize,
+    check: Check,
     stripes: Vec<Stripe>,
+    /// One for each stripe, or none.
+    tables: Vec<Table>,
 }
 
 impl Bases {
+    fn new(group: Group, check: Check, stripes: Vec<Stripe>) -> Self {
+        let count = stripes.iter().map(|stripe| stripe.count).sum();
+        Self { group, count, check, stripes, tables: Vec::new() }
+    }
+
+    /// The memory that they take, without their table.
+    pub fn bytes(&self) -> u64 {
+        self.stripes.iter().map(|stripe| stripe.bytes as u64).sum()
+    }
+
     /// Their group.
     pub fn group(&self) -> Group {
         self.group
@@ -50,15 +66,14 @@ impl Engine {
         check: Check,
     ) -> Result<Bases, Error> {
         let codec = PointCodec::new(group, encoding)?;
-        let count =
-            bucketworks_curves::Error::whole("point", points.len() as u64, codec.point_bytes(), 0)?;
+        bucketworks_curves::Error::whole("point", points.len() as u64, codec.point_bytes(), 0)?;
         let chunks =
             points.chunks(CHUNK_POINTS * codec.point_bytes()).zip((0..).step_by(CHUNK_POINTS));
         let stripes = chunks.map(|(chunk, first)| {
             let raw = self.cpu.validate(&codec, chunk, first, check)?;
             self.cpu.load(group, &raw, check)
         });
-        Ok(Bases { group, count: count as usize, stripes: stripes.collect::<Result<_, _>>()? })
+        Ok(Bases::new(group, check, stripes.collect::<Result<_, _>>()?))
     }
 
     /// Loads `raw` points that the caller has made in the subgroup, with no check.
@@ -66,11 +81,30 @@ impl Engine {
     pub fn load_unchecked(&self, group: Group, raw: &[u8]) -> Result<Bases, Error> {
         let chunks = raw.chunks(CHUNK_POINTS * group.point_bytes());
         let stripes = chunks.map(|chunk| self.cpu.load(group, chunk, Check::Subgroup));
-        Ok(Bases {
-            group,
-            count: raw.len() / group.point_bytes(),
-            stripes: stripes.collect::<Result<_, _>>()?,
-        })
+        Ok(Bases::new(group, Check::Subgroup, stripes.collect::<Result<_, _>>()?))
+    }
+
+    /// Precomputes the fastest table that fits in `memory` bytes, in place of any earlier one. That
+    /// takes as long as some twenty MSMs, and makes each later one faster.
+    pub fn prepare(&self, bases: &mut Bases, memory: u64) -> Result<(), Error> {
+        self.build(bases, self.planner(bases, Constraints::default()).within(memory).layout)
+    }
+
+    #[doc(hidden)]
+    pub fn planner(&self, bases: &Bases, constraints: Constraints) -> Planner {
+        let size = (bases.count as u64, bases.bytes());
+        Planner::new(bases.group, size, self.cpu.threads(), constraints)
+    }
+
+    #[doc(hidden)]
+    pub fn build(&self, bases: &mut Bases, layout: Layout) -> Result<(), Error> {
+        bases.tables.clear();
+        let cancel = Cancel::default();
+        let tables = bases.stripes.iter().filter(|_| layout != Layout::NONE).map(|stripe| {
+            Builder::new(&self.cpu, (bases.group, bases.check), stripe, &cancel)?.table(layout)
+        });
+        bases.tables = tables.collect::<Result<_, _>>()?;
+        Ok(())
     }
 
     /// The sum of each scalar times its base, starting with base `offset`, as a `raw` point.
@@ -114,7 +148,12 @@ impl Engine {
             let (stripe, offset) = (&bases.stripes[next / CHUNK_POINTS], next % CHUNK_POINTS);
             let scalars;
             (scalars, rest) = rest.split_at(rest.len().min((stripe.count - offset) * size));
-            spans.push(Span { stripe, offset, scalars });
+            spans.push(Span {
+                stripe,
+                table: bases.tables.get(next / CHUNK_POINTS),
+                offset,
+                scalars,
+            });
             next += scalars.len() / size;
         }
         self.cpu.msm(&Task { group: bases.group, scalar_words: size / 8, spans: &spans }, cancel)

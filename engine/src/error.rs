@@ -38,6 +38,9 @@ pub enum Error {
     /// A setting or a task is out of range.
     #[error("{0}")]
     Invalid(&'static str),
+    /// A table cannot be built. MSMs still run without it.
+    #[error("cannot build a table: {0}")]
+    Table(&'static str),
     /// The threads could not be started.
     #[error("cannot start the engine's threads: {0}")]
     Threads(String),

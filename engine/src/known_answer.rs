@@ -29,9 +29,13 @@ pub(crate) fn passes(group: Group, kernel: &dyn Kernel) -> bool {
     ]
     .map(|(left, right, sum)| (left, right, multiple(sum)));
 
-    let cases: Vec<_> = cases.iter().cycle().take(cases.len() * MAX_LANES + 1).collect();
-    let batch =
-        cases.iter().zip(0..).map(|(&&(left, right, _), sum)| Addition { left, right, sum });
+    let cases: Vec<_> = cases.iter().cycle().take(cases.len() * MAX_LANES).collect();
+    let batch = cases.iter().zip(0..).map(|(&&(left, right, _), sum)| Addition {
+        left,
+        right,
+        sum,
+        bucket: 0,
+    });
     let mut points =
         Points { sources: &[&bases], pool: vec![0; cases.len() * kernel.point_words()] };
     let mut vanished = Vec::new();

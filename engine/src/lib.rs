@@ -26,6 +26,7 @@ mod kernel;
 mod known_answer;
 mod options;
 mod pippenger;
+mod table;
 #[cfg(test)]
 mod tests;
 mod vector;
@@ -41,4 +42,5 @@ pub use {
     backend::{Backend, Cancel, Outcome, Span, Stripe, Task},
     cpu::Cpu,
     options::Tuning,
+    table::{Builder, Column, Constraints, Copies, Layout, Multipliers, Plan, Planner, Table},
 };

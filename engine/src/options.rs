@@ -74,17 +74,26 @@ pub struct Options {
 #[doc(hidden)]
 #[derive(Clone, Debug)]
 pub struct Tuning {
-    /// The width of every window, from 1 to 20 bits.
+    /// The width of every window, from 1 to 22 bits.
     pub window: Option<u32>,
     /// Additions per inversion.
     pub batch: Option<usize>,
     pub signed_digits: bool,
     pub gap_reduction: Option<bool>,
     pub glv: Option<bool>,
+    /// Use every column of a table, even where fewer would be faster.
+    pub whole_table: bool,
 }
 
 impl Default for Tuning {
     fn default() -> Self {
-        Self { window: None, batch: None, signed_digits: true, gap_reduction: None, glv: None }
+        Self {
+            window: None,
+            batch: None,
+            signed_digits: true,
+            gap_reduction: None,
+            glv: None,
+            whole_table: false,
+        }
     }
 }

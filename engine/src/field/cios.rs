@@ -7,7 +7,12 @@ use std::ops::Deref;
 
 use num_bigint::BigUint;
 
-use super::{Field, Radix, Rows, build, columns::unroll, inverse::negated_inverse, radix::integer};
+use super::{
+    Field, Radix,
+    inline::{build, unroll},
+    inverse::negated_inverse,
+    radix::integer,
+};
 use crate::vector::{MAX_LANES, Mask};
 
 pub(crate) struct Cios<const N: usize> {
@@ -48,7 +53,7 @@ impl<const N: usize> Cios<N> {
         }
         // The sign is a coin toss. `black_box` keeps the mask from being turned into a branch.
         let mask = std::hint::black_box(u64::from(borrow).wrapping_neg());
-        add_words(&difference, &build(|j| self.modulus[j] & mask))
+        add_words(&difference, &build!(|j| self.modulus[j] & mask))
     }
 
     #[inline(always)]
@@ -69,7 +74,7 @@ impl<const N: usize> Field for Cios<N> {
     fn new(modulus: &BigUint, _: usize) -> Option<Self> {
         assert!(modulus.bits() < 64 * N as u64, "the modulus must leave a bit free");
         let words = integer(modulus);
-        Some(Self { modulus: build(|j| words[j]), factor: negated_inverse(words[0]) })
+        Some(Self { modulus: build!(|j| words[j]), factor: negated_inverse(words[0]) })
     }
 
     #[inline(always)]
@@ -157,13 +162,13 @@ impl<const N: usize> Field for Cios<N> {
     }
 
     #[inline(always)]
-    fn reduce(&self, wide: &[u64; N]) -> Elem<N> {
-        Elem(*wide)
-    }
-
-    #[inline(always)]
-    fn reduce_sub<const K: usize>(&self, wide: &[u64; N], terms: [&Elem<N>; K]) -> Elem<N> {
-        Elem(terms.iter().fold(*wide, |rest, term| self.difference(&rest, term)))
+    fn reduce_into<const K: usize>(
+        &self,
+        wide: &[u64; N],
+        minus: [&Elem<N>; K],
+        out: &mut Elem<N>,
+    ) {
+        out.0 = minus.iter().fold(*wide, |rest, term| self.difference(&rest, term));
     }
 
     #[inline(always)]
@@ -177,9 +182,9 @@ impl<const N: usize> Field for Cios<N> {
     }
 
     #[inline(always)]
-    fn gather(&self, rows: &Rows<'_>, at: usize) -> [Elem<N>; 2] {
+    fn gather(&self, rows: &[&[u64]], at: usize) -> [Elem<N>; 2] {
         let row = &rows[0][at..][..2 * N];
-        [Elem(build(|j| row[2 * j])), Elem(build(|j| row[2 * j + 1]))]
+        [Elem(build!(|j| row[2 * j])), Elem(build!(|j| row[2 * j + 1]))]
     }
 
     #[inline(always)]

@@ -3,24 +3,8 @@
 //! Column k of `a * b` is the sum of `a[i] * b[k - i]`. A split multiplier adds each high half to
 //! the next column, so there are 2L columns. The caller makes sure that none overflows.
 
+use super::inline::{enter, inlined, unroll};
 use crate::vector::Vector;
-
-/// Repeats the body with a constant index. The compiler will not unroll an outer loop by itself,
-/// and only straight-line code keeps the columns in registers.
-macro_rules! unroll {
-    ($index:ident < $count:expr, $body:block) => {
-        unroll!(@ $index, $count, $body,
-            0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29)
-    };
-    (@ $index:ident, $count:expr, $body:block, $($value:literal)*) => {{
-        const { assert!($count <= 30) };
-        $(if const { $value < $count } {
-            let $index: usize = std::convert::identity($value);
-            $body
-        })*
-    }};
-}
-pub(super) use unroll;
 
 /// The low and the high L columns.
 pub(super) type Columns<V, const L: usize> = [[V; L]; 2];
@@ -40,19 +24,9 @@ pub(super) fn add_row<V: Vector>(columns: &mut [V], factor: V, limbs: &[V]) {
 #[inline(always)]
 pub(super) fn product<V: Vector, const L: usize>(a: &[V; L], b: &[V; L]) -> Columns<V, L> {
     if const { !V::SPLIT && L == 14 } {
-        karatsuba::<V, L, 7>(
-            a,
-            b,
-            #[inline(always)]
-            |a, b| schoolbook(a, b),
-        )
+        karatsuba::<V, L, 7>(a, b, inlined!(|a, b| schoolbook(a, b)))
     } else if const { !V::SPLIT && L == 28 } {
-        karatsuba::<V, L, 14>(
-            a,
-            b,
-            #[inline(always)]
-            |a, b| half_product(a, b),
-        )
+        karatsuba::<V, L, 14>(a, b, inlined!(|a, b| half_product(a, b)))
     } else {
         schoolbook(a, b)
     }
@@ -61,12 +35,7 @@ pub(super) fn product<V: Vector, const L: usize>(a: &[V; L], b: &[V; L]) -> Colu
 #[inline(always)]
 pub(super) fn square<V: Vector, const L: usize>(a: &[V; L]) -> Columns<V, L> {
     if const { !V::SPLIT && L == 28 } {
-        karatsuba::<V, L, 14>(
-            a,
-            a,
-            #[inline(always)]
-            |a, _| half_square(a),
-        )
+        karatsuba::<V, L, 14>(a, a, inlined!(|a, _| half_square(a)))
     } else {
         triangle(a)
     }
@@ -75,25 +44,12 @@ pub(super) fn square<V: Vector, const L: usize>(a: &[V; L]) -> Columns<V, L> {
 /// A call rather than three copies, which would not fit the instruction cache.
 #[inline(always)]
 fn half_product<V: Vector>(a: &[V; 14], b: &[V; 14]) -> Columns<V, 14> {
-    a[0].enter(
-        #[inline(always)]
-        || {
-            karatsuba::<V, 14, 7>(
-                a,
-                b,
-                #[inline(always)]
-                |a, b| schoolbook(a, b),
-            )
-        },
-    )
+    enter!(a[0], { karatsuba::<V, 14, 7>(a, b, inlined!(|a, b| schoolbook(a, b)),) })
 }
 
 #[inline(always)]
 fn half_square<V: Vector>(a: &[V; 14]) -> Columns<V, 14> {
-    a[0].enter(
-        #[inline(always)]
-        || triangle(a),
-    )
+    enter!(a[0], triangle(a))
 }
 
 #[inline(always)]
@@ -105,22 +61,27 @@ fn schoolbook<V: Vector, const L: usize>(a: &[V; L], b: &[V; L]) -> Columns<V, L
     columns
 }
 
-/// Squares with each cross product taken once: `L (L + 1) / 2` multiplications.
+/// Adds row i of a square, in which each cross product appears once: `L (L + 1) / 2`
+/// multiplications in all. A doubled limb would not fit a split multiplier, so that doubles whole
+/// columns instead, and they must hold nothing but earlier rows.
+#[inline(always)]
+pub(super) fn add_square_row<V: Vector, const L: usize>(columns: &mut [V], a: &[V; L], i: usize) {
+    let limb = a[i].fetch();
+    add_row(&mut columns[2 * i + 1..], if V::SPLIT { limb } else { limb + limb }, &a[i + 1..]);
+    let (mut low, mut high) = (columns[2 * i], columns[2 * i + 1]);
+    if V::SPLIT {
+        (low, high) = (low + low, high + high);
+    }
+    (columns[2 * i], columns[2 * i + 1]) = (low.add_low(limb, limb), high.add_high(limb, limb));
+}
+
 #[inline(always)]
 fn triangle<V: Vector, const L: usize>(a: &[V; L]) -> Columns<V, L> {
-    let mut halves = [[a[0].splat(0); L]; 2];
-    let columns = halves.as_flattened_mut();
+    let mut columns = [[a[0].splat(0); L]; 2];
     unroll!(i < L, {
-        // A doubled limb would not fit a split multiplier, so it doubles the columns instead.
-        let limb = a[i].fetch();
-        add_row(&mut columns[2 * i + 1..], if V::SPLIT { limb } else { limb + limb }, &a[i + 1..]);
-        let (mut low, mut high) = (columns[2 * i], columns[2 * i + 1]);
-        if V::SPLIT {
-            (low, high) = (low + low, high + high);
-        }
-        (columns[2 * i], columns[2 * i + 1]) = (low.add_low(limb, limb), high.add_high(limb, limb));
+        add_square_row(columns.as_flattened_mut(), a, i);
     });
-    halves
+    columns
 }
 
 /// Three products of H limbs for one of 2H. The sums of halves must fit the multiplier. The middle

@@ -3,7 +3,8 @@
 use bucketworks_curves::Parameters;
 
 use super::{
-    Field, build,
+    Field,
+    inline::{build, enter},
     prime::{Fraction, Prime},
 };
 use crate::vector::Mask;
@@ -26,18 +27,12 @@ impl<F: Field, const D: usize> Extension<F, D> {
 
     #[inline(always)]
     pub(crate) fn sub(&self, a: &Elem<F, D>, b: &Elem<F, D>) -> Lazy<F, D> {
-        build(
-            #[inline(always)]
-            |k| self.base.sub(&a[k], &b[k]),
-        )
+        build!(|k| self.base.sub(&a[k], &b[k]))
     }
 
     #[inline(always)]
     pub(crate) fn signed_sub(&self, a: &Elem<F, D>, negate: Mask, b: &Elem<F, D>) -> Lazy<F, D> {
-        build(
-            #[inline(always)]
-            |k| self.base.signed_sub(&a[k], negate, &b[k]),
-        )
+        build!(|k| self.base.signed_sub(&a[k], negate, &b[k]))
     }
 
     #[inline(always)]
@@ -51,96 +46,89 @@ impl<F: Field, const D: usize> Extension<F, D> {
 
     #[inline(always)]
     pub(crate) fn select(&self, mask: Mask, a: &Lazy<F, D>, b: &Lazy<F, D>) -> Lazy<F, D> {
-        build(
-            #[inline(always)]
-            |k| self.base.select(mask, &a[k], &b[k]),
-        )
+        build!(|k| self.base.select(mask, &a[k], &b[k]))
     }
 
+    /// `a * b - minus`.
     #[inline(always)]
-    pub(crate) fn product(&self, a: &Lazy<F, D>, b: &Elem<F, D>) -> Wide<F, D> {
-        if const { D == 1 } {
-            build(
-                #[inline(always)]
-                |_| self.base.product(&a[0], &b[0]),
-            )
-        } else {
-            self.matrix_product(&self.tighten(a), b)
-        }
-    }
-
-    #[inline(always)]
-    pub(crate) fn square(&self, a: &Elem<F, D>) -> Wide<F, D> {
-        let f = &self.base;
-        if const { D == 1 } {
-            build(
-                #[inline(always)]
-                |_| f.square(&a[0]),
-            )
-        } else if const { D == 2 } {
-            let (a0, a1) = (&a[0], &a[D - 1]);
-            let mut wide = build(
-                #[inline(always)]
-                |k| if k == 0 { f.square(a0) } else { f.product(&f.add(a0, a0), a1) },
-            );
-            f.accumulate(&mut wide[0], &f.product(a1, &self.times(self.nonresidue, a1)));
-            wide
-        } else {
-            self.matrix_product(a, a)
-        }
-    }
-
-    #[inline(always)]
-    pub(crate) fn reduce_sub<const K: usize>(
+    pub(crate) fn mul_into(
         &self,
-        wide: &Wide<F, D>,
-        terms: [&Elem<F, D>; K],
-    ) -> Elem<F, D> {
-        build(
-            #[inline(always)]
-            |k| self.base.reduce_sub::<K>(&wide[k], build(|term| &terms[term][k])),
-        )
-    }
-
-    /// Writes `numerator / denominator` as a fraction whose denominator is in Fp, by multiplying
-    /// both with the adjugate. Batched inversion then runs in Fp, at a third or a sixth of the cost.
-    #[inline(always)]
-    pub(crate) fn rationalise(
-        &self,
-        numerator: &Lazy<F, D>,
-        denominator: &Lazy<F, D>,
-        out: &mut Fraction<F, D>,
+        a: &Lazy<F, D>,
+        b: &Elem<F, D>,
+        minus: &Elem<F, D>,
+        out: &mut Elem<F, D>,
     ) {
         if const { D == 1 } {
-            (out.numerators, out.denominator) = (*numerator, denominator[0]);
+            self.base.mul_into(&a[0], &b[0], [&minus[0]], &mut out[0]);
+        } else {
+            self.reduce_into(&self.matrix_product(&self.tighten(a), b), [minus], out);
+        }
+    }
+
+    /// `a^2`, minus up to two elements.
+    #[inline(always)]
+    pub(crate) fn square_into<const K: usize>(
+        &self,
+        a: &Elem<F, D>,
+        minus: [&Elem<F, D>; K],
+        out: &mut Elem<F, D>,
+    ) {
+        let (f, a0, a1) = (&self.base, &a[0], &a[D - 1]);
+        if const { D == 1 } {
+            f.square_into(a0, minus.map(|term| &term[0]), &mut out[0]);
+        } else if const { D == 2 } {
+            let mut wide = f.square(a0);
+            f.accumulate(&mut wide, &f.product(a1, &self.times(self.nonresidue, a1)));
+            f.reduce_into(&wide, minus.map(|term| &term[0]), &mut out[0]);
+            f.mul_into(&f.add(a0, a0), a1, minus.map(|term| &term[D - 1]), &mut out[D - 1]);
+        } else {
+            self.reduce_into(&self.matrix_product(a, a), minus, out);
+        }
+    }
+
+    #[inline(always)]
+    fn reduce_into<const K: usize>(
+        &self,
+        wide: &Wide<F, D>,
+        minus: [&Elem<F, D>; K],
+        out: &mut Elem<F, D>,
+    ) {
+        for k in 0..D {
+            self.base.reduce_into(&wide[k], minus.map(|term| &term[k]), &mut out[k]);
+        }
+    }
+
+    /// Takes a fraction's numerators as one element over `denominator`, and multiplies both with
+    /// the adjugate. That leaves a denominator in Fp, where batched inversion costs a third or a
+    /// sixth as much.
+    #[inline(always)]
+    pub(crate) fn rationalise(&self, fraction: &mut Fraction<F, D>, denominator: &Lazy<F, D>) {
+        if const { D == 1 } {
+            fraction.denominator = denominator[0];
         } else {
             let (adjugate, norm) = self.adjugate_and_norm(&self.tighten(denominator));
-            let wide = self.product(numerator, &adjugate);
-            out.numerators = build(
-                #[inline(always)]
-                |k| *self.base.reduce(&wide[k]),
-            );
-            out.denominator = *norm;
+            let wide = self.matrix_product(&self.tighten(&fraction.numerators), &adjugate);
+            for k in 0..D {
+                fraction.numerators[k] = *self.base.reduce(&wide[k]);
+            }
+            fraction.denominator = *norm;
         }
     }
 
     #[inline(always)]
     fn tighten(&self, a: &Lazy<F, D>) -> Elem<F, D> {
-        build(
-            #[inline(always)]
-            |k| self.base.scale(&a[k], 1),
-        )
+        build!(|k| self.base.scale(&a[k], 1))
     }
 
     #[inline(always)]
     fn times(&self, factor: i32, a: &F::Elem) -> F::Elem {
         let f = &self.base;
-        f.enter(
-            #[inline(always)]
-            || match factor < 0 {
+        enter!(
+            f,
+            match factor < 0 {
                 true => f.scale(&f.sub(&f.zero, a), factor.unsigned_abs()),
                 false => f.scale(a, factor.unsigned_abs()),
-            },
+            }
         )
     }
 
@@ -154,59 +142,50 @@ impl<F: Field, const D: usize> Extension<F, D> {
     #[inline(always)]
     fn matrix_product(&self, a: &Elem<F, D>, b: &Elem<F, D>) -> Wide<F, D> {
         let f = &self.base;
-        f.enter(
-            #[inline(always)]
-            || {
-                let mut wrapped = *b;
-                for k in 1..D {
-                    wrapped[k] = self.times(self.nonresidue, &b[k]);
+        enter!(f, {
+            let mut wrapped = *b;
+            for k in 1..D {
+                wrapped[k] = self.times(self.nonresidue, &b[k]);
+            }
+            let m = |k: usize| if k < D { &b[D - 1 - k] } else { &wrapped[2 * D - 1 - k] };
+            let mut wide: Wide<F, D> = build!(|k| {
+                let i = D - 1 - k;
+                let mut diagonal = f.sub(m(2 * i), m(i + (i + 1) % D));
+                for j in 2..D {
+                    diagonal = f.sub(&f.scale(&diagonal, 1), m(i + (i + j) % D));
                 }
-                let m = |k: usize| if k < D { &b[D - 1 - k] } else { &wrapped[2 * D - 1 - k] };
-                let mut wide: Wide<F, D> = build(
-                    #[inline(always)]
-                    |k| {
-                        let i = D - 1 - k;
-                        let mut diagonal = f.sub(m(2 * i), m(i + (i + 1) % D));
-                        for j in 2..D {
-                            diagonal = f.sub(&f.scale(&diagonal, 1), m(i + (i + j) % D));
-                        }
-                        f.product(&diagonal, &a[i])
-                    },
-                );
-                for i in 0..D {
-                    for j in 0..i {
-                        let shared = f.product(&f.add(&a[i], &a[j]), m(i + j));
-                        f.accumulate(&mut wide[D - 1 - i], &shared);
-                        f.accumulate(&mut wide[D - 1 - j], &shared);
-                    }
+                f.product(&diagonal, &a[i])
+            });
+            for i in 0..D {
+                for j in 0..i {
+                    let shared = f.product(&f.add(&a[i], &a[j]), m(i + j));
+                    f.accumulate(&mut wide[D - 1 - i], &shared);
+                    f.accumulate(&mut wide[D - 1 - j], &shared);
                 }
-                wide
-            },
-        )
+            }
+            wide
+        })
     }
 
     /// The product of the other conjugates of `a`, and of all of them.
     #[inline(always)]
     fn adjugate_and_norm(&self, a: &Elem<F, D>) -> (Elem<F, D>, F::Elem) {
         let (f, beta) = (&self.base, self.nonresidue);
-        f.enter(
-            #[inline(always)]
-            || {
-                let (a0, a1, a2) = (&a[0], &a[1 % D], &a[D - 1]);
-                let mut adjugate = *a;
-                if const { D == 2 } {
-                    adjugate[D - 1] = self.times(-1, a1);
-                    return (adjugate, self.dot(f.square(a0), &[(a1, &self.times(-beta, a1))]));
-                }
-                let (minus_a0, beta_a1, beta_a2) =
-                    (self.times(-1, a0), self.times(beta, a1), self.times(beta, a2));
-                adjugate[0] = self.dot(f.square(a0), &[(a1, &self.times(-beta, a2))]);
-                adjugate[1 % D] = self.dot(f.product(a2, &beta_a2), &[(a1, &minus_a0)]);
-                adjugate[D - 1] = self.dot(f.square(a1), &[(a2, &minus_a0)]);
-                let rest = [(&beta_a2, &adjugate[1 % D]), (&beta_a1, &adjugate[D - 1])];
-                (adjugate, self.dot(f.product(a0, &adjugate[0]), &rest))
-            },
-        )
+        enter!(f, {
+            let (a0, a1, a2) = (&a[0], &a[1 % D], &a[D - 1]);
+            let mut adjugate = *a;
+            if const { D == 2 } {
+                adjugate[D - 1] = self.times(-1, a1);
+                return (adjugate, self.dot(f.square(a0), &[(a1, &self.times(-beta, a1))]));
+            }
+            let (minus_a0, beta_a1, beta_a2) =
+                (self.times(-1, a0), self.times(beta, a1), self.times(beta, a2));
+            adjugate[0] = self.dot(f.square(a0), &[(a1, &self.times(-beta, a2))]);
+            adjugate[1 % D] = self.dot(f.product(a2, &beta_a2), &[(a1, &minus_a0)]);
+            adjugate[D - 1] = self.dot(f.square(a1), &[(a2, &minus_a0)]);
+            let rest = [(&beta_a2, &adjugate[1 % D]), (&beta_a1, &adjugate[D - 1])];
+            (adjugate, self.dot(f.product(a0, &adjugate[0]), &rest))
+        })
     }
 
     /// `first` plus more products, reduced.

@@ -17,8 +17,9 @@ use std::ops::Deref;
 use num_bigint::BigUint;
 
 use super::{
-    Field, Radix, Rows, build,
-    columns::{self, Columns, add_row, unroll},
+    Field, Radix,
+    columns::{self, Columns, add_row, add_square_row},
+    inline::{build, enter, inlined, unroll},
     inverse::negated_inverse,
     radix::integer,
 };
@@ -32,6 +33,8 @@ pub(crate) struct Limbs<V, const L: usize, const W: u32> {
     fold: [V; L],
     /// Multiples of p that cover one element and two.
     covers: [[V; L]; 2],
+    /// `2^W - 1`. As a constant it would take up a register.
+    mask: V,
     /// `-1 / p` modulo `2^W`.
     factor: V,
     /// `2^32 / (head(p) + 1)`.
@@ -58,6 +61,8 @@ const HEAD_BITS: u64 = 16;
 
 impl<V: Vector, const L: usize, const W: u32> Limbs<V, L, W> {
     const ALL: Mask = Mask::MAX >> (8 - V::LANES);
+    /// Whether the columns of a product fit the registers while it is reduced.
+    const INTERLEAVED: bool = V::SPLIT || L <= 14;
 
     #[inline(always)]
     fn splat(&self, value: u64) -> V {
@@ -66,7 +71,7 @@ impl<V: Vector, const L: usize, const W: u32> Limbs<V, L, W> {
 
     #[inline(always)]
     fn low_bits(&self, limb: V) -> V {
-        limb & self.splat((1 << W) - 1)
+        limb & self.mask.fetch()
     }
 
     /// What limb j gains, wrapping, when every limb borrows `count` from the next.
@@ -90,76 +95,97 @@ impl<V: Vector, const L: usize, const W: u32> Limbs<V, L, W> {
         if V::SPLIT { self.carry(limbs) } else { limbs }
     }
 
-    /// `2^32 factor a / p`, from the head of `a`. The ignored limbs are worth under 5 of a head's
+    /// `2^32 factor a / p`, from the top two limbs of a. The ignored limbs are worth under 5 of a head's
     /// units, and the head of p and the reciprocal each err by under `2^-15`. So the quotient is
     /// never too large, and is short by less than `(5 + 2 a / p) factor / 2^15`: at most 1/8.
     #[inline(always)]
-    fn quotient(&self, a: &[V; L], factor: u32) -> V {
+    fn quotient(&self, [next, top]: [V; 2], factor: u32) -> V {
         let [up, down] = self.head_shifts;
-        let head = ((a[L - 1] << up) + (a[L - 2] >> (W - up))) >> down;
+        let head = ((top << up) + (next >> (W - up))) >> down;
         self.splat(0).add_low(head, self.splat(self.reciprocal * u64::from(factor)))
     }
 
     #[inline(always)]
     fn debug_assert_bounds(&self, a: &[V; L], weight: u64, multiple: u64) {
         if cfg!(debug_assertions) {
-            self.enter(
-                #[inline(always)]
-                || {
-                    let limit = self.splat(if V::SPLIT { 1 } else { weight });
-                    for &limb in a {
-                        assert_eq!((limb >> W).below(limit), Self::ALL, "a limb is too large");
-                    }
-                    let within = (self.quotient(a, 1) >> 32).below(self.splat(multiple));
-                    assert_eq!(within, Self::ALL, "a value is too large");
-                },
-            );
+            enter!(self, {
+                let limit = self.splat(if V::SPLIT { 1 } else { weight });
+                for &limb in a {
+                    assert_eq!((limb >> W).below(limit), Self::ALL, "a limb is too large");
+                }
+                let within =
+                    (self.quotient([a[L - 2], a[L - 1]], 1) >> 32).below(self.splat(multiple));
+                assert_eq!(within, Self::ALL, "a value is too large");
+            });
         }
     }
 
-    /// `(wide + q p) / R + multiple * p` for the q that makes it exact, not yet carried.
+    /// Montgomery's reduction of the columns that `supply` adds up, minus up to two elements.
+    /// Before row i it must have completed column i, so a product can be interleaved with its
+    /// reduction and never needs more than L + 1 registers.
     ///
     /// Each row clears one column. The last two are Montgomery's, and add less than p. The others
     /// use `2^-W mod p`, whose multiplier is the column itself: that saves a multiplication and
     /// halves the latency from row to row, and all that they add is below `2p / 2^W`.
+    ///
+    /// With s the sum to subtract, `k = floor(s / p + 17/16)` puts `kp - s` between 0 and
+    /// `17p / 16`. So the result is below `0.9p + 1.01p + 1.07p`, and s below 6p makes k at most 7.
     #[inline(always)]
-    fn divide_by_radix(&self, wide: &Columns<V, L>, multiple: Option<V>) -> [V; L] {
-        let (wide, zero) = (wide.as_flattened(), self.splat(0));
+    fn reduce<const K: usize>(
+        &self,
+        supply: impl Fn(usize, &mut [V]),
+        minus: [&Elem<V, L>; K],
+        out: &mut Elem<V, L>,
+    ) {
+        const { assert!(K <= 2) };
+        let zero = self.splat(0);
         let mut halves = [[zero; L]; 2];
         let t = halves.as_flattened_mut();
-        for j in 0..L {
-            t[j] = wide[j].fetch();
-        }
         unroll!(i < L, {
-            if V::SPLIT || i + 1 < L {
-                t[L + i] = t[L + i] + wide[L + i].fetch();
-            }
+            supply(i, t);
             if i + 2 < L {
                 let digit = self.low_bits(t[i]);
                 t[i + 1] = t[i + 1] + (t[i] >> W);
                 add_row(&mut t[i + 1..], digit, &self.fold);
             } else {
                 let mut digit = self.low_bits(zero.add_low(t[i], self.factor));
-                match multiple {
-                    Some(multiple) if i + 1 == L && V::SPLIT => {
-                        add_low_row(&mut t[L..], multiple, &self.modulus)
+                if K > 0 && i + 1 == L {
+                    let top = [Self::sum(zero, minus, L - 2), Self::sum(zero, minus, L - 1)];
+                    let k = (self.quotient(top, 1) + self.splat(17 << 28)) >> 32;
+                    if V::SPLIT {
+                        add_low_row(&mut t[L..], k, &self.modulus);
+                    } else {
+                        // W is at most 29, so the multiplier has room for k above the last digit.
+                        digit = digit + (k << W);
                     }
-                    // The multiple is at most 7 and W at most 29, so it rides on the last digit.
-                    Some(multiple) if i + 1 == L => digit = digit + (multiple << W),
-                    _ => {}
                 }
                 add_row(&mut t[i..], digit, &self.modulus);
                 t[i + 1] = t[i + 1] + (t[i] >> W);
             }
         });
-        halves[1]
+        let mut carry = zero;
+        for j in 0..L {
+            // The top limb may wrap until the carry reaches it.
+            let loan = if K > 0 { self.splat(Self::loan(2, j)) } else { zero };
+            let limb = t[L + j] + (loan - Self::sum(zero, minus, j)) + carry;
+            (out.0[j], carry) = (if j + 1 < L { self.low_bits(limb) } else { limb }, limb >> W);
+        }
+        self.debug_assert_bounds(out, 1, 3);
+    }
+
+    /// Limb j of the sum of the terms.
+    #[inline(always)]
+    fn sum<const K: usize>(mut sum: V, terms: [&Elem<V, L>; K], j: usize) -> V {
+        for term in terms {
+            sum = sum + term[j].fetch();
+        }
+        sum
     }
 
     #[inline(always)]
-    fn finish(&self, limbs: [V; L]) -> Elem<V, L> {
-        let limbs = self.carry(limbs);
-        self.debug_assert_bounds(&limbs, 1, 3);
-        Elem(limbs)
+    fn debug_assert_factors(&self, a: &[V; L], b: &[V; L]) {
+        self.debug_assert_bounds(a, 4, self.lazy_bound);
+        self.debug_assert_bounds(b, (Self::HEADROOM as u64 / 4).min(4), self.lazy_bound);
     }
 }
 
@@ -175,7 +201,7 @@ impl<V: Vector, const L: usize, const W: u32> Field for Limbs<V, L, W> {
     const RADIX: Radix = Radix { limbs: L, bits: W };
 
     /// In units of `2^(2W)`, a column holds L products of this weight, L more from the reduction,
-    /// 7 for the multiple of p in `reduce_sub` and less than 1 of carries, all within 64 bits.
+    /// 7 for the multiple of p in `reduce` and less than 1 of carries, all within 64 bits.
     /// The halves from a split multiplier have 12 bits to spare, far more than any formula uses.
     const HEADROOM: usize = if V::SPLIT { 64 } else { ((1 << (64 - 2 * W)) - 8) / L - 1 };
 
@@ -187,7 +213,7 @@ impl<V: Vector, const L: usize, const W: u32> Field for Limbs<V, L, W> {
         const { assert!(if V::SPLIT { W == 52 } else { W <= 29 }) };
         let (zero, radix) = (V::detect()?, Self::RADIX.power());
         let limbs =
-            |value: &BigUint| -> [u64; L] { build(|j| Self::RADIX.limb(&integer(value), j)) };
+            |value: &BigUint| -> [u64; L] { build!(|j| Self::RADIX.limb(&integer(value), j)) };
         let splat = |limbs: [u64; L]| limbs.map(|limb| zero.splat(limb));
 
         // The least multiple of p whose top limb can lend `count` and still cover as many elements.
@@ -195,7 +221,7 @@ impl<V: Vector, const L: usize, const W: u32> Field for Limbs<V, L, W> {
         let multiple = |count: u64| (1..).find(|&multiple| top(multiple) >= count * (top(3) + 1));
         let cover = |count: u64| {
             let cover = limbs(&(p * multiple(count)?));
-            Some(splat(build(|j| cover[j].wrapping_add(Self::loan(count, j)))))
+            Some(splat(build!(|j| cover[j].wrapping_add(Self::loan(count, j)))))
         };
         let lazy_bound = multiple(2)? + 3;
         // The largest `Wide` is an extension's: `degree - 1` sums and a difference, times elements.
@@ -210,6 +236,7 @@ impl<V: Vector, const L: usize, const W: u32> Field for Limbs<V, L, W> {
             fold: splat(limbs(&BigUint::from(1u64 << W).modinv(p)?)),
             covers: [cover(1)?, cover(2)?],
             factor: zero.splat(negated_inverse(limbs(p)[0]) & ((1 << W) - 1)),
+            mask: zero.splat((1 << W) - 1),
             reciprocal: (1 << 32) / (head + 1),
             head_shifts: [-top_bits, top_bits].map(|shift| shift.max(0) as u32),
             lazy_bound,
@@ -223,62 +250,80 @@ impl<V: Vector, const L: usize, const W: u32> Field for Limbs<V, L, W> {
 
     #[inline(always)]
     fn add(&self, a: &Elem<V, L>, b: &Elem<V, L>) -> [V; L] {
-        self.lazy(build(
-            #[inline(always)]
-            |j| a[j] + b[j],
-        ))
+        self.lazy(build!(|j| a[j] + b[j]))
     }
 
     #[inline(always)]
     fn sub(&self, a: &Elem<V, L>, b: &Elem<V, L>) -> [V; L] {
-        self.lazy(build(
-            #[inline(always)]
-            |j| a[j] + self.covers[0][j] - b[j],
-        ))
+        self.lazy(build!(|j| a[j] + self.covers[0][j] - b[j]))
     }
 
     #[inline(always)]
     fn signed_sub(&self, a: &Elem<V, L>, negate: Mask, b: &Elem<V, L>) -> [V; L] {
         let sign = self.factor.expand(negate);
-        self.lazy(build(
-            #[inline(always)]
-            |j| (a[j] ^ sign) - sign + self.covers[1][j] - b[j],
-        ))
+        self.lazy(build!(|j| (a[j] ^ sign) - sign + self.covers[1][j] - b[j]))
     }
 
     /// Takes away the multiple of p that the head suggests, which leaves less than `9p / 8`.
     #[inline(always)]
     fn scale(&self, a: &[V; L], factor: u32) -> Elem<V, L> {
-        self.enter(
-            #[inline(always)]
-            || {
-                let mut limbs = [self.splat(0); L];
-                add_low_row(&mut limbs, self.splat(factor.into()), a);
-                add_low_row(&mut limbs, self.quotient(a, factor) >> 32, &self.complement);
-                let mut limbs = self.carry(limbs);
-                limbs[L - 1] = self.low_bits(limbs[L - 1]);
-                self.debug_assert_bounds(&limbs, 1, 2);
-                Elem(limbs)
-            },
-        )
+        enter!(self, {
+            let mut limbs = [self.splat(0); L];
+            add_low_row(&mut limbs, self.splat(factor.into()), a);
+            add_low_row(
+                &mut limbs,
+                self.quotient([a[L - 2], a[L - 1]], factor) >> 32,
+                &self.complement,
+            );
+            let mut limbs = self.carry(limbs);
+            limbs[L - 1] = self.low_bits(limbs[L - 1]);
+            self.debug_assert_bounds(&limbs, 1, 2);
+            Elem(limbs)
+        })
+    }
+
+    #[inline(always)]
+    fn mul_into<const K: usize>(
+        &self,
+        a: &[V; L],
+        b: &[V; L],
+        minus: [&Elem<V, L>; K],
+        out: &mut Elem<V, L>,
+    ) {
+        if const { Self::INTERLEAVED } {
+            self.debug_assert_factors(a, b);
+            enter!(
+                self,
+                self.reduce(inlined!(|i, t| add_row(&mut t[i..], a[i].fetch(), b)), minus, out)
+            );
+        } else {
+            self.reduce_into(&self.product(a, b), minus, out);
+        }
+    }
+
+    #[inline(always)]
+    fn square_into<const K: usize>(
+        &self,
+        a: &Elem<V, L>,
+        minus: [&Elem<V, L>; K],
+        out: &mut Elem<V, L>,
+    ) {
+        if const { Self::INTERLEAVED && !V::SPLIT } {
+            enter!(self, self.reduce(inlined!(|i, t| add_square_row(t, a, i)), minus, out));
+        } else {
+            self.reduce_into(&self.square(a), minus, out);
+        }
     }
 
     #[inline(always)]
     fn product(&self, a: &[V; L], b: &[V; L]) -> Columns<V, L> {
-        self.debug_assert_bounds(a, 4, self.lazy_bound);
-        self.debug_assert_bounds(b, (Self::HEADROOM as u64 / 4).min(4), self.lazy_bound);
-        self.enter(
-            #[inline(always)]
-            || columns::product(a, b),
-        )
+        self.debug_assert_factors(a, b);
+        enter!(self, columns::product(a, b))
     }
 
     #[inline(always)]
     fn square(&self, a: &Elem<V, L>) -> Columns<V, L> {
-        self.enter(
-            #[inline(always)]
-            || columns::square(a),
-        )
+        enter!(self, columns::square(a))
     }
 
     #[inline(always)]
@@ -288,40 +333,28 @@ impl<V: Vector, const L: usize, const W: u32> Field for Limbs<V, L, W> {
         }
     }
 
-    /// The result is below `0.9p + 1.01p`.
     #[inline(always)]
-    fn reduce(&self, wide: &Columns<V, L>) -> Elem<V, L> {
-        self.enter(
-            #[inline(always)]
-            || self.finish(self.divide_by_radix(wide, None)),
-        )
-    }
-
-    /// With s the sum of the terms, `k = floor(s / p + 17/16)` puts `kp - s` between 0 and
-    /// `17p / 16`. So the result is below `0.9p + 1.01p + 1.07p`, and s below 6p makes k at most 7.
-    #[inline(always)]
-    fn reduce_sub<const K: usize>(
+    fn reduce_into<const K: usize>(
         &self,
         wide: &Columns<V, L>,
-        terms: [&Elem<V, L>; K],
-    ) -> Elem<V, L> {
-        const { assert!(K == 1 || K == 2) };
-        self.enter(
-            #[inline(always)]
-            || {
-                let sum: [V; L] = build(
-                    #[inline(always)]
-                    |j| if K == 1 { terms[0][j] } else { terms[0][j] + terms[K - 1][j] },
-                );
-                let multiple = (self.quotient(&sum, 1) + self.splat(17 << 28)) >> 32;
-                let limbs = self.divide_by_radix(wide, Some(multiple));
-                // The top limb may wrap until the carry reaches it.
-                self.finish(build(
-                    #[inline(always)]
-                    |j| limbs[j] + (self.splat(Self::loan(2, j)) - sum[j]),
-                ))
-            },
-        )
+        minus: [&Elem<V, L>; K],
+        out: &mut Elem<V, L>,
+    ) {
+        enter!(
+            self,
+            self.reduce(
+                inlined!(|i, t| {
+                    if i == 0 {
+                        for j in 0..L {
+                            t[j] = wide[0][j].fetch();
+                        }
+                    }
+                    t[L + i] = t[L + i] + wide[1][i].fetch();
+                }),
+                minus,
+                out
+            )
+        );
     }
 
     /// If `a = kp`, then the lowest limb gives k away. A lane that is not zero passes for one with
@@ -333,6 +366,7 @@ impl<V: Vector, const L: usize, const W: u32> Field for Limbs<V, L, W> {
         if multiple.below(self.splat(self.lazy_bound)) == 0 {
             return 0;
         }
+        std::hint::cold_path();
         let a = self.scale(a, 1);
         let (mut from_zero, mut from_p) = (zero, zero);
         for j in 0..L {
@@ -344,14 +378,11 @@ impl<V: Vector, const L: usize, const W: u32> Field for Limbs<V, L, W> {
     #[inline(always)]
     fn select(&self, mask: Mask, a: &[V; L], b: &[V; L]) -> [V; L] {
         let mask = self.factor.expand(mask);
-        build(
-            #[inline(always)]
-            |j| b[j] ^ ((a[j] ^ b[j]) & mask),
-        )
+        build!(|j| b[j] ^ ((a[j] ^ b[j]) & mask))
     }
 
     #[inline(always)]
-    fn gather(&self, rows: &Rows<'_>, at: usize) -> [Elem<V, L>; 2] {
+    fn gather(&self, rows: &[&[u64]], at: usize) -> [Elem<V, L>; 2] {
         let words = Self::RADIX.pair_words();
         let (mut x, mut y) = ([self.factor; L], [self.factor; L]);
         unroll!(step < Self::RADIX.pair_words().div_ceil(2), {

@@ -12,6 +12,7 @@ use crate::vector::{MAX_LANES, Mask};
 pub(crate) mod cios;
 mod columns;
 pub(crate) mod extension;
+pub(crate) mod inline;
 mod inverse;
 pub(crate) mod limbs;
 pub(crate) mod prime;
@@ -20,9 +21,6 @@ mod radix;
 mod tests;
 
 pub(crate) use radix::Radix;
-
-/// One stored pair of elements per lane. Entries beyond the field's lanes are ignored.
-pub(crate) type Rows<'a> = [&'a [u64]; MAX_LANES];
 
 /// A multiplier.
 ///
@@ -44,7 +42,8 @@ pub(crate) trait Field: Send + Sync + Sized + 'static {
     /// The field of this modulus, to be extended to `degree`, if the CPU can run the multiplier.
     fn new(modulus: &BigUint, degree: usize) -> Option<Self>;
 
-    /// Runs `body` compiled for the multiplier's instruction set. Mark it `#[inline(always)]`.
+    /// Runs `body` compiled for the multiplier's instruction set. Call it through
+    /// [`inline::enter`].
     fn enter<R>(&self, body: impl FnOnce() -> R) -> R;
 
     /// `a + b`, of weight 2.
@@ -56,37 +55,50 @@ pub(crate) trait Field: Send + Sync + Sized + 'static {
     /// `factor * a`, for a factor of at most 32.
     fn scale(&self, a: &Self::Lazy, factor: u32) -> Self::Elem;
 
+    /// `a * b`, minus up to two elements. Results go to `out`, since a returned value would be
+    /// copied once more, which costs several percent.
+    #[inline(always)]
+    fn mul_into<const K: usize>(
+        &self,
+        a: &Self::Lazy,
+        b: &Self::Lazy,
+        minus: [&Self::Elem; K],
+        out: &mut Self::Elem,
+    ) {
+        self.reduce_into(&self.product(a, b), minus, out);
+    }
+
+    /// `a^2`, minus up to two elements.
+    #[inline(always)]
+    fn square_into<const K: usize>(
+        &self,
+        a: &Self::Elem,
+        minus: [&Self::Elem; K],
+        out: &mut Self::Elem,
+    ) {
+        self.reduce_into(&self.square(a), minus, out);
+    }
+
+    /// The same in steps, so that several products can share one reduction.
     fn product(&self, a: &Self::Lazy, b: &Self::Lazy) -> Self::Wide;
     fn square(&self, a: &Self::Elem) -> Self::Wide;
     fn accumulate(&self, sum: &mut Self::Wide, term: &Self::Wide);
-    fn reduce(&self, wide: &Self::Wide) -> Self::Elem;
-    /// The reduction of `wide`, minus one or two elements.
-    fn reduce_sub<const K: usize>(&self, wide: &Self::Wide, terms: [&Self::Elem; K]) -> Self::Elem;
-
-    #[inline(always)]
-    fn mul(&self, a: &Self::Lazy, b: &Self::Lazy) -> Self::Elem {
-        self.reduce(&self.product(a, b))
-    }
+    fn reduce_into<const K: usize>(
+        &self,
+        wide: &Self::Wide,
+        minus: [&Self::Elem; K],
+        out: &mut Self::Elem,
+    );
 
     /// The lanes that are zero modulo p.
     fn zeros(&self, a: &Self::Lazy) -> Mask;
     /// `a` in the lanes of `mask` and `b` in the others.
     fn select(&self, mask: Mask, a: &Self::Lazy, b: &Self::Lazy) -> Self::Lazy;
 
-    /// Loads the pair that starts `at` words into each row.
-    fn gather(&self, rows: &Rows<'_>, at: usize) -> [Self::Elem; 2];
+    /// Loads the pair that starts `at` words into each lane's row.
+    fn gather(&self, rows: &[&[u64]], at: usize) -> [Self::Elem; 2];
     /// Stores each lane's pair at its offset.
     fn scatter(&self, pair: [&Self::Elem; 2], words: &mut [u64], offsets: &[usize; MAX_LANES]);
     /// Starts to bring a row into the cache.
     fn prefetch(&self, row: &[u64]);
-}
-
-/// `std::array::from_fn`, but certain to be inlined into [`Field::enter`].
-#[inline(always)]
-pub(crate) fn build<T: Copy, const N: usize>(mut item: impl FnMut(usize) -> T) -> [T; N] {
-    let mut items = [item(0); N];
-    for (index, slot) in items.iter_mut().enumerate().skip(1) {
-        *slot = item(index);
-    }
-    items
 }

@@ -5,7 +5,8 @@ use std::ops::Deref;
 use num_bigint::BigUint;
 
 use super::{
-    Field, Rows, build,
+    Field,
+    inline::{build, enter},
     inverse::Inverter,
     radix::{Integer, integer},
 };
@@ -39,7 +40,7 @@ impl<F: Field> Deref for Prime<F> {
 pub(crate) struct Fraction<F: Field, const N: usize> {
     pub(crate) numerators: [F::Lazy; N],
     pub(crate) denominator: F::Lazy,
-    /// The results of [`Prime::divide`], which uses the first as scratch on the way.
+    /// The results of [`Prime::divide`]. Until then the first holds the running product.
     pub(crate) quotients: [F::Elem; N],
 }
 
@@ -52,21 +53,18 @@ impl<F: Field, const N: usize> Clone for Fraction<F, N> {
 fn broadcast<F: Field>(field: &F, value: &Integer) -> F::Elem {
     let row = &mut [0; 30];
     F::RADIX.pack([value, value], row);
-    gather(field, &[row; MAX_LANES])[0]
+    gather(field, &[&row[..]; MAX_LANES])[0]
 }
 
 /// The one copy of [`Field::gather`] that everything outside the kernels' loops shares.
-fn gather<F: Field>(field: &F, rows: &Rows<'_>) -> [F::Elem; 2] {
-    field.enter(
-        #[inline(always)]
-        || field.gather(rows, 0),
-    )
+fn gather<F: Field>(field: &F, rows: &[&[u64]]) -> [F::Elem; 2] {
+    enter!(field, field.gather(rows, 0))
 }
 
 /// The offsets of the rows of vector `index`, out of `count` rows of `stride` words. Spare lanes
 /// repeat the last row, so they compute and store the same thing as its lane.
 pub(crate) fn offsets<F: Field>(index: usize, count: usize, stride: usize) -> [usize; MAX_LANES] {
-    build(|lane| (index * F::LANES + lane).min(count - 1) * stride)
+    build!(|lane| (index * F::LANES + lane).min(count - 1) * stride)
 }
 
 impl<F: Field> Prime<F> {
@@ -97,9 +95,23 @@ impl<F: Field> Prime<F> {
         Fraction { numerators: [*self.zero; N], denominator: *self.one, quotients: [self.zero; N] }
     }
 
+    #[inline(always)]
+    pub(crate) fn reduce(&self, wide: &F::Wide) -> F::Elem {
+        let mut out = self.zero;
+        self.reduce_into(wide, [], &mut out);
+        out
+    }
+
+    #[inline(always)]
+    pub(crate) fn mul(&self, a: &F::Lazy, b: &F::Lazy) -> F::Elem {
+        let mut out = self.zero;
+        self.mul_into(a, b, [], &mut out);
+        out
+    }
+
     /// Loads the pairs at these offsets.
     pub(crate) fn load(&self, words: &[u64], offsets: &[usize; MAX_LANES]) -> [F::Elem; 2] {
-        gather(&self.field, &build(|lane| &words[offsets[lane]..]))
+        gather(&self.field, &offsets.map(|offset| &words[offset..]))
     }
 
     /// Stores a pair at these offsets.
@@ -109,10 +121,7 @@ impl<F: Field> Prime<F> {
         words: &mut [u64],
         offsets: &[usize; MAX_LANES],
     ) {
-        self.enter(
-            #[inline(always)]
-            || self.scatter(pair, words, offsets),
-        );
+        enter!(self, self.scatter(pair, words, offsets));
     }
 
     /// Multiplies the first elements of stored pairs by `first`, and the second by `second`.
@@ -171,55 +180,67 @@ impl<F: Field> Prime<F> {
         8 * self.modulus.bits().div_ceil(64) as usize
     }
 
-    /// Divides by Montgomery's trick: one inversion in all, and `3 + N` multiplications for each
-    /// fraction. No denominator may be zero in any lane.
-    pub(crate) fn divide<const N: usize>(&self, fractions: &mut [Fraction<F, N>]) {
-        self.enter(
-            #[inline(always)]
-            || {
-                let mut product = self.one;
-                for fraction in &mut *fractions {
-                    fraction.quotients[0] = product;
-                    product = self.mul(&fraction.denominator, &fraction.quotients[0]);
-                }
-                let mut inverse = self.invert(&product);
-                for fraction in fractions.iter_mut().rev() {
-                    let reciprocal = self.mul(&inverse, &fraction.quotients[0]);
-                    inverse = self.mul(&fraction.denominator, &inverse);
-                    for k in 0..N {
-                        fraction.quotients[k] = self.mul(&fraction.numerators[k], &reciprocal);
-                    }
-                }
-            },
-        );
+    /// Multiplies the last fraction's denominator into the running product. Each call waits on the
+    /// one before, so callers do other work in between.
+    #[inline(always)]
+    pub(crate) fn link<const N: usize>(&self, fractions: &mut [Fraction<F, N>]) {
+        if let [earlier @ .., last] = fractions {
+            self.mul_into(
+                &last.denominator,
+                self.running_product(earlier),
+                [],
+                &mut last.quotients[0],
+            );
+        }
     }
 
-    /// Measures the nanoseconds per multiplication and lane, on two independent chains.
+    /// Divides fractions that were each linked in turn, by Montgomery's trick: one inversion in
+    /// all, and `3 + N` multiplications for each. No denominator may be zero in any lane.
+    pub(crate) fn divide<const N: usize>(&self, fractions: &mut [Fraction<F, N>]) {
+        let (mut first, mut second) = (self.invert(self.running_product(fractions)), self.one);
+        enter!(self, {
+            let (mut inverse, mut next, mut reciprocal) = (&mut first, &mut second, self.one);
+            let mut rest = &mut *fractions;
+            while let [earlier @ .., last] = rest {
+                self.mul_into(self.running_product(earlier), inverse, [], &mut reciprocal);
+                self.mul_into(&last.denominator, inverse, [], next);
+                for k in 0..N {
+                    self.mul_into(&last.numerators[k], &reciprocal, [], &mut last.quotients[k]);
+                }
+                (inverse, next, rest) = (next, inverse, earlier);
+            }
+        });
+    }
+
+    #[inline(always)]
+    fn running_product<'a, const N: usize>(
+        &'a self,
+        fractions: &'a [Fraction<F, N>],
+    ) -> &'a F::Elem {
+        fractions.last().map_or(&self.one, |last| &last.quotients[0])
+    }
+
+    /// Measures the nanoseconds per multiplication and lane, at their best.
     pub(crate) fn multiplication_nanos(&self) -> f64 {
-        const ROUNDS: usize = 200;
-        let (mut a, mut b) = (self.to_montgomery, self.after_inversion);
+        const ROUNDS: usize = 400;
+        let mut out = self.zero;
         let runs = (0..100).map(|_| {
             let start = std::time::Instant::now();
-            self.enter(
-                #[inline(always)]
-                || {
-                    for _ in 0..ROUNDS {
-                        (a, b) =
-                            (self.mul(&a, &self.to_montgomery), self.mul(&b, &self.to_montgomery));
-                    }
-                },
-            );
-            std::hint::black_box((&a, &b));
+            for _ in 0..ROUNDS {
+                let (a, b) = std::hint::black_box((&self.to_montgomery, &self.after_inversion));
+                self.mul_into(a, b, [], &mut out);
+                std::hint::black_box(&out);
+            }
             start.elapsed()
         });
-        runs.min().unwrap_or_default().as_nanos() as f64 / (2 * ROUNDS * F::LANES) as f64
+        runs.min().unwrap_or_default().as_nanos() as f64 / (ROUNDS * F::LANES) as f64
     }
 
     /// Inverts every lane with one inversion. A butterfly leaves the product of all lanes in each,
     /// and the product of the others beside it.
     pub(super) fn invert(&self, value: &F::Elem) -> F::Elem {
         let buffer: &mut Buffer = &mut [0; _];
-        let lanes = |flip: usize| build(|lane| (lane ^ flip) * Self::PAIR_WORDS);
+        let lanes = |flip: usize| build!(|lane| (lane ^ flip) * Self::PAIR_WORDS);
         let (mut all, mut others) = (*value, self.after_inversion);
         for level in 0..F::LANES.ilog2() {
             self.store([&all, &all], buffer, &lanes(0));

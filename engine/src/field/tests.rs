@@ -4,7 +4,8 @@ use bucketworks_curves::{Group, reference};
 use num_bigint::BigUint;
 
 use super::{
-    Field, build,
+    Field,
+    inline::build,
     prime::{Prime, offsets},
     radix::integer,
 };
@@ -58,16 +59,24 @@ impl<F: Field> Suite<F> {
 
         self.check("product", f.mul(&difference, &x), |i| signed(i) * &a[i] * unit);
         self.check("square", f.reduce(&f.square(&x)), |i| &a[i] * &a[i] * unit);
+        let mut fused = f.zero;
+        f.mul_into(&difference, &x, [&y], &mut fused);
+        self.check("product less one", fused, |i| signed(i) * &a[i] * unit + minus(&b[i]));
+        f.square_into(&x, [&x, &y], &mut fused);
+        self.check("square less two", fused, |i| {
+            &a[i] * &a[i] * unit + minus(&a[i]) + minus(&b[i])
+        });
         for factor in [1, 3, 17, 32] {
             self.check("scale", f.scale(&difference, factor), |i| signed(i) * factor);
         }
         let mut wide = f.product(&f.add(&x, &y), &x);
         f.accumulate(&mut wide, &f.product(&f.sub(&x, &y), &y));
         let sum = |i: usize| ((&a[i] + &b[i]) * &a[i] + (&a[i] + minus(&b[i])) * &b[i]) * unit;
-        self.check("one term", f.reduce_sub(&wide, [&y]), |i| sum(i) + minus(&b[i]));
-        self.check("two terms", f.reduce_sub(&wide, [&x, &y]), |i| {
-            sum(i) + minus(&a[i]) + minus(&b[i])
-        });
+        let (mut one_term, mut two_terms) = (f.zero, f.zero);
+        f.reduce_into(&wide, [&y], &mut one_term);
+        f.reduce_into(&wide, [&x, &y], &mut two_terms);
+        self.check("one term", one_term, |i| sum(i) + minus(&b[i]));
+        self.check("two terms", two_terms, |i| sum(i) + minus(&a[i]) + minus(&b[i]));
 
         let zeros = (0..F::LANES).map(|i| Mask::from(signed(i) % p == BigUint::ZERO) << i).sum();
         assert_eq!(f.zeros(&difference), zeros);
@@ -96,7 +105,7 @@ fn field<F: Field>(group: Group) {
     for i in 0..values.len() {
         for j in 0..values.len() {
             let lanes =
-                |start: usize| -> [usize; 8] { build(|lane| (start + lane) % values.len()) };
+                |start: usize| -> [usize; 8] { build!(|lane| (start + lane) % values.len()) };
             let [a, b] = [i, j].map(|start| lanes(start).map(|index| values[index].clone()));
             for negate in [0b1010_0110, 0b0101_1001] {
                 suite.operations(&a[..F::LANES], &b[..F::LANES], negate);

@@ -10,11 +10,15 @@
 
 use bucketworks_curves::Group;
 
-use super::{Adder, Addition, Endomorphism, Kernel, Lanes, Points, prefetch};
+use super::{
+    Adder, Addition, Endomorphism, Kernel, Points,
+    batch::{Operands, subtractions, sums},
+};
 use crate::{
     field::{
-        Field, Rows, build,
-        extension::{Elem, Extension, Lazy},
+        Field,
+        extension::{Elem, Extension},
+        inline::{build, enter},
         prime::{Fraction, Prime},
     },
     vector::Mask,
@@ -27,7 +31,7 @@ pub(super) struct Affine<F: Field, const D: usize> {
 }
 
 /// What the second half of a vector's additions needs from the first.
-struct Operands<F: Field, const D: usize> {
+struct Coordinates<F: Field, const D: usize> {
     x1: Elem<F, D>,
     y1: Elem<F, D>,
     x2: Elem<F, D>,
@@ -35,7 +39,7 @@ struct Operands<F: Field, const D: usize> {
 
 struct Scratch<'a, F: Field, const D: usize> {
     curve: &'a Affine<F, D>,
-    operands: Vec<Operands<F, D>>,
+    coordinates: Vec<Coordinates<F, D>>,
     slopes: Vec<Fraction<F, D>>,
 }
 
@@ -44,46 +48,43 @@ impl<F: Field, const D: usize> Affine<F, D> {
 
     pub(super) fn boxed(group: Group) -> Option<Box<dyn Kernel>> {
         let field = Extension::<F, D>::new(group.parameters())?;
-        let a = build(|k| field.base.constant(&group.parameters().a[k]));
+        let a = build!(|k| field.base.constant(&group.parameters().a[k]));
         let beta = group.endomorphism().map(|map| field.base.constant(&map.beta));
         Some(Box::new(Self { field, a, beta }))
     }
 
     #[inline(always)]
-    fn gather(&self, rows: &Rows<'_>, x: &mut Elem<F, D>, y: &mut Elem<F, D>) {
+    fn gather(&self, rows: &[&[u64]], x: &mut Elem<F, D>, y: &mut Elem<F, D>) {
         for k in 0..D {
             [x[k], y[k]] = self.field.base.gather(rows, k * Prime::<F>::PAIR_WORDS);
         }
     }
 
-    /// Gives the lanes of `same_x` the tangent's slope, `-(3 x^2 + a) / -(y1 + y2)`. Returns those
-    /// of them where `y1 + y2` is zero, whose sum is infinity and whose denominator becomes one.
+    /// Sets a vector's slopes up again, giving the lanes of `same_x` the tangent's,
+    /// `-(3 x^2 + a) / -(y1 + y2)`. Returns those of them where `y1 + y2` is zero, whose sum is
+    /// infinity and whose denominator becomes one.
     #[inline(always)]
     fn tangents(
         &self,
         same_x: Mask,
-        x: &Elem<F, D>,
-        minus_two_y: &Lazy<F, D>,
-        [rise, run]: [&mut Lazy<F, D>; 2],
+        negate: Mask,
+        [x1, y1, x2, y2]: [&Elem<F, D>; 4],
+        slope: &mut Fraction<F, D>,
     ) -> Mask {
         let (f, base) = (&self.field, &self.field.base);
-        base.enter(
-            #[inline(always)]
-            || {
-                let opposite = same_x & f.zeros(minus_two_y);
-                if opposite != same_x {
-                    let square = f.square(x);
-                    let triple = build(
-                        #[inline(always)]
-                        |k| base.scale(&base.reduce(&square[k]), 3),
-                    );
-                    *rise = f.select(same_x, &f.signed_sub(&triple, Mask::MAX, &self.a), rise);
-                    *run = f.select(same_x, minus_two_y, run);
-                }
-                run[0] = base.select(opposite, &base.one, &run[0]);
-                opposite
-            },
-        )
+        enter!(base, {
+            let minus_two_y = f.signed_sub(y2, !negate, y1);
+            let opposite = same_x & f.zeros(&minus_two_y);
+            if opposite != same_x {
+                let mut square = *x1;
+                f.square_into(x1, [], &mut square);
+                let rise = f.signed_sub(&build!(|k| base.scale(&square[k], 3)), Mask::MAX, &self.a);
+                slope.numerators = f.select(same_x, &rise, &f.signed_sub(y2, negate, y1));
+                f.rationalise(slope, &f.select(same_x, &minus_two_y, &f.sub(x2, x1)));
+            }
+            slope.denominator = base.select(opposite, &base.one, &slope.denominator);
+            opposite
+        })
     }
 }
 
@@ -101,7 +102,7 @@ impl<F: Field, const D: usize> Kernel for Affine<F, D> {
     }
 
     fn adder(&self) -> Box<dyn Adder + '_> {
-        Box::new(Scratch { curve: self, operands: Vec::new(), slopes: Vec::new() })
+        Box::new(Scratch { curve: self, coordinates: Vec::new(), slopes: Vec::new() })
     }
 
     fn multiplication_nanos(&self) -> f64 {
@@ -121,64 +122,70 @@ impl<F: Field, const D: usize> Endomorphism for Affine<F, D> {
 }
 
 impl<F: Field, const D: usize> Adder for Scratch<'_, F, D> {
+    fn lanes(&self) -> usize {
+        F::LANES
+    }
+
     fn add(&mut self, batch: &[Addition], points: &mut Points<'_>, vanished: &mut Vec<usize>) {
-        let (curve, words) = (self.curve, Affine::<F, D>::WORDS);
-        let (f, base) = (&curve.field, &curve.field.base);
-        let (vectors, zero) = (batch.len().div_ceil(F::LANES), [base.zero; D]);
+        let base = &self.curve.field.base;
+        let (vectors, zero) = (batch.len() / F::LANES, [base.zero; D]);
         if self.slopes.len() < vectors {
             self.slopes.resize(vectors, base.fraction());
-            self.operands.resize_with(vectors, || Operands { x1: zero, y1: zero, x2: zero });
+            self.coordinates.resize_with(vectors, || Coordinates { x1: zero, y1: zero, x2: zero });
         }
-        let (operands, slopes) = (&mut self.operands[..vectors], &mut self.slopes[..vectors]);
+        enter!(base, self.read(batch, points, vanished));
+        base.divide(&mut self.slopes[..vectors]);
+        enter!(base, self.write(batch, &mut points.pool));
+    }
+}
 
-        base.enter(
-            #[inline(always)]
-            || {
-                let mut y2 = zero;
-                for (index, additions) in batch.chunks(F::LANES).enumerate() {
-                    prefetch(&**base, batch, index, points, Affine::<F, D>::WORDS);
-                    let (lanes, Operands { x1, y1, x2 }) = (Lanes(additions), &mut operands[index]);
-                    curve.gather(
-                        &lanes.rows::<F>(points, Affine::<F, D>::WORDS, |addition| addition.left),
-                        x1,
-                        y1,
-                    );
-                    curve.gather(
-                        &lanes.rows::<F>(points, Affine::<F, D>::WORDS, |addition| addition.right),
-                        x2,
-                        &mut y2,
-                    );
-                    let negate = lanes.subtractions::<F>();
-                    let (mut rise, mut run) = (f.signed_sub(&y2, negate, y1), f.sub(x2, x1));
-                    let same_x = f.zeros(&run);
-                    if same_x != 0 {
-                        let minus_two_y = f.signed_sub(&y2, !negate, y1);
-                        let opposite =
-                            curve.tangents(same_x, x1, &minus_two_y, [&mut rise, &mut run]);
-                        let lanes = (0..additions.len()).filter(|lane| opposite >> lane & 1 == 1);
-                        vanished.extend(lanes.map(|lane| index * F::LANES + lane));
-                    }
-                    f.rationalise(&rise, &run, &mut slopes[index]);
-                }
-            },
-        );
+impl<F: Field, const D: usize> Scratch<'_, F, D> {
+    /// Loads the operands, and sets up each slope as a fraction.
+    #[inline(always)]
+    fn read(&mut self, batch: &[Addition], points: &Points<'_>, vanished: &mut Vec<usize>) {
+        let (curve, words) = (self.curve, Affine::<F, D>::WORDS);
+        let (f, base) = (&curve.field, &curve.field.base);
+        let operands = Operands::new(batch, points, words);
+        let mut y2 = [base.zero; D];
+        for (index, additions) in batch.chunks_exact(F::LANES).enumerate() {
+            let (Coordinates { x1, y1, x2 }, slope) =
+                (&mut self.coordinates[index], &mut self.slopes[index]);
+            let [left, right] = operands.vector(&**base, index, words);
+            curve.gather(left, x1, y1);
+            curve.gather(right, x2, &mut y2);
+            let negate = subtractions(additions);
+            slope.numerators = f.signed_sub(&y2, negate, y1);
+            f.rationalise(slope, &f.sub(x2, x1));
+            // A norm is zero only if its element is.
+            let same_x = base.zeros(&slope.denominator);
+            if same_x != 0 {
+                let opposite = curve.tangents(same_x, negate, [x1, y1, x2, &y2], slope);
+                let lanes = (0..F::LANES).filter(|lane| opposite >> lane & 1 == 1);
+                vanished.extend(lanes.map(|lane| index * F::LANES + lane));
+            }
+            base.link(&mut self.slopes[..=index]);
+        }
+    }
 
-        base.divide(slopes);
-
-        base.enter(
-            #[inline(always)]
-            || {
-                for (index, additions) in batch.chunks(F::LANES).enumerate() {
-                    let (Operands { x1, y1, x2 }, slope) =
-                        (&operands[index], &slopes[index].quotients);
-                    let x3 = f.reduce_sub(&f.square(slope), [x1, x2]);
-                    let y3 = f.reduce_sub(&f.product(&f.sub(x1, &x3), slope), [y1]);
-                    for k in 0..D {
-                        let offsets = Lanes(additions).offsets(words, k * Prime::<F>::PAIR_WORDS);
-                        base.scatter([&x3[k], &y3[k]], &mut points.pool, &offsets);
-                    }
-                }
-            },
-        );
+    /// Computes and stores the sums. y3 needs x3, so x3 runs one vector ahead: no multiplication
+    /// then waits on the one before it.
+    #[inline(always)]
+    fn write(&mut self, batch: &[Addition], pool: &mut [u64]) {
+        let (f, base) = (&self.curve.field, &self.curve.field.base);
+        let (vectors, words) = (batch.len() / F::LANES, Affine::<F, D>::WORDS);
+        let (mut x3, mut y3) = ([[base.zero; D]; 2], [base.zero; D]);
+        for ahead in 0..=vectors {
+            if ahead < vectors {
+                let Coordinates { x1, x2, .. } = &self.coordinates[ahead];
+                f.square_into(&self.slopes[ahead].quotients, [x1, x2], &mut x3[ahead % 2]);
+            }
+            let Some(index) = ahead.checked_sub(1) else { continue };
+            let (Coordinates { x1, y1, .. }, x3) = (&self.coordinates[index], &x3[index % 2]);
+            f.mul_into(&f.sub(x1, x3), &self.slopes[index].quotients, y1, &mut y3);
+            let offsets = sums(&batch[index * F::LANES..][..F::LANES], words);
+            for k in 0..D {
+                base.scatter([&x3[k], &y3[k]], &mut pool[k * Prime::<F>::PAIR_WORDS..], &offsets);
+            }
+        }
     }
 }

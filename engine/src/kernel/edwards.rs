@@ -7,9 +7,13 @@
 
 use bucketworks_curves::Group;
 
-use super::{Adder, Addition, Kernel, Lanes, Operand, Points, prefetch};
+use super::{
+    Adder, Addition, Kernel, Operand, Points,
+    batch::{Operands, subtractions, sums},
+};
 use crate::field::{
     Field,
+    inline::enter,
     prime::{Fraction, Prime, offsets},
 };
 
@@ -19,6 +23,12 @@ pub(super) struct Edwards<F: Field> {
     s: F::Elem,
     t: F::Elem,
     two_d: F::Elem,
+}
+
+struct Scratch<'a, F: Field> {
+    curve: &'a Edwards<F>,
+    /// X, Y, T and Z of each vector.
+    sums: Vec<[F::Elem; 4]>,
 }
 
 impl<F: Field> Edwards<F> {
@@ -36,6 +46,35 @@ impl<F: Field> Edwards<F> {
         Some(Box::new(Self { field, s, t, two_d }))
     }
 
+    /// The factors E, F, G and H of a vector's sums, which are `(EF : GH : EH : FG)`.
+    #[inline(always)]
+    fn factors(&self, [left, right]: [&[&[u64]]; 2], additions: &[Addition]) -> [F::Lazy; 4] {
+        let f = &self.field;
+        let ([x1, y1], [t1, z1]) = (f.gather(left, 0), f.gather(left, Self::PAIR));
+        let ([x2, y2], [t2, z2]) = (f.gather(right, 0), f.gather(right, Self::PAIR));
+
+        // The negative of a point is (-X, Y, -T, Z).
+        let negate = subtractions(additions);
+        let (plus1, minus1) = (f.add(&y1, &x1), f.sub(&y1, &x1));
+        let (plus, minus) = (f.add(&y2, &x2), f.sub(&y2, &x2));
+        let (plus2, minus2) = (f.select(negate, &minus, &plus), f.select(negate, &plus, &minus));
+        let t2 = f.signed_sub(&t2, negate, &f.zero);
+
+        let (a, b, c) =
+            (f.mul(&minus1, &plus2), f.mul(&plus1, &minus2), f.mul(&t2, &f.add(&z1, &z1)));
+        if f.zeros(&f.sub(&b, &a)) == 0 {
+            let d = match additions.iter().any(|addition| addition.right.is(Operand::POOLED)) {
+                true => f.mul(&f.add(&t1, &t1), &z2),
+                false => f.scale(&t1, 2),
+            };
+            return [f.add(&d, &c), f.sub(&b, &a), f.add(&b, &a), f.sub(&d, &c)];
+        }
+        // That formula fails for equal points. The unified one costs two multiplications more.
+        let (a, b) = (f.mul(&minus1, &minus2), f.mul(&plus1, &plus2));
+        let (c, d) = (f.mul(&f.mul(&t2, &t1), &self.two_d), f.mul(&f.add(&z1, &z1), &z2));
+        [f.sub(&b, &a), f.sub(&d, &c), f.add(&d, &c), f.add(&b, &a)]
+    }
+
     /// Divides two numerators by a denominator for each vector of `count` rows. A zero denominator
     /// marks infinity, and gives zeros.
     fn divide(
@@ -45,18 +84,16 @@ impl<F: Field> Edwards<F> {
     ) -> Vec<Fraction<F, 2>> {
         let f = &self.field;
         let mut fractions = vec![f.fraction(); count.div_ceil(F::LANES)];
-        f.enter(
-            #[inline(always)]
-            || {
-                for (index, out) in fractions.iter_mut().enumerate() {
-                    let [x, y, denominator] = fraction(index);
-                    let infinite = f.zeros(&denominator);
-                    out.numerators =
-                        [f.select(infinite, &f.zero, &x), f.select(infinite, &f.zero, &y)];
-                    out.denominator = f.select(infinite, &f.one, &denominator);
-                }
-            },
-        );
+        enter!(f, {
+            for index in 0..fractions.len() {
+                let out = &mut fractions[index];
+                let [x, y, denominator] = fraction(index);
+                let infinite = f.zeros(&denominator);
+                out.numerators = [f.select(infinite, &f.zero, &x), f.select(infinite, &f.zero, &y)];
+                out.denominator = f.select(infinite, &f.one, &denominator);
+                f.link(&mut fractions[..=index]);
+            }
+        });
         f.divide(&mut fractions);
         fractions
     }
@@ -102,7 +139,8 @@ impl<F: Field> Kernel for Edwards<F> {
                     (f.load(&rows, &offsets), f.load(&rows[Self::PAIR..], &offsets));
                 let (above, denominator) =
                     (f.add(&z, &y), f.mul(&f.sub(&z, &y), &f.mul(&x, &self.s)));
-                let numerator = f.reduce_sub(&f.product(&above, &x), [&denominator]);
+                let mut numerator = f.zero;
+                f.mul_into(&above, &x, [&denominator], &mut numerator);
                 [numerator, f.mul(&above, &f.mul(&z, &self.t)), denominator]
             },
         );
@@ -114,7 +152,7 @@ impl<F: Field> Kernel for Edwards<F> {
     }
 
     fn adder(&self) -> Box<dyn Adder + '_> {
-        Box::new(self)
+        Box::new(Scratch { curve: self, sums: Vec::new() })
     }
 
     fn multiplication_nanos(&self) -> f64 {
@@ -122,73 +160,31 @@ impl<F: Field> Kernel for Edwards<F> {
     }
 }
 
-impl<F: Field> Adder for &Edwards<F> {
+impl<F: Field> Adder for Scratch<'_, F> {
+    fn lanes(&self) -> usize {
+        F::LANES
+    }
+
     /// Infinity is the ordinary point (0, 1) here, so no sum vanishes.
     fn add(&mut self, batch: &[Addition], points: &mut Points<'_>, _: &mut Vec<usize>) {
-        let field = &self.field;
-        field.enter(
-            #[inline(always)]
-            || {
-                let (pair, words) = (Edwards::<F>::PAIR, Edwards::<F>::WORDS);
-                for (index, additions) in batch.chunks(F::LANES).enumerate() {
-                    prefetch(&**field, batch, index, points, words);
-                    let lanes = Lanes(additions);
-                    let left = lanes.rows::<F>(points, words, |addition| addition.left);
-                    let right = lanes.rows::<F>(points, words, |addition| addition.right);
-                    let ([x1, y1], [t1, z1]) = (field.gather(&left, 0), field.gather(&left, pair));
-                    let ([x2, y2], [t2, z2]) =
-                        (field.gather(&right, 0), field.gather(&right, pair));
-
-                    // The negative of a point is (-X, Y, -T, Z).
-                    let negate = lanes.subtractions::<F>();
-                    let (sum1, difference1) = (field.add(&y1, &x1), field.sub(&y1, &x1));
-                    let (sum2, difference2) = (field.add(&y2, &x2), field.sub(&y2, &x2));
-                    let (sum2, difference2) = (
-                        field.select(negate, &difference2, &sum2),
-                        field.select(negate, &sum2, &difference2),
-                    );
-                    let t2 = field.signed_sub(&t2, negate, &field.zero);
-
-                    let (a, b) = (field.mul(&difference1, &sum2), field.mul(&sum1, &difference2));
-                    let c = field.mul(&t2, &field.add(&z1, &z1));
-                    let d =
-                        match additions.iter().any(|addition| addition.right.is(Operand::POOLED)) {
-                            true => field.mul(&field.add(&t1, &t1), &z2),
-                            false => field.scale(&t1, 2),
-                        };
-                    let [mut e, mut f, mut g, mut h] = [
-                        field.add(&d, &c),
-                        field.sub(&b, &a),
-                        field.add(&b, &a),
-                        field.sub(&d, &c),
-                    ];
-
-                    // That formula fails for equal points. Only then does the unified one run.
-                    if field.zeros(&f) != 0 {
-                        let (a, b) =
-                            (field.mul(&difference1, &difference2), field.mul(&sum1, &sum2));
-                        let c = field.mul(&field.mul(&t2, &t1), &self.two_d);
-                        let d = field.scale(&field.mul(&z1, &z2), 2);
-                        [e, f, g, h] = [
-                            field.sub(&b, &a),
-                            field.sub(&d, &c),
-                            field.add(&d, &c),
-                            field.add(&b, &a),
-                        ];
-                    }
-                    let offsets = lanes.offsets(words, 0);
-                    field.scatter(
-                        [&field.mul(&e, &f), &field.mul(&g, &h)],
-                        &mut points.pool,
-                        &offsets,
-                    );
-                    field.scatter(
-                        [&field.mul(&e, &h), &field.mul(&f, &g)],
-                        &mut points.pool[pair..],
-                        &offsets,
-                    );
+        let (field, words) = (&self.curve.field, Edwards::<F>::WORDS);
+        self.sums.resize(self.sums.len().max(batch.len() / F::LANES), [field.zero; 4]);
+        enter!(field, {
+            let operands = Operands::new(batch, points, words);
+            for (index, (additions, sum)) in
+                batch.chunks_exact(F::LANES).zip(&mut self.sums).enumerate()
+            {
+                let [e, f, g, h] =
+                    &self.curve.factors(operands.vector(&**field, index, words), additions);
+                for (out, (a, b)) in sum.iter_mut().zip([(e, f), (g, h), (e, h), (f, g)]) {
+                    field.mul_into(a, b, [], out);
                 }
-            },
-        );
+            }
+            for (additions, [x, y, t, z]) in batch.chunks_exact(F::LANES).zip(&self.sums) {
+                let offsets = sums(additions, words);
+                field.scatter([x, y], &mut points.pool, &offsets);
+                field.scatter([t, z], &mut points.pool[Edwards::<F>::PAIR..], &offsets);
+            }
+        });
     }
 }

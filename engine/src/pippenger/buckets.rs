@@ -5,6 +5,8 @@
 //! bucket and nothing is sorted: a hot bucket just becomes a tree of additions, and n points in m
 //! buckets cost exactly `n - m` of them whatever their distribution.
 
+use std::hint::{black_box, select_unpredictable};
+
 use crate::{
     Cancel, Error,
     kernel::{Adder, Addition, Kernel, Operand, Points},
@@ -13,6 +15,12 @@ use crate::{
 /// What an empty bucket holds.
 const EMPTY: Operand = Operand(u32::MAX);
 
+/// This many slots take half of a typical L2 cache.
+const CACHED_SLOTS: usize = 1 << 16;
+
+/// A point on its way to a bucket.
+pub(super) type Entry = (u32, Operand);
+
 pub(super) struct Buckets<'a> {
     slots: Vec<Operand>,
     points: Points<'a>,
@@ -20,12 +28,10 @@ pub(super) struct Buckets<'a> {
     /// Rows of the pool that have ever been used, and those of them that are free again.
     rows: u32,
     free: Vec<u32>,
-    /// The next batch, and the bucket that each of its sums returns to.
+    /// The first `waiting` of these are the next batch. It runs before it is full.
+    queue: Vec<Addition>,
+    waiting: usize,
     batch: Vec<Addition>,
-    homes: Vec<u32>,
-    batch_size: usize,
-    /// The previous batch's vectors, kept for their memory.
-    spare: (Vec<Addition>, Vec<u32>),
     vanished: Vec<usize>,
     adder: Box<dyn Adder + 'a>,
     cancel: &'a Cancel,
@@ -40,16 +46,16 @@ impl<'a> Buckets<'a> {
         batch_size: usize,
         cancel: &'a Cancel,
     ) -> Self {
+        let blank = Addition { left: EMPTY, right: EMPTY, sum: 0, bucket: 0 };
         Self {
             slots: Vec::new(),
             points: Points { sources, pool: Vec::new() },
             words: kernel.point_words(),
             rows: 0,
             free: Vec::new(),
+            queue: vec![blank; batch_size],
             batch: Vec::new(),
-            homes: Vec::new(),
-            batch_size,
-            spare: Default::default(),
+            waiting: 0,
             vanished: Vec::new(),
             adder: kernel.adder(),
             cancel,
@@ -68,16 +74,37 @@ impl<'a> Buckets<'a> {
     /// Adds a point to a bucket, now or in a later batch.
     #[inline(always)]
     pub(super) fn push(&mut self, bucket: usize, point: Operand) -> Result<(), Error> {
-        self.place(bucket, point);
-        while self.batch.len() >= self.batch_size {
+        self.waiting =
+            place(&mut self.slots, &mut self.queue, self.waiting, (bucket as u32, point));
+        while self.waiting == self.queue.len() {
             self.run_batch()?;
+        }
+        Ok(())
+    }
+
+    /// Pushes many points. It takes as many at a time as are sure to fit in the queue.
+    pub(super) fn extend(&mut self, mut entries: &[Entry]) -> Result<(), Error> {
+        while !entries.is_empty() {
+            let now;
+            (now, entries) = entries.split_at(entries.len().min(self.queue.len() - self.waiting));
+            let (slots, queue) = (&mut self.slots[..], &mut self.queue[..]);
+            if slots.len() > CACHED_SLOTS {
+                // These loads depend on nothing, so their misses overlap. Those of `place` do not.
+                black_box(now.iter().fold(0, |all, &(bucket, _)| all ^ slots[bucket as usize].0));
+            }
+            self.waiting = now
+                .iter()
+                .fold(self.waiting, |waiting, &entry| place(slots, queue, waiting, entry));
+            while self.waiting >= self.queue.len() - self.queue.len() / 16 {
+                self.run_batch()?;
+            }
         }
         Ok(())
     }
 
     /// Runs batches until every bucket holds the sum of what was pushed to it.
     pub(super) fn settle(&mut self) -> Result<(), Error> {
-        while !self.batch.is_empty() {
+        while self.waiting > 0 {
             self.run_batch()?;
         }
         Ok(())
@@ -111,62 +138,67 @@ impl<'a> Buckets<'a> {
 
     /// The row of a point that was taken.
     pub(super) fn row(&self, point: Operand) -> &[u64] {
-        self.points.row(point, self.words)
-    }
-
-    #[inline(always)]
-    fn place(&mut self, bucket: usize, right: Operand) {
-        let slot = &mut self.slots[bucket];
-        let left = *slot;
-        if left == EMPTY {
-            *slot = right;
-            return;
-        }
-        *slot = EMPTY;
-        let sum = match (left.is(Operand::OWNED), right.is(Operand::OWNED)) {
-            (true, false) => left.index(),
-            (false, true) => right.index(),
-            (true, true) => {
-                self.free.push(right.index());
-                left.index()
-            }
-            (false, false) => self.free.pop().unwrap_or_else(|| {
-                self.rows += 1;
-                self.rows - 1
-            }),
-        };
-        self.batch.push(Addition { left, right, sum });
-        self.homes.push(bucket as u32);
+        &self.points.row(point, self.words)[..self.words]
     }
 
     /// Runs the additions that are waiting. Their sums may meet other points and wait again.
     #[inline(never)]
     pub(super) fn run_batch(&mut self) -> Result<(), Error> {
         self.cancel.check()?;
-        if self.batch.is_empty() {
+        let count = self.waiting;
+        if count == 0 {
             return Ok(());
         }
-        let (mut batch, mut homes) = std::mem::take(&mut self.spare);
-        std::mem::swap(&mut batch, &mut self.batch);
-        std::mem::swap(&mut homes, &mut self.homes);
-        let needed = self.rows as usize * self.words;
-        if self.points.pool.len() < needed {
-            self.points.pool.resize(needed, 0);
+        self.batch.clear();
+        self.batch.extend_from_slice(&self.queue[..count]);
+        self.assign_rows();
+
+        // Spare lanes repeat the last addition.
+        self.batch.resize(count.next_multiple_of(self.adder.lanes()), self.batch[count - 1]);
+        self.adder.add(&self.batch, &mut self.points, &mut self.vanished);
+        self.batch.truncate(count);
+        self.additions += count as u64;
+
+        for position in self.vanished.drain(..).rev().filter(|&position| position < count) {
+            self.free.push(self.batch.swap_remove(position).sum);
         }
-        self.adder.add(&batch, &mut self.points, &mut self.vanished);
-        self.additions += batch.len() as u64;
-        for position in self.vanished.drain(..).rev() {
-            self.free.push(batch.swap_remove(position).sum);
-            homes.swap_remove(position);
-        }
-        for (addition, home) in batch.drain(..).zip(homes.drain(..)) {
-            let sign = addition.left.0 & Operand::NEGATED;
-            self.place(
-                home as usize,
-                Operand(addition.sum | Operand::POOLED | Operand::OWNED | sign),
-            );
-        }
-        self.spare = (batch, homes);
+        let (slots, queue) = (&mut self.slots[..], &mut self.queue[..]);
+        self.waiting = self.batch.iter().fold(0, |waiting, addition| {
+            let flags = Operand::POOLED | Operand::OWNED | addition.left.0 & Operand::NEGATED;
+            place(slots, queue, waiting, (addition.bucket, Operand(addition.sum | flags)))
+        });
         Ok(())
     }
+
+    /// Gives each sum of the batch a row: that of an operand if nothing else refers to it.
+    fn assign_rows(&mut self) {
+        let fresh = self.batch.len().saturating_sub(self.free.len()) as u32;
+        self.free.extend((self.rows..self.rows + fresh).rev());
+        self.rows += fresh;
+        let needed = self.rows as usize * self.words;
+        self.points.pool.resize(needed.max(self.points.pool.len()), 0);
+
+        let mut top = self.free.len();
+        self.free.resize(top + self.batch.len(), 0);
+        let free = &mut self.free[..];
+        for Addition { left, right, sum, .. } in &mut self.batch {
+            let (owns_left, owns_right) = (left.is(Operand::OWNED), right.is(Operand::OWNED));
+            let own = select_unpredictable(owns_left, left.index(), right.index());
+            *sum = select_unpredictable(owns_left | owns_right, own, free[top - 1]);
+            free[top] = right.index();
+            top = top + usize::from(owns_left) + usize::from(owns_right) - 1;
+        }
+        self.free.truncate(top);
+    }
+}
+
+/// Leaves a point in its bucket, or pairs it with the one there, and returns how many additions
+/// then wait. Which of the two happens is a coin toss while buckets fill, so this does not branch.
+#[inline(always)]
+fn place(slots: &mut [Operand], queue: &mut [Addition], waiting: usize, entry: Entry) -> usize {
+    let (bucket, right) = entry;
+    let left = slots[bucket as usize];
+    slots[bucket as usize] = select_unpredictable(left == EMPTY, right, EMPTY);
+    queue[waiting] = Addition { left, right, sum: 0, bucket };
+    waiting + usize::from(left != EMPTY)
 }

@@ -9,22 +9,22 @@
 //! `m (2 + 0.4 log2(n / m))` additions, as the halves fill up. Luo's gap method takes 2m, and runs
 //! first when that saves more than its extra inversions cost.
 
-use super::{buckets::Buckets, windows::Window};
+use super::{buckets::Buckets, sweeps::Sweep, windows::Window};
 use crate::{Error, kernel::Operand};
 
 /// The cost of the gap method's rounds and segment ends, in additions, is about this times the
 /// square root of the buckets in use.
 const GAP_OVERHEAD: f64 = 24.0;
 
-/// Reduces the settled buckets of these windows to points, each with its shift.
+/// Reduces the settled buckets of a sweep to points, each with its shift.
 pub(super) fn reduce(
     buckets: &mut Buckets<'_>,
-    windows: &[Window],
+    sweep: &Sweep,
     gaps: Option<bool>,
 ) -> Result<Vec<(u32, Operand)>, Error> {
-    let total = windows.last().map_or(0, |last| last.buckets().end);
+    let (windows, total) = (&sweep.windows, sweep.buckets());
     let used = (0..total).filter(|&bucket| !buckets.is_empty(bucket)).count() as f64;
-    let saving = 0.4 * used * (total as f64 / used).log2();
+    let saving = 0.4 * used * (total as f64 / f64::from(sweep.part.count) / used).log2();
     if gaps.unwrap_or(saving > GAP_OVERHEAD * used.sqrt()) {
         close_gaps(buckets, windows, used.sqrt() as usize / 3 + 2)?;
     }

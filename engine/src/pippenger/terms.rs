@@ -5,9 +5,15 @@
 //! longest first and word by word, so a window reads only the words it needs of only the terms that
 //! reach it.
 
-use super::{glv::Glv, windows::Window};
+use super::{
+    buckets::Entry,
+    glv::Glv,
+    luo::{self, Digit},
+    sweeps::Part,
+    windows::Place,
+};
 use crate::{
-    Error,
+    Error, Multipliers,
     kernel::{Operand, SOURCE_POINTS},
 };
 
@@ -23,7 +29,8 @@ pub(super) struct Recoding<'a> {
 
 /// The terms of up to [`SOURCE_POINTS`] scalars.
 pub(super) struct Block {
-    /// Signs and indices. The bases are one source, and their GLV images the next.
+    /// Signs and indices. The bases are one source. Their GLV images, or the columns of their
+    /// table, are the next.
     bases: Vec<Operand>,
     /// Plane k has word k of twice each magnitude that is so long. The spare low bit is the borrow
     /// into the lowest window.
@@ -31,6 +38,8 @@ pub(super) struct Block {
     /// How many magnitudes have each bit length.
     pub(super) lengths: Vec<u32>,
     pub(super) uses_images: bool,
+    /// Luo's digits, if they are in use, by the lowest bit of their place.
+    digits: Vec<(u32, Vec<Digit>)>,
 }
 
 impl Block {
@@ -119,37 +128,74 @@ impl Block {
                 plane[place] = word << 1 | std::mem::replace(&mut below, word >> 63);
             }
         }
-        Ok(Self { bases, planes, lengths, uses_images })
+        Ok(Self { bases, planes, lengths, uses_images, digits: Vec::new() })
     }
 
-    /// Calls `visit` with the bucket and the signed base of each term whose digit is not zero.
-    ///
-    /// Signed digits are Booth's: the window's bits, plus the bit below, minus twice the top bit's
-    /// worth. No carry runs between windows, so they can be visited in any order.
+    /// Calls `visit` with the position of each term that reaches a place, and the place's bits
+    /// above the one below them.
     #[inline(always)]
-    pub(super) fn digits(
-        &self,
-        window: &Window,
-        mut visit: impl FnMut(usize, Operand) -> Result<(), Error>,
-    ) -> Result<(), Error> {
-        let (word, shift) = (window.low as usize / 64, window.low % 64);
+    fn bits(&self, place: &Place, mut visit: impl FnMut(usize, u32)) {
+        let (word, shift, mask) = (place.low as usize / 64, place.low % 64, (2 << place.bits) - 1);
         let plane = |word: usize| self.planes.get(word).map_or(&[][..], Vec::as_slice);
-        let high = plane(if shift + window.bits >= 64 { word + 1 } else { usize::MAX });
-        let signed = u64::from(window.index_bits < window.bits);
-        let (mask, bits, first) = ((2 << window.bits) - 1, window.bits, window.first_bucket);
-        for (index, (&low, base)) in plane(word).iter().zip(&self.bases).enumerate() {
-            let both = u128::from(low) | u128::from(high.get(index).copied().unwrap_or(0)) << 64;
-            let value = (both >> shift) as u64 & mask;
-            let negative = (value >> bits) & signed;
-            let digit = ((value ^ (negative * mask)) + signed) >> 1;
-            if digit != 0 {
-                visit(
-                    first + digit as usize - 1,
-                    Operand(base.0 ^ (negative as u32 * Operand::NEGATED)),
-                )?;
-            }
+        let (low, high) =
+            (plane(word), if shift + place.bits >= 64 { plane(word + 1) } else { &[] });
+        for (index, (&low, &high)) in low.iter().zip(high).enumerate() {
+            visit(index, (low >> shift | high << 1 << (63 - shift)) as u32 & mask);
         }
-        Ok(())
+        for (index, &low) in low.iter().enumerate().skip(high.len()) {
+            visit(index, (low >> shift) as u32 & mask);
+        }
+    }
+
+    /// Switches to Luo's digits, in these places, which ascend and end above the longest term.
+    pub(super) fn decompose(&mut self, places: &[Place], multipliers: Multipliers) {
+        let mut values = vec![0; self.bases.len()];
+        for (rank, place) in places.iter().enumerate() {
+            self.bits(place, |index, bits| values[index] += bits >> 1);
+            let digits: Vec<_> = if rank + 1 < places.len() {
+                let table = luo::digits(multipliers, place.bits);
+                values.iter().map(|&value| table[value as usize]).collect()
+            } else {
+                values.iter().map(|&value| Digit::without_carry(multipliers, value)).collect()
+            };
+            let carries = digits.iter().map(|digit| u32::from(digit.sign() != 0));
+            values.iter_mut().zip(carries).for_each(|(value, carry)| *value = carry);
+            self.digits.push((place.low, digits));
+        }
+    }
+
+    /// The bucket and the signed base of each term whose digit is not zero and falls to `part`.
+    /// Buckets count from `first`, and `out` has room for every term.
+    ///
+    /// Signed digits are Booth's: the place's bits, plus the bit below, minus twice the top bit's
+    /// worth. No carry runs between places, so they can be visited in any order.
+    pub(super) fn entries<'a>(
+        &self,
+        place: &Place,
+        signed: bool,
+        (first, part): (u32, Part),
+        out: &'a mut [Entry],
+    ) -> &'a [Entry] {
+        let (mut count, column) = (0, (place.column * SOURCE_POINTS) as u32);
+        let mut emit = |weight: u32, base: u32| {
+            let bucket = (first + weight).wrapping_sub(1);
+            out[count] = (bucket, Operand(base + column));
+            count += usize::from((weight != 0) & part.owns(bucket));
+        };
+        if let Some((_, digits)) = self.digits.iter().find(|(low, _)| *low == place.low) {
+            for (digit, base) in digits.iter().zip(&self.bases) {
+                let multiple = digit.multiplier() * SOURCE_POINTS as u32;
+                emit(digit.weight(), (base.0 ^ digit.sign()) + multiple);
+            }
+        } else {
+            let (signed, mask) = (u32::from(signed), (2 << place.bits) - 1);
+            self.bits(place, |index, bits| {
+                let negative = (bits >> place.bits & signed).wrapping_neg();
+                let weight = ((bits ^ negative & mask) + signed) >> 1;
+                emit(weight, self.bases[index].0 ^ negative & Operand::NEGATED);
+            });
+        }
+        &out[..count]
     }
 }
 

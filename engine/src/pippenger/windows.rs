@@ -4,22 +4,49 @@
 //! being free, about one per bucket. The cheapest way to cut the bits into windows is a shortest
 //! path. Windows thus differ in width: none is left nearly empty at the top, and they narrow where
 //! only a few long scalars remain.
+//!
+//! A table cuts every magnitude into pieces, one per copy of the bases. The windows then span one
+//! piece, and each takes a digit from every piece.
 
 use std::ops::Range;
 
-use crate::Tuning;
+use super::sweeps::{MAX_PARTS, PARTED_INDEX_BITS};
+use crate::{Layout, Multipliers, Tuning};
 
 /// Wider windows never win within one pass of `2^22` points.
-pub(crate) const MAX_WINDOW_BITS: u32 = 20;
+pub(crate) const MAX_WINDOW_BITS: u32 = 22;
 
-/// The bits `low..low + bits` of every magnitude.
+// The costs below are in additions. They were fitted on Zen 3, to forced windows and strides on
+// BN254 from `2^12` to `2^20` points.
+
+/// A bucket: two additions in short batches, less the first point's.
+const BUCKET: f32 = 1.25;
+/// What a term loses for each doubling of one thread's buckets beyond `CACHE_BYTES`.
+const MISS: f32 = 0.06;
+const CACHE_BYTES: f32 = 3e6;
+/// Finding one of Luo's digits. The gaps between his buckets add to their cost too.
+const LOOKUP: f32 = 0.04;
+
+/// The bits `low..low + bits` of every magnitude, which make one digit.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Window {
+pub(super) struct Place {
     pub(super) low: u32,
     pub(super) bits: u32,
+    /// The table's column for this piece, with multiplier one.
+    pub(super) column: usize,
+}
+
+/// One set of buckets, and the digits that go to it.
+#[derive(Clone, Debug)]
+pub(super) struct Window {
+    /// The sum counts `2^low` times.
+    pub(super) low: u32,
     /// There are `2^index_bits` buckets: one bit fewer than the window if digits are signed.
     pub(super) index_bits: u32,
-    /// Where they start among the buckets of its sweep.
+    pub(super) places: Vec<Place>,
+    /// The terms that reach its places.
+    pub(super) terms: u64,
+    /// Where its buckets start among those of its sweep.
     pub(super) first_bucket: usize,
 }
 
@@ -29,88 +56,115 @@ impl Window {
     }
 }
 
-/// Windows that share one set of batches. Small ones need each other to fill a batch.
-pub(super) struct Sweep {
+/// The windows of one pass.
+pub(super) struct Cut {
     pub(super) windows: Vec<Window>,
-    /// The additions that filling its buckets takes.
-    pub(super) additions: u64,
+    /// Those of the table's multipliers that the digits use.
+    pub(super) multipliers: Multipliers,
+    /// The expected time, in additions.
+    pub(super) cost: f32,
 }
 
-impl Sweep {
-    pub(super) fn buckets(&self) -> usize {
-        self.windows.last().map_or(0, |last| last.buckets().end)
-    }
+/// What the choice of windows depends on, beside the scalars.
+pub(super) struct Cutter<'a> {
+    pub(super) layout: Layout,
+    pub(super) row_bytes: usize,
+    pub(super) threads: usize,
+    pub(super) tuning: &'a Tuning,
 }
 
-/// A sweep ends with some twenty batches that are far from full. Their inversions are about 2% of
-/// this many additions.
-const SWEEP_ADDITIONS: u64 = 1 << 15;
-
-/// Plans the sweeps. `lengths[k]` magnitudes are k bits long.
-pub(super) fn plan(lengths: &[u64], threads: usize, tuning: &Tuning) -> Vec<Sweep> {
-    let Some(longest) = lengths.iter().rposition(|&count| count > 0) else { return Vec::new() };
-    // A signed digit may carry, so a magnitude reaches one bit beyond its length.
-    let signed = u32::from(tuning.signed_digits);
-    let top = longest + signed as usize;
-    let mut reach = vec![0; longest + 2];
-    for bit in (0..=longest).rev() {
-        reach[bit] = reach[bit + 1] + lengths.get(bit + 1 - signed as usize).unwrap_or(&0);
-    }
-
-    let widths = match tuning.window {
-        Some(bits) => bits..=bits,
-        None => 1..=(reach[0].ilog2() + 2).min(MAX_WINDOW_BITS),
-    };
-    let mut best = vec![(0.0, 0); top + 1];
-    for low in (0..top).rev() {
-        // With more threads than windows, several fill and reduce buckets of the same window.
-        let copies = |bits: u32| (threads as f32 * bits as f32 / top as f32).max(1.0);
-        let choices = widths.clone().map(|bits| {
-            let cost = cost(reach[low] as f32, bits - signed, copies(bits));
-            (cost + best[top.min(low + bits as usize)].0, bits)
-        });
-        best[low] = choices.min_by(|a, b| a.0.total_cmp(&b.0)).expect("at least one width");
-    }
-
-    let lows = std::iter::successors(Some(0), |&low| {
-        Some(low + best[low].1 as usize).filter(|&low| low < top)
-    });
-    let total: u64 = lows.clone().map(|low| reach[low]).sum();
-    // Equal sweeps, as many as a multiple of the threads, finish together.
-    let count = (total / SWEEP_ADDITIONS).max(1).next_multiple_of(threads as u64);
-    let (mut sweeps, mut done, mut current) = (Vec::<Sweep>::new(), 0, None);
-    for low in lows {
-        let share = Some((done + reach[low] / 2) * count / total);
-        if std::mem::replace(&mut current, share) != share
-            || sweeps.last().is_some_and(|sweep| sweep.buckets() >= 1 << 15)
-        {
-            sweeps.push(Sweep { windows: Vec::new(), additions: 0 });
+impl Cutter<'_> {
+    /// The cheapest windows for `lengths[k]` magnitudes of k bits. A short range does best with
+    /// narrow windows, which may fit every second or third copy better than they fit each.
+    pub(super) fn cut(&self, lengths: &[u64]) -> Option<Cut> {
+        let longest = lengths.iter().rposition(|&count| count > 0)?;
+        // A signed digit may carry, so a magnitude reaches one bit beyond its length.
+        let signed = usize::from(self.signed());
+        let mut reach = vec![0; longest + signed];
+        let mut longer = 0;
+        for (bit, reach) in reach.iter_mut().enumerate().rev() {
+            longer += lengths[bit + 1 - signed];
+            *reach = longer;
         }
-        let (sweep, bits) = (sweeps.last_mut().expect("one was just pushed"), best[low].1);
-        let first_bucket = sweep.buckets();
-        sweep.windows.push(Window {
-            low: low as u32,
-            bits,
-            index_bits: bits - signed,
-            first_bucket,
+
+        let (Layout { copies, multipliers, .. }, forced) = (self.layout, self.tuning.whole_table);
+        let steps = 1..=if forced { 1 } else { (copies as usize).min(4) };
+        let plain = (!forced && multipliers != Multipliers::One).then_some(Multipliers::One);
+        let choices = steps.flat_map(|step| {
+            [Some(multipliers), plain].into_iter().flatten().map(move |m| (step, m))
         });
-        sweep.additions += reach[low];
-        done += reach[low];
+        choices
+            .map(|(step, multipliers)| self.cut_with(&reach, step, multipliers))
+            .min_by(|a, b| a.cost.total_cmp(&b.cost))
     }
-    sweeps
-}
 
-/// The cost of a window, in additions.
-fn cost(terms: f32, index_bits: u32, copies: f32) -> f32 {
-    let buckets = (1u32 << index_bits) as f32;
-    terms + tune("B", 1.0) * buckets * copies + tune("W", 1.0)
-}
+    pub(super) fn signed(&self) -> bool {
+        self.tuning.signed_digits || self.layout.multipliers != Multipliers::One
+    }
 
-pub(crate) fn tune(name: &str, default: f32) -> f32 {
-    static VALUES: std::sync::LazyLock<Vec<(String, f32)>> = std::sync::LazyLock::new(|| {
-        std::env::vars()
-            .filter_map(|(k, v)| Some((k.strip_prefix("T_")?.to_owned(), v.parse().ok()?)))
-            .collect()
-    });
-    VALUES.iter().find(|v| v.0 == name).map_or(default, |v| v.1)
+    /// Uses every `step`-th copy. `reach[k]` magnitudes have a bit k.
+    fn cut_with(&self, reach: &[u64], step: usize, multipliers: Multipliers) -> Cut {
+        let (stride, signed) = (self.layout.stride as usize * step, u32::from(self.signed()));
+        let count = (self.layout.copies as usize).div_ceil(step).min(reach.len().div_ceil(stride));
+        // The last piece has all the bits that are left.
+        let piece =
+            |j: usize| j * stride..if j + 1 < count { (j + 1) * stride } else { reach.len() };
+        let mut terms = vec![0; piece(0).len().max(piece(count - 1).len())];
+        for j in 0..count {
+            terms.iter_mut().zip(&reach[piece(j)]).for_each(|(terms, reach)| *terms += reach);
+        }
+
+        let widths = match self.tuning.window {
+            Some(bits) => bits..=bits,
+            None => 1..=(terms[0].ilog2() + 3).min(MAX_WINDOW_BITS),
+        };
+        let prices: Vec<_> =
+            widths.map(|bits| (bits, self.prices(bits, terms.len(), multipliers))).collect();
+        let mut best = vec![(0.0, 0); terms.len() + 1];
+        for low in (0..terms.len()).rev() {
+            let choices = prices.iter().map(|&(bits, (per_term, fixed))| {
+                let rest = best[terms.len().min(low + bits as usize)].0;
+                (terms[low] as f32 * per_term + fixed + rest, bits)
+            });
+            best[low] = choices.min_by(|a, b| a.0.total_cmp(&b.0)).expect("at least one width");
+        }
+
+        let lows = std::iter::successors(Some(0), |&low| {
+            Some(low + best[low].1 as usize).filter(|&low| low < terms.len())
+        });
+        let windows = lows.map(|low| {
+            let bits = best[low].1;
+            let places = (0..count).filter(|&j| low < piece(j).len()).map(|j| Place {
+                low: (piece(j).start + low) as u32,
+                bits: bits.min((piece(j).len() - low) as u32),
+                column: j * step * self.layout.multipliers.values().len(),
+            });
+            Window {
+                low: low as u32,
+                index_bits: bits - signed,
+                places: places.collect(),
+                terms: terms[low],
+                first_bucket: 0,
+            }
+        });
+        Cut { windows: windows.collect(), multipliers, cost: best[0].0 }
+    }
+
+    /// What a window of this width costs for each term, and in all for its buckets, in additions.
+    fn prices(&self, bits: u32, span: usize, multipliers: Multipliers) -> (f32, f32) {
+        let index_bits = bits - u32::from(self.signed());
+        let buckets = (1u32 << index_bits) as f32 * multipliers.density();
+        // With more threads than windows and parts, several fill and reduce the same buckets.
+        let sharing = (self.threads as f32 * bits as f32 / span as f32).max(1.0);
+        let parts =
+            if index_bits < PARTED_INDEX_BITS { 1.0 } else { sharing.min(MAX_PARTS as f32) };
+        let bytes = buckets / parts * self.row_bytes as f32;
+        let misses = MISS * (bytes / CACHE_BYTES).log2().max(0.0);
+        let (lookup, gaps) = match multipliers {
+            Multipliers::One => (0.0, 0.0),
+            Multipliers::OneTwo => (LOOKUP, 0.15),
+            Multipliers::OneThree | Multipliers::OneTwoThree => (LOOKUP, 0.5),
+        };
+        (1.0 + misses + lookup, (BUCKET + gaps) * buckets * sharing / parts + 1.0)
+    }
 }

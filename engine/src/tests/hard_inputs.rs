@@ -7,11 +7,12 @@ use super::{
     Base::{self, Infinity, Minus, Plus},
     Case, curves, engines, tuned, uniform, window,
 };
-use crate::{Group, Options, Tuning};
+use crate::{Engine, Group, Layout, Multipliers, Options, Tuning};
 
 /// Checks the cases of every group, on every backend, under settings that between them take every
 /// path. The widest groups get the first two, since the paths that differ do not depend on width.
 fn check(cases: impl Fn(Group) -> Vec<Case>) {
+    check_tables(&cases);
     let tunings = [
         Tuning::default(),
         Tuning { glv: Some(false), gap_reduction: Some(true), batch: Some(13), ..window(8) },
@@ -33,6 +34,21 @@ fn check(cases: impl Fn(Group) -> Vec<Case>) {
             for (tuning, fleet) in tunings.iter().zip(&fleets).take(count) {
                 for engine in fleet {
                     case.check(engine, (index, form, tuning));
+                }
+            }
+        }
+    }
+}
+
+/// Elastic, BGMW, and Luo's two methods with each construction. Layouts are integer work, which is
+/// the same in every group, so one with `a = 0` and one without stand for all.
+fn check_tables(cases: impl Fn(Group) -> Vec<Case>) {
+    let engine = Engine::new(&tuned(Tuning { whole_table: true, ..window(11) })).unwrap();
+    for (group, strides) in [(Group::Bn254G1, &[11, 1000][..]), (Group::Mnt4_298G1, &[100])] {
+        for (index, case) in cases(group).iter().enumerate() {
+            for &stride in strides {
+                for &multipliers in <Multipliers as strum::VariantArray>::VARIANTS {
+                    case.check_with(&engine, Layout::new(group, stride, multipliers), index);
                 }
             }
         }
@@ -117,12 +133,12 @@ fn counts_around_the_lane_widths() {
 #[test]
 fn counts_around_the_blocks_stripes_and_glv_threshold() {
     let (group, fleet) = (Group::Bn254G1, engines(&Options::default()));
-    for count in [4095, 4096, 4097, 16_385, 65_536, 65_537] {
+    for count in [4095, 4096, 4097, 16_385, 1 << 18, (1 << 18) + 1] {
         // A few scalars are long enough for GLV; short ones keep the rest quick.
         let scalars = uniform(group, 4, count).into_iter().zip(0..);
         let case = Case::distinct(
             group,
-            scalars.map(|(scalar, index)| if index % 64 == 0 { scalar } else { scalar >> 244 }),
+            scalars.map(|(scalar, index)| if index % 256 == 0 { scalar } else { scalar >> 252 }),
         );
         for engine in &fleet {
             case.check(engine, count);

@@ -11,7 +11,8 @@ use bucketworks_curves::reference::KnownBases;
 use num_bigint::BigUint;
 
 use crate::{
-    BackendKind, Cancel, Check, Cpu, Engine, Error, Form, Group, Options, PointEncoding, Tuning,
+    BackendKind, Cancel, Check, Cpu, Engine, Error, Form, Group, Layout, Options, PointEncoding,
+    Tuning,
     kernel::{Broad, kernel},
     vector::plain::Plain,
 };
@@ -19,6 +20,7 @@ use crate::{
 mod behaviour;
 mod hard_inputs;
 mod properties;
+mod tables;
 
 /// Says, once and past the harness's capture, that this CPU cannot run something.
 pub(crate) fn skip(what: &str) {
@@ -118,10 +120,20 @@ impl Case {
 
     /// Checks the sum, and returns the additions that it took.
     fn check(&self, engine: &Engine, context: impl std::fmt::Debug) -> u64 {
-        let bases = engine.load_unchecked(self.group, &self.points).unwrap();
+        self.check_with(engine, Layout::NONE, context)
+    }
+
+    fn check_with(&self, engine: &Engine, layout: Layout, context: impl std::fmt::Debug) -> u64 {
+        let mut bases = engine.load_unchecked(self.group, &self.points).unwrap();
+        engine.build(&mut bases, layout).unwrap();
         let outcome = engine.run(&bases, 0, &self.scalars, &Cancel::default()).unwrap();
         let sum = self.group.combine(outcome.partials);
-        assert!(sum == self.expected, "{} on {}: {context:?}", self.group, engine.backend());
+        assert!(
+            sum == self.expected,
+            "{} on {}, {layout}: {context:?}",
+            self.group,
+            engine.backend()
+        );
         outcome.additions
     }
 }

@@ -1,7 +1,10 @@
 //! Four lanes with a 32 by 32-bit multiplier.
 #![allow(unsafe_code)]
 
-use std::{arch::x86_64::*, mem::transmute};
+use std::{
+    arch::{asm, x86_64::*},
+    mem::transmute,
+};
 
 use super::{MAX_LANES, Mask, Vector, operator};
 
@@ -58,8 +61,19 @@ impl Vector for Avx2 {
 
     #[inline(always)]
     fn add_low(self, a: Self, b: Self) -> Self {
+        /// Emits nothing, but keeps the compiler from regrouping a column's additions into a tree,
+        /// whose branches it would have to spill.
+        #[target_feature(enable = "avx2")]
+        #[inline]
+        fn pinned(mut sum: __m256i) -> __m256i {
+            // SAFETY: the template is a comment.
+            unsafe {
+                asm!("/* {} */", inout(ymm_reg) sum, options(nomem, nostack, preserves_flags))
+            };
+            sum
+        }
         // SAFETY: `self` proves that the CPU has AVX2.
-        self + Self(unsafe { _mm256_mul_epu32(a.0, b.0) })
+        Self(unsafe { pinned(_mm256_add_epi64(self.0, _mm256_mul_epu32(a.0, b.0))) })
     }
 
     #[inline(always)]
