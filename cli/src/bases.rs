@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use bucketworks_client::{BaseSet, Upload};
+use bucketworks_client::{BaseSet, Upload, Warmth};
+use bytesize::ByteSize;
 use serde_json::{Value, json};
 
 use crate::{
@@ -40,7 +41,12 @@ enum Command {
     },
     /// List the sets: id, group, count and names
     List,
-    /// Describe a set
+    /// Have the workers make their tables for a set, and wait until those are warm
+    Prepare {
+        /// Its name or id
+        name: String,
+    },
+    /// Describe a set, and how warm its tables are
     Show {
         /// Its name or id
         name: String,
@@ -54,6 +60,20 @@ enum Command {
 
 fn json(set: &BaseSet) -> Value {
     json!({ "id": set.id, "group": set.group.name(), "count": set.count, "subgroup_checked": set.subgroup_checked, "names": set.names })
+}
+
+fn tables(workers: &[Warmth]) -> Output {
+    let line =
+        |Warmth { worker, points, warm_points, table_bytes, layout, failure, .. }: &Warmth| {
+            let state = failure.clone().unwrap_or(format!("{warm_points} of {points} points warm"));
+            format!("tables    {worker}: {layout}; {state}; {}", ByteSize(*table_bytes))
+        };
+    let json = |one: &Warmth| json!({ "worker": one.worker, "points": one.points, "warm_points": one.warm_points, "table_bytes": one.table_bytes, "layout": one.layout, "failure": one.failure });
+    let lines = workers.iter().map(line).reduce(|lines, line| lines + "\n" + &line);
+    Output {
+        text: lines.unwrap_or_else(|| "tables    cold: no worker holds these points".to_owned()),
+        json: workers.iter().map(json).collect(),
+    }
 }
 
 impl Args {
@@ -87,15 +107,21 @@ impl Args {
                     json: sets.iter().map(json).collect(),
                 }
             }
+            Command::Prepare { name } => tables(&connect.await?.prepare_bases(&name).await?),
             Command::Show { name } => {
-                let set = connect.await?.get_bases(&name).await?;
+                let client = connect.await?;
+                let set = client.get_bases(&name).await?;
+                let tables = tables(&client.warmth(&set.id).await?);
                 let BaseSet { id, group, count, .. } = &set;
                 let (names, subgroup) =
                     (set.names.join(" "), if set.subgroup_checked { "checked" } else { "trusted" });
                 let text = format!(
-                    "id        {id}\nnames     {names}\ngroup     {group}\npoints    {count}\nsubgroup  {subgroup}"
+                    "id        {id}\nnames     {names}\ngroup     {group}\npoints    {count}\nsubgroup  {subgroup}\n{}",
+                    tables.text
                 );
-                Output { text, json: json(&set) }
+                let mut json = json(&set);
+                json["tables"] = tables.json;
+                Output { text, json }
             }
             Command::Remove { name } => {
                 let removed = connect.await?.remove_bases(&name).await?;

@@ -4,7 +4,8 @@ use std::{net::SocketAddr, num::NonZeroUsize, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use bucketworks_coordinator::{self as coordinator, Coordinator};
-use bucketworks_engine::{Backend, Cpu};
+use bucketworks_engine::{Backend, Cpu, Options};
+use bucketworks_store::{Cache, Store};
 use bucketworks_worker::{self as worker, Worker};
 use bytesize::ByteSize;
 use prometheus::Registry;
@@ -15,7 +16,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::{flags, machine, probes};
+use crate::{flags, machine, probes, tables};
 
 /// How long calls in progress may go on after a signal.
 const DRAIN: Duration = Duration::from_secs(45);
@@ -24,8 +25,8 @@ pub(crate) const ANY_PORT: &str = "127.0.0.1:0";
 
 #[derive(clap::Args)]
 pub(crate) struct CoordinatorFlags {
-    /// Where bases are kept: `memory:` or `file:///directory`
-    #[arg(long, value_name = "URL", env = "BUCKETWORKS_STORE", default_value_t = CoordinatorFlags::default().store)]
+    /// Where bases are kept: `memory:`, `file:///directory` or `redis://host:port`
+    #[arg(long, value_name = "URL", env = "BUCKETWORKS_STORE", hide_env_values = true, default_value_t = CoordinatorFlags::default().store)]
     store: String,
     /// The most points in a base set, and scalars in a vector
     #[arg(long, value_name = "N", env = "BUCKETWORKS_MAX_POINTS", default_value_t = CoordinatorFlags::default().max_points)]
@@ -58,9 +59,14 @@ impl Default for CoordinatorFlags {
 pub(crate) struct WorkerFlags {
     #[command(flatten)]
     pub(crate) engine: flags::Engine,
-    /// Memory for bases between tasks, per worker [default: half of the machine's or the container's, shared among the workers]
+    /// Memory for bases between tasks, per worker [default: 35% of the machine's or the container's, shared among the workers]
     #[arg(long, value_name = "SIZE", env = "BUCKETWORKS_BASE_MEMORY")]
     pub(crate) base_memory: Option<ByteSize>,
+    #[command(flatten)]
+    pub(crate) tables: tables::Flags,
+    /// A Redis in which workers share their tables: `redis://host:port`, or `rediss://` for TLS
+    #[arg(long, value_name = "URL", env = "BUCKETWORKS_REDIS", hide_env_values = true)]
+    pub(crate) redis: Option<String>,
 }
 
 #[derive(Default)]
@@ -79,6 +85,17 @@ async fn bind(role: &str, address: &str) -> Result<TcpListener> {
         TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
     tracing::info!("{role} listening on {}", listener.local_addr()?);
     Ok(listener)
+}
+
+/// An engine whose threads get a tenth of a core that tasks want too. On Linux, each thread has its
+/// own priority and passes it to those that it starts.
+fn background(options: Options) -> Result<Cpu> {
+    let start = std::thread::spawn(move || {
+        #[cfg(target_os = "linux")]
+        rustix::process::nice(10)?;
+        Ok(Cpu::new(&options)?)
+    });
+    start.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 impl Cluster {
@@ -127,11 +144,7 @@ impl Cluster {
             scalar_memory: flags.scalar_memory.0,
             one_shot_memory: flags.one_shot_memory.0,
         };
-        let config = coordinator::Config {
-            workers,
-            store: bucketworks_store::Store::open(&flags.store)?,
-            limits,
-        };
+        let config = coordinator::Config { workers, store: Store::open(&flags.store)?, limits };
         let (coordinator, listener) =
             (Coordinator::new(config, &self.registry)?, bind("coordinator", address).await?);
         let (address, stop, drained) =
@@ -191,12 +204,20 @@ impl Cluster {
         among: NonZeroUsize,
         stop: CancellationToken,
     ) -> Result<()> {
-        let backend = Arc::new(Cpu::new(&flags.engine.options(among)?)?);
+        let options = flags.engine.options(among)?;
+        let backend = Arc::new(Cpu::new(&options)?);
+        let tables = worker::TableConfig {
+            memory: flags.tables.memory(among),
+            constraints: flags.tables.constraints(),
+            builder: Arc::new(background(options)?),
+            cache: flags.redis.as_deref().map(Cache::open).transpose().context("--redis")?,
+        };
         let base_memory = flags
             .base_memory
-            .map_or_else(|| machine::memory() / 2 / among.get() as u64, |size| size.0);
+            .map_or_else(|| machine::memory() / 100 * 35 / among.get() as u64, |size| size.0);
         tracing::info!(name, backend = backend.name(), threads = backend.threads(), "worker ready");
-        let worker = Worker::new(worker::Config { name, backend, base_memory }, &self.registry)?;
+        let worker =
+            Worker::new(worker::Config { name, backend, base_memory, tables }, &self.registry)?;
         self.servers.spawn(async move { Ok(worker.run(listener, stop.cancelled_owned()).await?) });
         Ok(())
     }

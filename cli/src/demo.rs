@@ -19,6 +19,7 @@ use crate::{
     cluster::{ANY_PORT, Cluster, CoordinatorFlags, WorkerFlags},
     flags::Engine,
     msm::shares_json,
+    tables,
 };
 
 const WORKERS: NonZeroUsize = NonZeroUsize::new(2).unwrap();
@@ -43,7 +44,12 @@ impl Args {
 
         eprintln!("Starting a coordinator and {WORKERS} workers");
         let mut cluster = Cluster::default();
-        let worker = WorkerFlags { engine: self.engine, base_memory: None };
+        let worker = WorkerFlags {
+            engine: self.engine,
+            base_memory: None,
+            tables: tables::Flags::off(),
+            redis: None,
+        };
         let address =
             cluster.whole(ANY_PORT, WORKERS, &CoordinatorFlags::default(), &worker).await?;
         let (ready, client) = (cluster.readiness(), Client::connect(&address.to_string()).await?);

@@ -17,6 +17,7 @@ mod machine;
 mod msm;
 mod probes;
 mod servers;
+mod tables;
 
 /// Multi-scalar multiplication for proving clusters.
 #[derive(Parser)]
@@ -39,10 +40,12 @@ enum Command {
     Coordinator(servers::Coordinator),
     /// Run a worker, which does the arithmetic
     Worker(servers::Worker),
-    /// Store, list and remove base sets
+    /// Store, list, prepare and remove base sets
     Bases(bases::Args),
     /// Compute one MSM, and print the point in hex
     Msm(msm::Args),
+    /// Show the table that a worker would build, its memory and its expected gain
+    Plan(tables::Plan),
     /// List the groups and their encodings
     Groups,
     /// Show which backends this machine can run, and which one is chosen
@@ -63,6 +66,7 @@ async fn run(Cli { json, command }: Cli) -> Result<()> {
         Command::Demo(args) => args.run().await?,
         Command::Bases(args) => args.run().await?,
         Command::Msm(args) => args.run().await?,
+        Command::Plan(args) => args.run()?,
         Command::Groups => machine::groups(),
         Command::Doctor => machine::doctor()?,
     };

@@ -37,6 +37,33 @@ pub struct Upload {
     pub trusted: bool,
 }
 
+/// One worker's precomputed table for a base set.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Warmth {
+    /// The worker's name.
+    pub worker: String,
+    /// The points of the set that it has been given.
+    pub points: u64,
+    /// Those of them that have their table.
+    pub warm_points: u64,
+    /// The table's memory.
+    pub table_bytes: u64,
+    /// The table's layout, in words for people.
+    pub layout: String,
+    /// Why the table cannot be built, if it cannot.
+    pub failure: Option<String>,
+}
+
+fn warmths(workers: Vec<v1::Warmth>) -> Vec<Warmth> {
+    let warmth =
+        |v1::Warmth { worker, points, warm_points, table_bytes, layout, failure, .. }| {
+            let failure = Some(failure).filter(|failure: &String| !failure.is_empty());
+            Warmth { worker, points, warm_points, table_bytes, layout, failure }
+        };
+    workers.into_iter().map(warmth).collect()
+}
+
 fn base_set(set: Option<v1::BaseSet>) -> Result<BaseSet, Error> {
     let v1::BaseSet { id, group, count, subgroup_checked, names } =
         set.ok_or_else(|| Failure::new(Reason::Internal, "the reply has no base set"))?;
@@ -114,6 +141,29 @@ impl Client {
     pub async fn remove_bases(&self, bases: &str) -> Result<bool, Error> {
         let request = v1::RemoveBasesRequest { bases: bases.to_owned() };
         Ok(self.bases().remove_bases(request).await?.into_inner().points_removed)
+    }
+
+    /// Has the workers make their tables for a set, and returns once those are warm. Workers also do
+    /// so by themselves after a few jobs.
+    pub async fn prepare_bases(&self, bases: &str) -> Result<Vec<Warmth>, Error> {
+        let request = v1::PrepareBasesRequest { bases: bases.to_owned() };
+        let (mut reports, mut last) =
+            (self.bases().prepare_bases(request).await?.into_inner(), Vec::new());
+        while let Some(v1::PrepareBasesResponse { workers }) = reports.message().await? {
+            (self.progress)(Progress {
+                step: "making tables",
+                done: workers.iter().map(|worker| worker.warm_points).sum(),
+                total: workers.iter().map(|worker| worker.points).sum(),
+            });
+            last = workers;
+        }
+        Ok(warmths(last))
+    }
+
+    /// The workers that hold some of a set, and how far their tables are.
+    pub async fn warmth(&self, bases: &str) -> Result<Vec<Warmth>, Error> {
+        let request = v1::GetWarmthRequest { bases: bases.to_owned() };
+        Ok(warmths(self.bases().get_warmth(request).await?.into_inner().workers))
     }
 
     fn bases(&self) -> BasesServiceClient<Channel> {

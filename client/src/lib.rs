@@ -25,7 +25,7 @@ mod bases;
 mod job;
 mod points;
 
-pub use bases::{BaseSet, Upload};
+pub use bases::{BaseSet, Upload, Warmth};
 pub use bucketworks_curves::{
     Check, Error as InputError, Group, PointEncoding, PointFault, ScalarEncoding,
 };

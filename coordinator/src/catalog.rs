@@ -11,6 +11,8 @@
 use std::{
     collections::{HashMap, HashSet},
     convert::Infallible,
+    num::NonZeroUsize,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{Duration, SystemTime},
 };
 
@@ -18,6 +20,7 @@ use bucketworks_curves::{BasesId, Check};
 use bucketworks_proto::{Failure, Reason, v1::BaseSet};
 use bucketworks_store::{Error, Store};
 use bytes::Bytes;
+use lru::LruCache;
 use prost::Message;
 
 use crate::manifest::{Manifest, StoredName};
@@ -25,16 +28,22 @@ use crate::manifest::{Manifest, StoredName};
 const NAME_LIMIT: usize = 128;
 /// How long the chunks of an unfinished upload wait for it to resume.
 const RESUME_WITHIN: Duration = Duration::from_secs(24 * 3600);
+/// The sets whose manifests are remembered, and how long a job on one of them waits for the store.
+const REMEMBERED: NonZeroUsize = NonZeroUsize::new(256).unwrap();
+const PATIENCE: Duration = Duration::from_millis(500);
 
 pub(crate) struct Catalog {
     store: Store,
+    remembered: Mutex<LruCache<String, Arc<Manifest>>>,
 }
 
 fn failure(error: Error) -> Failure {
-    Failure::new(
-        if matches!(error, Error::Medium(_)) { Reason::Unavailable } else { Reason::Internal },
-        error,
-    )
+    let reason = match error {
+        Error::Full => Reason::StoreFull,
+        Error::Objects(_) | Error::Redis(_) => Reason::Unavailable,
+        _ => Reason::Internal,
+    };
+    Failure::new(reason, error)
 }
 
 fn set_key(id: impl std::fmt::Display) -> String {
@@ -82,7 +91,40 @@ pub(crate) fn chunks_missing(manifest: &Manifest, missing: &[u32]) -> Failure {
 
 impl Catalog {
     pub(crate) fn new(store: Store) -> Self {
-        Self { store }
+        Self { store, remembered: Mutex::new(LruCache::new(REMEMBERED)) }
+    }
+
+    /// Like [`Self::resolve`], but a job by id goes on without the store if it has run before.
+    pub(crate) async fn resolve_for_job(&self, bases: &str) -> Result<Arc<Manifest>, Failure> {
+        let stored = async {
+            let manifest = Arc::new(self.resolve(bases).await?);
+            self.remembered().put(manifest.id.to_string(), manifest.clone());
+            Ok(manifest)
+        };
+        self.or_remembered(bases, stored, |known| known).await
+    }
+
+    /// Clients ask this before a job, so it outlasts the store too, though then without names.
+    pub(crate) async fn get(&self, bases: &str) -> Result<BaseSet, Failure> {
+        let stored = async { self.describe(&self.resolve(bases).await?).await };
+        self.or_remembered(bases, stored, |known| known.describe(&[])).await
+    }
+
+    async fn or_remembered<T>(
+        &self,
+        bases: &str,
+        stored: impl Future<Output = Result<T, Failure>>,
+        instead: impl FnOnce(Arc<Manifest>) -> T,
+    ) -> Result<T, Failure> {
+        let Some(known) = self.remembered().get(bases).cloned() else { return stored.await };
+        match tokio::time::timeout(PATIENCE, stored).await {
+            Ok(Err(Failure { reason: Reason::Unavailable, .. })) | Err(_) => Ok(instead(known)),
+            Ok(answer) => answer.inspect_err(|_| drop(self.remembered().pop(bases))),
+        }
+    }
+
+    fn remembered(&self) -> MutexGuard<'_, LruCache<String, Arc<Manifest>>> {
+        self.remembered.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The set with this name or id.
@@ -121,9 +163,10 @@ impl Catalog {
     }
 
     /// Removes a name, or every name of an id, and then the set if it has none left. Returns
-    /// whether the set went.
-    pub(crate) async fn remove(&self, bases: &str) -> Result<bool, Failure> {
-        let set = self.describe(&self.resolve(bases).await?).await?;
+    /// the set if it went.
+    pub(crate) async fn remove(&self, bases: &str) -> Result<Option<Manifest>, Failure> {
+        let manifest = self.resolve(bases).await?;
+        let set = self.describe(&manifest).await?;
         let by_id = bases.parse::<BasesId>().is_ok();
         let (gone, kept): (Vec<_>, Vec<_>) =
             set.names.iter().partition(|&name| by_id || name == bases);
@@ -132,9 +175,10 @@ impl Catalog {
         }
         if kept.is_empty() {
             self.store.delete(&set_key(&set.id)).await.map_err(failure)?;
+            self.remembered().pop(&set.id);
             self.discard(&set.id, |_| true).await?;
         }
-        Ok(kept.is_empty())
+        Ok(kept.is_empty().then_some(manifest))
     }
 
     /// Refuses a name that stands for points other than `id`'s.

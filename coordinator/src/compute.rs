@@ -17,11 +17,13 @@ use tokio::task::{JoinSet, spawn_blocking};
 use crate::{
     State,
     budget::Reservation,
+    exchange::Source,
+    fleet::Member,
     job::{Bases, Job, among},
     manifest::Manifest,
-    placement::affinity,
+    placement::{affinity, spans},
     split,
-    task::{Done, Source, Task},
+    task::{Done, Task},
     validate,
 };
 
@@ -156,6 +158,48 @@ async fn read_bases(
     Ok(Source { manifest: Arc::new(manifest), one_shot: Some(raw.into()) })
 }
 
+/// The scalars of this size in a wave. A quarter of the budget leaves room for the job's next wave,
+/// and for other jobs.
+fn wave_length(state: &State, size: usize, workers: usize) -> u64 {
+    let most = (state.limits.scalar_memory / 4 / size as u64).min(workers as u64 * TASK_POINTS);
+    let step = piece_items(size) as u64;
+    (most / step).max(1) * step
+}
+
+/// The points that each worker may get of a job on a whole set. A job too small for the fleet goes
+/// to whichever workers are idle, so then that is all of them.
+pub(crate) async fn usual_spans(
+    state: &State,
+    manifest: &Manifest,
+) -> Result<Vec<(Arc<Member>, Vec<Range<u64>>)>, Failure> {
+    let members = state.fleet.ready().await?;
+    let length = wave_length(state, manifest.group.scalar_bytes(), members.len());
+    let mut held = vec![Vec::new(); members.len()];
+    for start in (0..manifest.count).step_by(length as usize) {
+        let wave = start..manifest.count.min(start + length);
+        let shares = shares(&members, manifest, wave.clone(), v1::Split::Unspecified);
+        if shares.len() < members.len() {
+            held.iter_mut().for_each(|held| held.extend(spans(wave.clone())));
+        } else {
+            shares.into_iter().for_each(|share| held[share.worker].extend(share.spans));
+        }
+    }
+    Ok(members.into_iter().zip(held).collect())
+}
+
+fn shares(
+    members: &[Arc<Member>],
+    manifest: &Manifest,
+    bases: Range<u64>,
+    split: v1::Split,
+) -> Vec<split::Share> {
+    let (names, threads): (Vec<_>, Vec<_>) = members
+        .iter()
+        .map(|member| (member.about.name.as_str(), member.about.threads.max(1)))
+        .unzip();
+    split::shares(manifest, bases, split, &names, &threads)
+}
+
 /// Reads the next wave from the start of `left`.
 async fn read_wave(
     state: &State,
@@ -163,11 +207,9 @@ async fn read_wave(
     codec: ScalarCodec,
     left: Range<u64>,
 ) -> Result<Wave, Failure> {
-    let (size, workers) = (codec.group.scalar_bytes(), state.fleet.ready().await?.len() as u64);
+    let (size, workers) = (codec.group.scalar_bytes(), state.fleet.ready().await?.len());
     let step = piece_items(size) as u64;
-    // A quarter of the budget leaves room for this job's next wave, and for other jobs.
-    let most = (state.limits.scalar_memory / 4 / size as u64).min(workers * TASK_POINTS);
-    let range = left.start..left.end.min(left.start + (most / step).max(1) * step);
+    let range = left.start..left.end.min(left.start + wave_length(state, size, workers));
     let reservation =
         Arc::new(state.scalars.reserve((range.end - range.start) * size as u64).await);
     let mut pieces = Vec::new();
@@ -210,29 +252,23 @@ async fn cut(
     members.sort_by_cached_key(|member| {
         (member.load(), std::cmp::Reverse(affinity(chunk, &member.about.name)))
     });
-    let (names, threads): (Vec<_>, Vec<_>) = members
-        .iter()
-        .map(|member| (member.about.name.as_str(), member.about.threads.max(1)))
-        .unzip();
 
-    let tasks = split::shares(&source.manifest, bases, job.split, &names, &threads)
-        .into_iter()
-        .map(|share| {
-            let position = |base: u64| base - first + scalars.start;
-            Task {
-                msm: index,
-                source: source.clone(),
-                scalars: share
-                    .spans
-                    .iter()
-                    .flat_map(|span| wave.slice(position(span.start)..position(span.end)))
-                    .collect(),
-                preferred: members[share.worker].clone(),
-                spans: share.spans,
-                bits: share.bits,
-                _reservation: wave.reservation.clone(),
-            }
-        });
+    let tasks = shares(&members, &source.manifest, bases, job.split).into_iter().map(|share| {
+        let position = |base: u64| base - first + scalars.start;
+        Task {
+            msm: index,
+            source: source.clone(),
+            scalars: share
+                .spans
+                .iter()
+                .flat_map(|span| wave.slice(position(span.start)..position(span.end)))
+                .collect(),
+            preferred: members[share.worker].clone(),
+            spans: share.spans,
+            bits: share.bits,
+            _reservation: wave.reservation.clone(),
+        }
+    });
     Ok(tasks.collect())
 }
 

@@ -67,7 +67,7 @@ impl Job {
             if let Some(Source::Bases(name)) = &msm.source
                 && let Entry::Vacant(entry) = stored.entry(name.as_str())
             {
-                entry.insert(Arc::new(state.catalog.resolve(name).await?));
+                entry.insert(state.catalog.resolve_for_job(name).await?);
             }
             msms.push(Msm::new(msm, &header, &stored).map_err(among(
                 "MSM",

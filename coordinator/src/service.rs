@@ -4,9 +4,10 @@ use bucketworks_proto::{
     Failure, Reader,
     v1::{bases_service_server::BasesService, msm_service_server::MsmService, *},
 };
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::{Coordinator, compute::compute, upload::Upload};
+use crate::{Coordinator, compute::compute, prepare, upload::Upload};
 
 type Reply<T> = Result<Response<T>, Status>;
 
@@ -20,6 +21,8 @@ impl MsmService for Coordinator {
 
 #[tonic::async_trait]
 impl BasesService for Coordinator {
+    type PrepareBasesStream = BoxStream<'static, Result<PrepareBasesResponse, Status>>;
+
     async fn upload_bases(
         &self,
         request: Request<Streaming<UploadBasesRequest>>,
@@ -46,17 +49,34 @@ impl BasesService for Coordinator {
     }
 
     async fn get_bases(&self, request: Request<GetBasesRequest>) -> Reply<GetBasesResponse> {
-        let manifest = self.0.catalog.resolve(&request.get_ref().bases).await?;
-        Ok(Response::new(GetBasesResponse {
-            bases: Some(self.0.catalog.describe(&manifest).await?),
-        }))
+        let bases = self.0.catalog.get(&request.get_ref().bases).await?;
+        Ok(Response::new(GetBasesResponse { bases: Some(bases) }))
     }
 
     async fn remove_bases(
         &self,
         request: Request<RemoveBasesRequest>,
     ) -> Reply<RemoveBasesResponse> {
-        let points_removed = self.0.catalog.remove(&request.get_ref().bases).await?;
-        Ok(Response::new(RemoveBasesResponse { points_removed }))
+        let removed = self.0.catalog.remove(&request.get_ref().bases).await?;
+        if let Some(manifest) = &removed {
+            prepare::forget(&self.0, manifest).await;
+        }
+        Ok(Response::new(RemoveBasesResponse { points_removed: removed.is_some() }))
+    }
+
+    async fn prepare_bases(
+        &self,
+        request: Request<PrepareBasesRequest>,
+    ) -> Reply<Self::PrepareBasesStream> {
+        let manifest = self.0.catalog.resolve(&request.get_ref().bases).await?;
+        let reports = prepare::prepare(self.0.clone(), manifest.into()).await?;
+        Ok(Response::new(
+            reports.map_ok(|workers| PrepareBasesResponse { workers }).err_into().boxed(),
+        ))
+    }
+
+    async fn get_warmth(&self, request: Request<GetWarmthRequest>) -> Reply<GetWarmthResponse> {
+        let manifest = self.0.catalog.resolve(&request.get_ref().bases).await?;
+        Ok(Response::new(GetWarmthResponse { workers: prepare::warmth(&self.0, &manifest).await }))
     }
 }

@@ -35,6 +35,8 @@ pub enum Reason {
     NameTaken,
     /// The store lacks some chunks of the set. Uploading it again sends only those.
     ChunksMissing,
+    /// The store has no room for the set. It keeps what it had.
+    StoreFull,
     /// The client stopped sending.
     Stalled,
     /// The server, its workers or its store cannot be reached. The call may succeed later.
@@ -56,6 +58,7 @@ impl Reason {
             Self::UnknownBases => Code::NotFound,
             Self::NameTaken => Code::AlreadyExists,
             Self::ChunksMissing => Code::FailedPrecondition,
+            Self::StoreFull => Code::ResourceExhausted,
             Self::Stalled => Code::DeadlineExceeded,
             Self::Unavailable => Code::Unavailable,
             Self::Internal => Code::Internal,

@@ -1,4 +1,4 @@
-//! Checksummed blobs under string keys, in memory or in a directory.
+//! Checksummed blobs under string keys, in memory, in a directory or in Redis.
 //!
 //! A blob is written whole or not at all, and is read back exactly or not at all. This crate is
 //! internal, but what it has stored stays readable.
@@ -6,20 +6,32 @@
 use std::{sync::Arc, time::SystemTime};
 
 use bytes::Bytes;
-use futures::TryStreamExt;
-use object_store::{
-    ObjectStore, ObjectStoreExt, PutMode, local::LocalFileSystem, memory::InMemory,
-};
+use object_store::{local::LocalFileSystem, memory::InMemory};
 use url::Url;
 
 mod blob;
+mod cache;
+mod connection;
+mod medium;
+
+pub use cache::Cache;
+use connection::Connection;
+use medium::Medium;
 
 /// Why a store or a blob is not to be had.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The URL names no store.
-    #[error("the store must be `memory:` or `file:///absolute/directory`")]
+    #[error("the store must be `memory:`, `file:///absolute/directory` or `redis://host:port`")]
     Url,
+    /// The URL names no Redis.
+    #[error(
+        "a Redis URL reads `redis://[[user]:password@]host[:port][/database]`, or `rediss://` for TLS"
+    )]
+    RedisUrl,
+    /// There is no room for a write. What was stored is still there.
+    #[error("the store is full: remove some bases, or give it more room")]
+    Full,
     /// The directory cannot be made.
     #[error("cannot use the store's directory: {0}")]
     Directory(std::io::Error),
@@ -34,9 +46,12 @@ pub enum Error {
         /// Its version.
         version: u32,
     },
-    /// The medium failed.
+    /// The memory or the directory failed.
     #[error("the store failed: {0}")]
-    Medium(#[from] object_store::Error),
+    Objects(object_store::Error),
+    /// Redis does not answer, or refuses.
+    #[error("Redis failed: {0}")]
+    Redis(String),
     /// Hashing did not finish.
     #[error(transparent)]
     Interrupted(#[from] tokio::task::JoinError),
@@ -52,73 +67,59 @@ pub struct Entry {
 
 /// A handle to a store. Keys are paths of letters, digits, dots and hyphens, never users' text.
 #[derive(Clone)]
-pub struct Store(Arc<dyn ObjectStore>);
+pub struct Store(Arc<Medium>);
 
 impl Store {
-    /// Opens `memory:` or `file:///directory`, which is made if need be.
-    pub fn open(url: &str) -> Result<Self, Error> {
-        let url = Url::parse(url).map_err(|_| Error::Url)?;
-        Ok(Self(match url.scheme() {
-            "memory" => Arc::new(InMemory::new()),
+    /// Opens `memory:`, `file:///directory`, which is made if need be, or a Redis URL, which is not
+    /// connected to before the first call.
+    pub fn open(text: &str) -> Result<Self, Error> {
+        let url = Url::parse(text).map_err(|_| Error::Url)?;
+        Ok(Self(Arc::new(match url.scheme() {
+            "memory" => Medium::Objects(Box::new(InMemory::new())),
             "file" => {
                 let directory = url.to_file_path().map_err(|()| Error::Url)?;
                 std::fs::create_dir_all(&directory).map_err(Error::Directory)?;
-                Arc::new(
-                    LocalFileSystem::new_with_prefix(directory)?
-                        .with_automatic_cleanup(true)
-                        .with_fsync(true),
-                )
+                let files = LocalFileSystem::new_with_prefix(directory)?;
+                Medium::Objects(Box::new(files.with_automatic_cleanup(true).with_fsync(true)))
+            }
+            "redis" | "rediss" => {
+                Medium::Redis(Box::new([Connection::new(text)?, Connection::new(text)?]))
             }
             _ => return Err(Error::Url),
-        }))
+        })))
     }
 
     /// The blob under `key`, if there is one.
     pub async fn get(&self, key: &str) -> Result<Option<Bytes>, Error> {
-        let sealed = match self.0.get(&key.into()).await {
-            Err(object_store::Error::NotFound { .. }) => return Ok(None),
-            found => found?.bytes().await?,
-        };
+        let Some(sealed) = self.0.get(key).await? else { return Ok(None) };
         let key = key.to_owned();
         hashing(sealed.len(), move || blob::open(&key, sealed)).await?.map(Some)
     }
 
     /// Writes a blob, over any that was there.
     pub async fn put(&self, key: &str, content: Bytes) -> Result<(), Error> {
-        self.write(key, content, PutMode::Overwrite).await
+        self.write(key, content, true).await.map(drop)
     }
 
     /// Writes a blob unless there is one, and returns whether it did.
     pub async fn create(&self, key: &str, content: Bytes) -> Result<bool, Error> {
-        match self.write(key, content, PutMode::Create).await {
-            Err(Error::Medium(object_store::Error::AlreadyExists { .. })) => Ok(false),
-            written => written.map(|()| true),
-        }
+        self.write(key, content, false).await
     }
 
     /// Removes a blob, if it is there.
     pub async fn delete(&self, key: &str) -> Result<(), Error> {
-        match self.0.delete(&key.into()).await {
-            Err(object_store::Error::NotFound { .. }) => Ok(()),
-            deleted => Ok(deleted?),
-        }
+        self.0.delete(key).await
     }
 
     /// Every blob below a folder, in no order.
     pub async fn list(&self, folder: &str) -> Result<Vec<Entry>, Error> {
-        let objects = self.0.list(Some(&folder.into()));
-        let entries = objects.map_ok(|object| Entry {
-            key: object.location.into(),
-            written: object.last_modified.into(),
-        });
-        Ok(entries.try_collect().await?)
+        self.0.list(folder).await
     }
 
-    async fn write(&self, key: &str, content: Bytes, mode: PutMode) -> Result<(), Error> {
+    async fn write(&self, key: &str, content: Bytes, replace: bool) -> Result<bool, Error> {
         let owned = key.to_owned();
         let sealed = hashing(content.len(), move || blob::seal(&owned, content)).await?;
-        self.0.put_opts(&key.into(), sealed.into_iter().collect(), mode.into()).await?;
-        Ok(())
+        self.0.put(key, sealed, replace).await
     }
 }
 

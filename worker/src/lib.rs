@@ -5,11 +5,12 @@
 
 use std::sync::Arc;
 
-use bucketworks_engine::Backend;
+use bucketworks_engine::{Backend, Constraints};
 use bucketworks_proto::{
     transport,
     worker::v1::{DESCRIPTORS, worker_service_server::WorkerServiceServer},
 };
+use bucketworks_store::Cache;
 use prometheus::Registry;
 use tokio::net::TcpListener;
 use tonic::service::Routes;
@@ -17,10 +18,12 @@ use tonic::service::Routes;
 mod metrics;
 mod service;
 mod stripes;
+mod tables;
 mod task;
 
 use metrics::Metrics;
 use stripes::Stripes;
+use tables::{Tables, Warmer};
 
 /// How a worker is set up.
 pub struct Config {
@@ -30,6 +33,20 @@ pub struct Config {
     pub backend: Arc<dyn Backend>,
     /// The memory in which it keeps bases between tasks, in bytes.
     pub base_memory: u64,
+    /// Its precomputed tables.
+    pub tables: TableConfig,
+}
+
+/// How a worker makes and keeps tables.
+pub struct TableConfig {
+    /// Their memory in bytes, beyond that of the bases.
+    pub memory: u64,
+    /// What forces a method.
+    pub constraints: Constraints,
+    /// The same kind of backend as for tasks, on threads that tasks do not queue for.
+    pub builder: Arc<dyn Backend>,
+    /// Where columns are shared.
+    pub cache: Option<Cache>,
 }
 
 /// Why a worker cannot start or go on.
@@ -51,6 +68,7 @@ struct State {
     config: Config,
     instance: String,
     stripes: Stripes,
+    tables: Tables,
     metrics: Metrics,
 }
 
@@ -63,6 +81,7 @@ impl Worker {
             config,
             instance: uuid::Uuid::new_v4().to_string(),
             stripes,
+            tables: Tables::default(),
             metrics,
         })))
     }
@@ -73,7 +92,10 @@ impl Worker {
         listener: TcpListener,
         shutdown: impl Future<Output = ()>,
     ) -> Result<(), Error> {
-        let routes = Routes::new(WorkerServiceServer::new(self));
-        Ok(transport::serve(listener, routes, DESCRIPTORS, shutdown).await?)
+        let routes = Routes::new(WorkerServiceServer::new(self.clone()));
+        tokio::select! {
+            served = transport::serve(listener, routes, DESCRIPTORS, shutdown) => Ok(served?),
+            never = Warmer::new(&self.0).run() => match never {},
+        }
     }
 }

@@ -2,7 +2,9 @@
 
 use prometheus::{
     Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, Opts, Registry,
-    exponential_buckets,
+    exponential_buckets, register_histogram_with_registry as histogram,
+    register_int_counter_vec_with_registry as counters,
+    register_int_counter_with_registry as counter, register_int_gauge_with_registry as gauge,
 };
 
 pub(crate) struct Metrics {
@@ -11,40 +13,61 @@ pub(crate) struct Metrics {
     pub(crate) additions: IntCounter,
     pub(crate) base_bytes: IntGauge,
     pub(crate) chunks_loaded: IntCounter,
+    pub(crate) table_bytes: IntGauge,
+    pub(crate) table_lookups: IntCounterVec,
+    pub(crate) table_loads: IntCounterVec,
+    pub(crate) table_failures: IntCounter,
+    pub(crate) cache_faults: IntCounterVec,
 }
 
 impl Metrics {
     pub(crate) fn register(worker: &str, registry: &Registry) -> prometheus::Result<Self> {
         let opts = |name: &str, help: &str| {
-            Opts::new(name, help).namespace("bucketworks_worker").const_label("worker", worker)
+            Opts::new(name, help).namespace("bucketworks").const_label("worker", worker)
         };
-        let duration = opts("task_duration_seconds", "Time in the backend, for tasks that succeed");
-        let metrics = Self {
-            tasks: IntCounterVec::new(
-                opts("tasks_total", "Tasks that reached the backend"),
-                &["outcome"],
-            )?,
-            task_duration: Histogram::with_opts(
-                HistogramOpts::from(duration).buckets(exponential_buckets(0.000_25, 2.0, 22)?),
-            )?,
-            additions: IntCounter::with_opts(opts("additions_total", "Point additions"))?,
-            base_bytes: IntGauge::with_opts(opts(
-                "base_bytes",
-                "Memory of the bases kept between tasks",
-            ))?,
-            chunks_loaded: IntCounter::with_opts(opts(
-                "chunks_loaded_total",
-                "Chunks of bases received",
-            ))?,
+        let gauge = |name, help| gauge!(opts(name, help), registry);
+        let counter = |name, help| counter!(opts(name, help), registry);
+        // A series that first appears at 1 has no rate.
+        let counters = |name, help, label, values: &[&str]| {
+            let counters = counters!(opts(name, help), &[label], registry)?;
+            values.iter().for_each(|value| drop(counters.with_label_values(&[value])));
+            prometheus::Result::Ok(counters)
         };
-        for outcome in ["ok", "cancelled", "failed"] {
-            metrics.tasks.with_label_values(&[outcome]);
-        }
-        registry.register(Box::new(metrics.tasks.clone()))?;
-        registry.register(Box::new(metrics.task_duration.clone()))?;
-        registry.register(Box::new(metrics.additions.clone()))?;
-        registry.register(Box::new(metrics.base_bytes.clone()))?;
-        registry.register(Box::new(metrics.chunks_loaded.clone()))?;
-        Ok(metrics)
+        let duration =
+            opts("worker_task_duration_seconds", "Time in the backend, for tasks that succeed");
+        let duration =
+            HistogramOpts::from(duration).buckets(exponential_buckets(0.000_25, 2.0, 22)?);
+        Ok(Self {
+            tasks: counters(
+                "worker_tasks_total",
+                "Tasks that reached the backend",
+                "outcome",
+                &["ok", "cancelled", "failed"],
+            )?,
+            task_duration: histogram!(duration, registry)?,
+            additions: counter("worker_additions_total", "Point additions")?,
+            base_bytes: gauge("worker_base_bytes", "Memory of the bases kept between tasks")?,
+            chunks_loaded: counter("worker_chunks_loaded_total", "Chunks of bases received")?,
+            table_bytes: gauge("table_bytes", "Memory of the tables")?,
+            table_lookups: counters(
+                "table_lookups_total",
+                "Tasks on stored bases, by whether every stripe had its table",
+                "result",
+                &["warm", "cold"],
+            )?,
+            table_loads: counters(
+                "table_loads_total",
+                "Columns of stripes that were made",
+                "source",
+                &["built", "redis"],
+            )?,
+            table_failures: counter("table_failures_total", "Tables that could not be built")?,
+            cache_faults: counters(
+                "table_cache_faults_total",
+                "Calls to the table cache that failed",
+                "fault",
+                &["unavailable", "full", "damaged"],
+            )?,
+        })
     }
 }

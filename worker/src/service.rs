@@ -4,9 +4,11 @@ use bucketworks_curves::PointEncoding;
 use bucketworks_engine::Error;
 use bucketworks_proto::{
     Failure, Reader, Reason,
+    v1::Warmth,
     worker::v1::{
-        CheckPointsRequest, CheckPointsResponse, DescribeRequest, DescribeResponse, RunTaskRequest,
-        RunTaskResponse, run_task_response::Part, worker_service_server::WorkerService,
+        CheckPointsRequest, CheckPointsResponse, DescribeRequest, DescribeResponse, ForgetResponse,
+        RunTaskRequest, RunTaskResponse, SetRequest, run_task_response::Part,
+        worker_service_server::WorkerService,
     },
 };
 use futures::stream::{self, BoxStream, StreamExt};
@@ -60,12 +62,24 @@ impl WorkerService for Worker {
         request: Request<Streaming<RunTaskRequest>>,
     ) -> Result<Response<Self::RunTaskStream>, Status> {
         let (header, reader) = Reader::open(request.into_inner()).await?;
-        let task = Task::new(self.0.clone(), header)?;
+        let task = Task::new(self.0.clone(), header).await?;
         let missing = stream::iter([Ok(Part::Missing(task.missing()))]);
         let partials = stream::once(async { Ok(Part::Partials(task.run(reader).await?)) });
         let parts = missing
             .chain(partials)
             .map(|part| part.map(|part| RunTaskResponse { part: Some(part) }));
         Ok(Response::new(parts.boxed()))
+    }
+
+    async fn get_warmth(&self, request: Request<SetRequest>) -> Result<Response<Warmth>, Status> {
+        Ok(Response::new(self.0.tables.warmth(&request.get_ref().set)))
+    }
+
+    async fn forget(
+        &self,
+        request: Request<SetRequest>,
+    ) -> Result<Response<ForgetResponse>, Status> {
+        self.0.tables.forget(&request.get_ref().set);
+        Ok(Response::new(ForgetResponse {}))
     }
 }

@@ -2,12 +2,16 @@
 //!
 //! A task holds its stripes by reference count, so eviction never takes one from under it.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError, Weak},
+};
 
 use bucketworks_curves::{Check, Digest, Group};
 use bucketworks_engine::Stripe;
 use lru::LruCache;
 use prometheus::IntGauge;
+use tokio::sync::OwnedMutexGuard;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Key {
@@ -16,7 +20,11 @@ pub(crate) struct Key {
     pub(crate) digest: Digest,
 }
 
+/// The right to fetch one stripe. Other tasks that need it wait until this is dropped.
+pub(crate) type Turn = OwnedMutexGuard<()>;
+
 pub(crate) struct Stripes {
+    fetching: Mutex<HashMap<Key, Weak<tokio::sync::Mutex<()>>>>,
     cache: Mutex<LruCache<Key, Arc<Stripe>>>,
     budget: u64,
     /// The size of the cache. It changes only under the lock.
@@ -25,11 +33,30 @@ pub(crate) struct Stripes {
 
 impl Stripes {
     pub(crate) fn new(budget: u64, bytes: IntGauge) -> Self {
-        Self { cache: Mutex::new(LruCache::unbounded()), budget, bytes }
+        Self { fetching: Mutex::default(), cache: Mutex::new(LruCache::unbounded()), budget, bytes }
     }
 
-    pub(crate) fn get(&self, key: &Key) -> Option<Arc<Stripe>> {
+    fn get(&self, key: &Key) -> Option<Arc<Stripe>> {
         self.cache.lock().unwrap_or_else(PoisonError::into_inner).get(key).cloned()
+    }
+
+    /// The stripe, or the turn to fetch it. Callers that hold several turns take them in order of
+    /// digest, so none waits for another in a circle.
+    pub(crate) async fn get_or_wait(&self, key: &Key) -> Result<Arc<Stripe>, Turn> {
+        if let Some(stripe) = self.get(key) {
+            return Ok(stripe);
+        }
+        let lock = {
+            let mut fetching = self.fetching.lock().unwrap_or_else(PoisonError::into_inner);
+            if fetching.len() == fetching.capacity() {
+                fetching.retain(|_, lock| lock.strong_count() > 0);
+            }
+            let lock = fetching.get(key).and_then(Weak::upgrade).unwrap_or_default();
+            fetching.insert(*key, Arc::downgrade(&lock));
+            lock
+        };
+        let turn = lock.lock_owned().await;
+        self.get(key).ok_or(turn)
     }
 
     pub(crate) fn insert(&self, key: Key, stripe: Arc<Stripe>) {

@@ -1,9 +1,9 @@
 //! One task, from its header to its partial sum.
 
-use std::{sync::Arc, time::Instant};
+use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use bucketworks_curves::{CHUNK_POINTS, Check, Digest, Group};
-use bucketworks_engine::{self as engine, Cancel, Stripe};
+use bucketworks_engine::{self as engine, Cancel, Stripe, Table};
 use bucketworks_proto::{
     Failure, Item, Reader, Reason,
     worker::v1::{Missing, Partial, Partials, RunTaskRequest, TaskHeader},
@@ -11,18 +11,26 @@ use bucketworks_proto::{
 use bytes::Bytes;
 use tokio::task::spawn_blocking;
 
-use crate::{State, service::failure, stripes::Key};
+use crate::{
+    State,
+    service::failure,
+    stripes::{Key, Turn},
+};
 
 pub(crate) struct Task {
     state: Arc<State>,
     header: TaskHeader,
     group: Group,
-    /// For each span, its chunk, and the stripe if the worker has it.
-    chunks: Vec<(Key, Option<Arc<Stripe>>)>,
+    /// The chunk of each span.
+    keys: Vec<Key>,
+    stripes: HashMap<Key, Arc<Stripe>>,
+    /// The first span of each chunk that the worker lacks.
+    missing: Vec<(u32, Turn)>,
 }
 
 /// Dropping a future cannot stop a blocking call, so it raises the flag that the kernel polls.
-struct CancelOnDrop(Arc<Cancel>);
+#[derive(Default)]
+pub(crate) struct CancelOnDrop(pub(crate) Arc<Cancel>);
 
 impl Drop for CancelOnDrop {
     fn drop(&mut self) {
@@ -31,52 +39,61 @@ impl Drop for CancelOnDrop {
 }
 
 impl Task {
-    pub(crate) fn new(state: Arc<State>, header: TaskHeader) -> Result<Self, Failure> {
+    pub(crate) async fn new(state: Arc<State>, header: TaskHeader) -> Result<Self, Failure> {
         let group: Group = header.group.parse()?;
         if header.low_bit >= header.high_bit || header.high_bit > group.scalar_bits() {
             return Err(Failure::invalid("the task's bits are not within a scalar"));
         }
         let check = if header.subgroup_checked { Check::Subgroup } else { Check::Curve };
-        let chunks = header.spans.iter().map(|span| {
+        let keys = header.spans.iter().map(|span| {
             let inside = span.offset.saturating_add(span.length) <= span.chunk_points
                 && span.chunk_points as usize <= CHUNK_POINTS;
             let digest = span.chunk_digest[..].try_into().ok().filter(|_| inside);
             let digest =
                 Digest(digest.ok_or_else(|| Failure::invalid("a span is not within a chunk"))?);
-            let key = Key { group, check, digest };
-            Ok((key, state.stripes.get(&key)))
+            Ok(Key { group, check, digest })
         });
-        Ok(Self { chunks: chunks.collect::<Result<_, Failure>>()?, state, header, group })
+        let keys: Vec<_> = keys.collect::<Result<_, Failure>>()?;
+
+        let mut distinct: Vec<_> = keys.iter().zip(0..).collect();
+        distinct.sort_by_key(|(key, _)| key.digest.0);
+        distinct.dedup_by_key(|(key, _)| *key);
+        let (mut stripes, mut missing) = (HashMap::new(), Vec::new());
+        for (key, span) in distinct {
+            match state.stripes.get_or_wait(key).await {
+                Ok(stripe) => drop(stripes.insert(*key, stripe)),
+                Err(turn) => missing.push((span, turn)),
+            }
+        }
+        Ok(Self { state, header, group, keys, stripes, missing })
     }
 
     pub(crate) fn missing(&self) -> Missing {
-        let spans = (0..).zip(&self.chunks).filter(|(_, (_, stripe))| stripe.is_none());
-        Missing { spans: spans.map(|(index, _)| index).collect() }
+        Missing { spans: self.missing.iter().map(|&(span, _)| span).collect() }
     }
 
-    pub(crate) async fn run(self, mut reader: Reader<RunTaskRequest>) -> Result<Partials, Failure> {
-        let (mut scalars, mut first) = (Vec::new(), 0);
-        for span in &self.header.spans {
-            scalars.push(
-                reader
-                    .take(Item::Scalar, 8 * self.scalar_words(), first, span.length as usize)
-                    .await?,
-            );
+    pub(crate) async fn run(
+        mut self,
+        mut reader: Reader<RunTaskRequest>,
+    ) -> Result<Partials, Failure> {
+        let (mut scalars, mut first, size) = (Vec::new(), 0, 8 * self.scalar_words());
+        for span in self.header.spans.iter().filter(|_| !self.header.prepare) {
+            scalars.push(reader.take(Item::Scalar, size, first, span.length as usize).await?);
             first += u64::from(span.length);
         }
-        let mut stripes = Vec::new();
-        for (span, (key, stripe)) in self.header.spans.iter().zip(&self.chunks) {
-            stripes.push(match stripe {
-                Some(stripe) => stripe.clone(),
-                None => {
-                    let raw = reader
-                        .take(Item::Point, self.group.point_bytes(), 0, span.chunk_points as usize)
-                        .await?;
-                    self.load(*key, raw).await?
-                }
-            });
+        for (span, _turn) in std::mem::take(&mut self.missing) {
+            let (key, count) =
+                (self.keys[span as usize], self.header.spans[span as usize].chunk_points);
+            let raw = reader.take(Item::Point, self.group.point_bytes(), 0, count as usize).await?;
+            self.stripes.insert(key, self.load(key, raw).await?);
         }
-        let guard = CancelOnDrop(Arc::default());
+        let stripes: Vec<_> =
+            self.keys.iter().map(|key| (*key, self.stripes[key].clone())).collect();
+        if self.header.prepare {
+            self.state.tables.visit(&self.header.set, &stripes, None);
+            return Ok(Partials::default());
+        }
+        let guard = CancelOnDrop::default();
         let cancel = guard.0.clone();
         spawn_blocking(move || self.compute(&stripes, &scalars, &cancel)).await?
     }
@@ -93,23 +110,36 @@ impl Task {
         });
         let stripe = Arc::new(stripe.await??);
         self.state.metrics.chunks_loaded.inc();
-        if !self.header.one_shot {
+        if !self.header.set.is_empty() {
             self.state.stripes.insert(key, stripe.clone());
         }
         Ok(stripe)
     }
 
+    fn tables(&self, stripes: &[(Key, Arc<Stripe>)]) -> Vec<Option<Table>> {
+        if self.header.set.is_empty() {
+            return vec![None; stripes.len()];
+        }
+        let terms = self.header.spans.iter().map(|span| u64::from(span.length)).sum();
+        let tables = self.state.tables.visit(&self.header.set, stripes, Some(terms));
+        let result = if tables.iter().all(Option::is_some) { "warm" } else { "cold" };
+        self.state.metrics.table_lookups.with_label_values(&[result]).inc();
+        tables
+    }
+
     fn compute(
         &self,
-        stripes: &[Arc<Stripe>],
+        stripes: &[(Key, Arc<Stripe>)],
         scalars: &[Bytes],
         cancel: &Cancel,
     ) -> Result<Partials, Failure> {
         let (start, metrics) = (Instant::now(), &self.state.metrics);
-        let spans = self.header.spans.iter().zip(stripes).zip(scalars);
+        let tables = self.tables(stripes);
+        let spans = self.header.spans.iter().zip(stripes).zip(&tables).zip(scalars);
         let spans: Vec<_> = spans
-            .map(|((span, stripe), scalars)| engine::Span {
+            .map(|(((span, (_, stripe)), table), scalars)| engine::Span {
                 stripe,
+                table: table.as_ref(),
                 offset: span.offset as usize,
                 scalars,
             })

@@ -4,6 +4,7 @@ use std::{
     fs,
     io::{BufRead, BufReader, Read, Write},
     net::TcpStream,
+    ops::Range,
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
     sync::{Arc, Mutex},
@@ -246,5 +247,51 @@ impl Cluster {
         let mut files = files(&self.shell.path("store"));
         files.sort();
         files
+    }
+}
+
+/// A coordinator and its workers in one process, and commands on BN254 against it.
+pub(crate) struct Dev {
+    pub(crate) server: Server,
+    pub(crate) shell: Shell,
+}
+
+impl Dev {
+    /// With one worker, unless the flags ask for more.
+    pub(crate) fn start(flags: &str) -> Self {
+        let workers = if flags.contains("--workers") { "" } else { "--workers 1" };
+        let (server, mut shell) = (Server::start(&format!("dev {workers} {flags}")), Shell::new());
+        wait_until("the cluster is ready", || server.get("/readyz").0 == 200);
+        shell.server = format!("http://{}", server.address);
+        Self { server, shell }
+    }
+
+    pub(crate) async fn client(&self) -> Client {
+        Client::connect(&self.server.address).await.unwrap()
+    }
+
+    /// Stores these of the known bases, and returns their id.
+    pub(crate) fn add(&self, name: &str, bases: Range<usize>) -> String {
+        self.shell.write("points", known(BN254).points(bases));
+        self.shell.ok(&format!("bases add points --format raw --group bn254-g1 --name {name}"))
+    }
+
+    /// Runs a job on a set that holds these of the known bases, and checks its result if it has one.
+    pub(crate) fn msm(&self, arguments: &str, bases: Range<usize>) -> Result<(), String> {
+        let mut scalars = reference::uniform_scalars(BN254, 7, bases.len());
+        // A few hundred are enough to reach every window.
+        let step = bases.len() / 300 + 1;
+        scalars.chunks_mut(32 * step).for_each(|run| run[32..].fill(0));
+        self.shell.write("scalars", &scalars);
+        let point = self
+            .shell
+            .run(&format!("msm --scalars scalars --scalar-format le --bases {arguments}"))?;
+        assert_eq!(point, hex::encode(known(BN254).msm(bases.start, &scalars)));
+        Ok(())
+    }
+
+    #[track_caller]
+    pub(crate) fn check(&self, arguments: &str, bases: Range<usize>) {
+        self.msm(arguments, bases).unwrap();
     }
 }

@@ -3,6 +3,9 @@
 mod api;
 mod commands;
 mod harness;
+mod redis;
+mod redis_store;
 mod servers;
+mod tables;
 mod uploads;
 mod vectors;

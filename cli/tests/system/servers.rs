@@ -69,6 +69,20 @@ impl Backend for Faulty {
         self.0.load(group, raw, check)
     }
 
+    fn save(&self, _: &Stripe) -> Result<Vec<u8>, engine::Error> {
+        unreachable!()
+    }
+
+    fn multiply(
+        &self,
+        _: Group,
+        _: &[u8],
+        _: engine::Column,
+        _: &Cancel,
+    ) -> Result<Vec<u8>, engine::Error> {
+        unreachable!()
+    }
+
     fn msm(&self, task: &Task<'_>, cancel: &Cancel) -> Result<Outcome, engine::Error> {
         let mut outcome = self.0.msm(task, cancel)?;
         outcome.partials[0].point[0] ^= 1;
@@ -79,7 +93,14 @@ impl Backend for Faulty {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_sum_that_is_off_the_curve_is_computed_again_elsewhere() {
     let backend = Arc::new(Faulty(Cpu::new(&Default::default()).unwrap()));
-    let config = bucketworks_worker::Config { name: "faulty".to_owned(), backend, base_memory: 0 };
+    let tables = bucketworks_worker::TableConfig {
+        memory: 0,
+        constraints: Default::default(),
+        builder: backend.clone(),
+        cache: None,
+    };
+    let config =
+        bucketworks_worker::Config { name: "faulty".to_owned(), backend, base_memory: 0, tables };
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let (faulty, sound) = (listener.local_addr().unwrap(), Server::start("worker --threads 1"));
     tokio::spawn(

@@ -1,0 +1,81 @@
+//! The flags that size and shape tables, and `bucketworks plan`.
+
+use std::num::NonZeroUsize;
+
+use anyhow::Result;
+use bucketworks_engine::{Backend, Check, Constraints, Copies, Cpu, Group, Multipliers, Planner};
+use bytesize::ByteSize;
+use serde_json::json;
+
+use crate::{Output, flags, machine};
+
+#[derive(clap::Args, Default)]
+pub(crate) struct Flags {
+    /// Memory for precomputed tables, per worker; 0 turns them off [default: 35% of the machine's or the container's, shared among the workers]
+    #[arg(long, value_name = "SIZE", env = "BUCKETWORKS_TABLE_MEMORY")]
+    pub(crate) table_memory: Option<ByteSize>,
+    /// Force the shifted copies of the bases in a table: a number, or `all` for one per window
+    #[arg(long, value_name = "N", env = "BUCKETWORKS_TABLE_COPIES")]
+    table_copies: Option<Copies>,
+    /// Force the multiples of each copy: `1`, or Luo's `1,2,3`, `1,2` or `1,3`
+    #[arg(long, value_name = "SET", env = "BUCKETWORKS_TABLE_MULTIPLIERS")]
+    table_multipliers: Option<Multipliers>,
+}
+
+impl Flags {
+    pub(crate) fn off() -> Self {
+        Self { table_memory: Some(ByteSize(0)), ..Self::default() }
+    }
+
+    /// The memory of one of `workers` in this process.
+    pub(crate) fn memory(&self, workers: NonZeroUsize) -> u64 {
+        let share = || machine::memory() / 100 * 35 / workers.get() as u64;
+        self.table_memory.map_or_else(share, |size| size.0)
+    }
+
+    pub(crate) fn constraints(&self) -> Constraints {
+        Constraints { copies: self.table_copies, multipliers: self.table_multipliers }
+    }
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Plan {
+    /// The group; see `bucketworks groups`
+    #[arg(long, default_value = "bn254-g1")]
+    group: Group,
+    /// The worker holds 2^K bases
+    #[arg(long, value_name = "K", default_value = "20", value_parser = clap::value_parser!(u32).range(..=32))]
+    log_size: u32,
+    #[command(flatten)]
+    tables: Flags,
+    #[command(flatten)]
+    engine: flags::Engine,
+}
+
+impl Plan {
+    pub(crate) fn run(self) -> Result<Output> {
+        let (group, count) = (self.group, 1u64 << self.log_size);
+        let cpu = Cpu::new(&self.engine.options(NonZeroUsize::MIN)?)?;
+        let bases = count * cpu.load(group, &group.generator(), Check::Subgroup)?.bytes as u64;
+        let planner = Planner::new(group, (count, bases), cpu.threads(), self.tables.constraints());
+        let memory = self.tables.memory(NonZeroUsize::MIN);
+        let (plan, most) = (planner.within(memory), planner.within(u64::MAX));
+
+        let mut text = format!(
+            "bases   2^{} of {group}, {} on {} with {} threads\nlayout  {}\nmemory  {} of {}\ngain    {:.2}x expected, on uniform scalars",
+            self.log_size,
+            ByteSize(bases),
+            cpu.name(),
+            cpu.threads(),
+            plan.layout,
+            ByteSize(plan.bytes),
+            ByteSize(memory),
+            plan.gain
+        );
+        if most.layout != plan.layout {
+            text += &format!("\nbest    {:.2}x with {}", most.gain, ByteSize(most.bytes));
+        }
+        let json = json!({ "layout": plan.layout.to_string(), "base_bytes": bases, "table_bytes": plan.bytes, "gain": plan.gain });
+        Ok(Output { text, json })
+    }
+}

@@ -1,0 +1,92 @@
+//! A real Redis server on a free port.
+
+use std::{
+    net::TcpListener,
+    process::{Child, Command, Stdio},
+};
+
+use redis::FromRedisValue;
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+
+use crate::harness::wait_until;
+
+/// Killed when dropped. It saves nothing.
+pub(crate) struct Redis {
+    child: Child,
+    pub(crate) port: u16,
+    flags: String,
+    directory: TempDir,
+}
+
+impl Redis {
+    pub(crate) fn start(flags: &str) -> Self {
+        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let directory = TempDir::new().unwrap();
+        let redis = Self {
+            child: spawn(port, flags, &directory),
+            port,
+            flags: flags.to_owned(),
+            directory,
+        };
+        redis.wait();
+        redis
+    }
+
+    pub(crate) fn url(&self) -> String {
+        format!("redis://127.0.0.1:{}", self.port)
+    }
+
+    pub(crate) fn run<T: FromRedisValue>(&self, command: &str) -> T {
+        self.run_with(command, None)
+    }
+
+    /// The command's last argument is these bytes.
+    pub(crate) fn run_with<T: FromRedisValue>(&self, command: &str, bytes: Option<&[u8]>) -> T {
+        let mut connection = redis::Client::open(self.url()).unwrap().get_connection().unwrap();
+        let words: Vec<_> = command.split(' ').collect();
+        redis::cmd(words[0]).arg(&words[1..]).arg(bytes).query(&mut connection).unwrap()
+    }
+
+    /// In order.
+    pub(crate) fn keys(&self, pattern: &str) -> Vec<String> {
+        let mut keys: Vec<String> = self.run(&format!("KEYS {pattern}"));
+        keys.sort();
+        keys
+    }
+
+    pub(crate) fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    pub(crate) fn kill(&mut self) {
+        self.child.kill().unwrap();
+        self.child.wait().unwrap();
+    }
+
+    /// Empty, on the same port.
+    pub(crate) fn restart(&mut self) {
+        self.kill();
+        self.child = spawn(self.port, &self.flags, &self.directory);
+        self.wait();
+    }
+
+    fn wait(&self) {
+        wait_until("Redis listens", || {
+            std::net::TcpStream::connect(("127.0.0.1", self.port)).is_ok()
+        });
+    }
+}
+
+fn spawn(port: u16, flags: &str, directory: &TempDir) -> Child {
+    let mut command = Command::new("redis-server");
+    command.args(["--bind", "127.0.0.1", "--save", "", "--port", &port.to_string()]);
+    command.args(flags.split_whitespace()).current_dir(directory).stdout(Stdio::null());
+    command.spawn().expect("redis-server is not installed; scripts/test installs it")
+}
+
+impl Drop for Redis {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}

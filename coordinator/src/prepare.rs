@@ -1,0 +1,76 @@
+//! Warming the workers' tables for a set, and asking how warm they are.
+
+use std::{sync::Arc, time::Duration};
+
+use bucketworks_proto::{Failure, Reason, v1::Warmth, worker::v1::SetRequest};
+use futures::{
+    FutureExt, Stream,
+    future::{join_all, try_join_all},
+    stream,
+};
+use tokio::time::{sleep, timeout};
+
+use crate::{State, compute::usual_spans, exchange::Source, fleet::Member, manifest::Manifest};
+
+const POLL: Duration = Duration::from_millis(100);
+/// A worker that takes longer to answer is left out of a report.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+fn request(manifest: &Manifest) -> SetRequest {
+    SetRequest { set: manifest.id.to_string().into() }
+}
+
+async fn ask(member: &Member, manifest: &Manifest) -> Result<Warmth, Failure> {
+    let warmth = member.client().get_warmth(request(manifest)).await?.into_inner();
+    Ok(Warmth { worker: member.about.name.clone(), ..warmth })
+}
+
+/// Of the workers that hold some of the set.
+pub(crate) async fn warmth(state: &State, manifest: &Manifest) -> Vec<Warmth> {
+    let members = state.fleet.members();
+    let answers =
+        join_all(members.iter().map(|member| timeout(PATIENCE, ask(member, manifest)))).await;
+    let mut all: Vec<_> =
+        answers.into_iter().flatten().flatten().filter(|warmth| warmth.points > 0).collect();
+    all.sort_by(|a, b| a.worker.cmp(&b.worker));
+    all
+}
+
+/// Frees a set's tables. A worker that misses this frees them when it needs the memory.
+pub(crate) async fn forget(state: &State, manifest: &Manifest) {
+    let forget =
+        |member: Arc<Member>| async move { member.client().forget(request(manifest)).await };
+    join_all(state.fleet.members().into_iter().map(|member| timeout(PATIENCE, forget(member))))
+        .await;
+}
+
+/// Gives each worker the stripes that a job on the whole set would, then reports until all are
+/// done. The workers go on if the caller leaves.
+pub(crate) async fn prepare(
+    state: Arc<State>,
+    manifest: Arc<Manifest>,
+) -> Result<impl Stream<Item = Result<Vec<Warmth>, Failure>>, Failure> {
+    let source = Source { manifest: manifest.clone(), one_shot: None };
+    let shares = usual_spans(&state, &manifest).await?;
+    try_join_all(
+        shares.iter().map(|(member, spans)| source.prepare(&state, member, spans).boxed()),
+    )
+    .await?;
+
+    let members: Arc<[_]> = shares.into_iter().map(|(member, _)| member).collect();
+    Ok(stream::try_unfold(Some(Duration::ZERO), move |pause| {
+        let (members, manifest) = (members.clone(), manifest.clone());
+        async move {
+            let Some(pause) = pause else { return Ok(None) };
+            sleep(pause).await;
+            let all = try_join_all(members.iter().map(|member| ask(member, &manifest))).await?;
+            if let Some(Warmth { worker, failure, .. }) =
+                all.iter().find(|one| !one.failure.is_empty())
+            {
+                return Err(Failure::new(Reason::Internal, format!("worker {worker}: {failure}")));
+            }
+            let pause = all.iter().any(|warmth| warmth.busy).then_some(POLL);
+            Ok(Some((all, pause)))
+        }
+    }))
+}

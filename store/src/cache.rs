@@ -1,0 +1,83 @@
+//! Large values that Redis may keep for a while, in small checksummed pieces.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use crate::{Error, blob, connection::Connection, hashing};
+
+/// The version is that of the keys and of the values inside the envelope.
+const PREFIX: &str = "bucketworks:tables:v1:";
+/// With its envelope, a piece just fits an allocation of 1 MiB.
+const PIECE_BYTES: usize = (1 << 20) - 64;
+/// Every read starts it again.
+const TTL: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// A handle to a cache. Keys are never users' text.
+pub struct Cache(Connection);
+
+fn piece_keys(key: &str, bytes: usize) -> impl Iterator<Item = String> {
+    (0..bytes.div_ceil(PIECE_BYTES)).map(move |piece| format!("{PREFIX}{key}:{piece}"))
+}
+
+impl Cache {
+    /// Takes a `redis://` or `rediss://` URL, and connects at the first call.
+    pub fn open(url: &str) -> Result<Self, Error> {
+        Connection::new(url).map(Self)
+    }
+
+    /// The value of this length under `key`, if every piece of it is there.
+    pub async fn get(&self, key: &str, bytes: usize) -> Result<Option<Vec<u8>>, Error> {
+        let (keys, mut commands): (Vec<_>, _) = (piece_keys(key, bytes).collect(), redis::pipe());
+        for key in &keys {
+            commands.cmd("GETEX").arg(key).arg("EX").arg(TTL.as_secs());
+        }
+        let pieces: Vec<Option<Bytes>> = self.0.run(&commands).await?;
+        let Some(pieces) = pieces.into_iter().collect::<Option<Vec<_>>>() else { return Ok(None) };
+        let key = key.to_owned();
+        let open = move || {
+            let pieces = keys.iter().zip(pieces).map(|(key, sealed)| blob::open(key, sealed));
+            let value = pieces.collect::<Result<Vec<_>, _>>()?.concat();
+            if value.len() == bytes { Ok(Some(value)) } else { Err(Error::Damaged(key)) }
+        };
+        hashing(bytes, open).await?
+    }
+
+    /// Whether every piece of such a value is there, sound or not.
+    pub async fn has(&self, key: &str, bytes: usize) -> Result<bool, Error> {
+        let keys: Vec<_> = piece_keys(key, bytes).collect();
+        let (found,): (usize,) = self.0.run(redis::pipe().exists(&keys)).await?;
+        Ok(found == keys.len())
+    }
+
+    /// Writes a value, over any that was there.
+    pub async fn put(&self, key: &str, value: Bytes) -> Result<(), Error> {
+        for (key, piece) in piece_keys(key, value.len()).zip(value.chunks(PIECE_BYTES)) {
+            self.0.check_room(piece.len()).await?;
+            let piece = value.slice_ref(piece);
+            let seal = move || {
+                let mut commands = redis::pipe();
+                commands.set_ex(&key, blob::seal(&key, piece).concat(), TTL.as_secs()).ignore();
+                commands
+            };
+            self.0.run::<()>(&hashing(value.len(), seal).await?).await?;
+        }
+        Ok(())
+    }
+
+    /// Claims the making of some values for a while. False if someone else has.
+    pub async fn claim(&self, key: &str, lasting: Duration) -> Result<bool, Error> {
+        let mut set = redis::pipe();
+        set.cmd("SET").arg(claim_key(key)).arg("").arg("NX").arg("EX").arg(lasting.as_secs());
+        self.0.run(&set).await.map(|(claimed,): (bool,)| claimed)
+    }
+
+    /// Gives a claim up.
+    pub async fn release(&self, key: &str) -> Result<(), Error> {
+        self.0.run(redis::pipe().del(claim_key(key)).ignore()).await
+    }
+}
+
+fn claim_key(key: &str) -> String {
+    format!("{PREFIX}{key}:claim")
+}

@@ -1,0 +1,86 @@
+//! The shared cache of columns. Whatever goes wrong with it is counted, and looks like a miss.
+//!
+//! Columns are `raw` points under their stripe's digest, so any backend can use them, for any set.
+
+use std::time::{Duration, Instant};
+
+use bucketworks_engine::{Column, Layout};
+use bucketworks_store::{Cache, Error};
+use prometheus::IntCounterVec;
+
+use crate::stripes::Key;
+
+/// If a builder dies, the others wait this long before they build in its place.
+const CLAIM: Duration = Duration::from_secs(30);
+
+pub(super) struct Columns<'a> {
+    cache: Option<&'a Cache>,
+    faults: &'a IntCounterVec,
+    /// A cache that does not answer is left alone until then.
+    resting: Instant,
+}
+
+fn column_key(key: Key, Column { multiplier, shift }: Column) -> String {
+    format!("{}:{}:{multiplier}:{shift}", key.group, hex::encode(key.digest.0))
+}
+
+/// Layouts that start alike mostly go on alike.
+fn claim_key(key: Key, layout: Layout) -> String {
+    column_key(key, layout.columns().next().unwrap_or(Column { multiplier: 1, shift: 0 }))
+}
+
+impl<'a> Columns<'a> {
+    pub(super) fn new(cache: Option<&'a Cache>, faults: &'a IntCounterVec) -> Self {
+        Self { cache, faults, resting: Instant::now() }
+    }
+
+    pub(super) async fn get(&mut self, key: Key, column: Column, bytes: usize) -> Option<Vec<u8>> {
+        self.attempt(async |cache| cache.get(&column_key(key, column), bytes).await).await?
+    }
+
+    /// Whether the cache answers, and lacks the column.
+    pub(super) async fn lacks(&mut self, key: Key, column: Column, bytes: usize) -> bool {
+        let has = self.attempt(async |cache| cache.has(&column_key(key, column), bytes).await);
+        has.await == Some(false)
+    }
+
+    pub(super) async fn put(&mut self, key: Key, column: Column, raw: Vec<u8>) {
+        self.attempt(async |cache| cache.put(&column_key(key, column), raw.into()).await).await;
+    }
+
+    /// False only if another worker is known to be building these columns.
+    pub(super) async fn claim(&mut self, key: Key, layout: Layout) -> bool {
+        let claimed = self.attempt(async |cache| cache.claim(&claim_key(key, layout), CLAIM).await);
+        claimed.await != Some(false)
+    }
+
+    pub(super) async fn release(&mut self, key: Key, layout: Layout) {
+        self.attempt(async |cache| cache.release(&claim_key(key, layout)).await).await;
+    }
+
+    async fn attempt<T>(
+        &mut self,
+        call: impl AsyncFnOnce(&Cache) -> Result<T, Error>,
+    ) -> Option<T> {
+        let start = Instant::now();
+        let error = match call(self.cache.filter(|_| start >= self.resting)?).await {
+            Ok(value) => return Some(value),
+            Err(error) => error,
+        };
+        let fault = match error {
+            Error::Full => "full",
+            Error::Damaged(_) | Error::Version { .. } => "damaged",
+            _ => {
+                // So a cache that is frozen takes at most a quarter of the builder's time.
+                self.resting = Instant::now() + 3 * start.elapsed() + Duration::from_secs(1);
+                "unavailable"
+            }
+        };
+        let count = self.faults.with_label_values(&[fault]);
+        count.inc();
+        if count.get().is_power_of_two() {
+            tracing::warn!(%error, times = count.get(), "going on without the table cache");
+        }
+        None
+    }
+}

@@ -1,0 +1,129 @@
+//! The background of a worker, which makes one table at a time: from the cache, or by building.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use bucketworks_engine::{Builder, Cancel, Column, Layout, Table};
+use futures::FutureExt;
+use tokio::{
+    sync::mpsc,
+    task::{JoinError, spawn_blocking},
+    time::timeout,
+};
+
+use super::{Order, cache::Columns};
+use crate::{State, task::CancelOnDrop};
+
+/// How often it looks for the columns that another worker is building.
+const POLL: Duration = Duration::from_millis(250);
+
+pub(crate) struct Warmer<'a> {
+    state: &'a Arc<State>,
+    cache: Columns<'a>,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Fault {
+    #[error(transparent)]
+    Engine(#[from] bucketworks_engine::Error),
+    #[error(transparent)]
+    Interrupted(#[from] JoinError),
+}
+
+impl<'a> Warmer<'a> {
+    pub(crate) fn new(state: &'a Arc<State>) -> Self {
+        let cache = state.config.tables.cache.as_ref();
+        Self { state, cache: Columns::new(cache, &state.metrics.cache_faults) }
+    }
+
+    pub(crate) async fn run(mut self) -> Infallible {
+        let (State { tables, metrics, .. }, mut claimed) = (&**self.state, Vec::new());
+        loop {
+            metrics.table_bytes.set(tables.bytes() as i64);
+            let order = tables.order(&claimed);
+            let changed = match order {
+                Some(_) => tables.changed.notified().now_or_never().is_some(),
+                None if claimed.is_empty() => tables.changed.notified().map(|()| true).await,
+                None => {
+                    claimed.clear();
+                    timeout(POLL, tables.changed.notified()).await.is_ok()
+                }
+            };
+            if changed {
+                self.plan().await;
+            } else if let Some(mut order) = order {
+                match self.make(&mut order).await {
+                    Ok(Some(table)) => tables.deliver(&order, Ok(table)),
+                    Ok(None) => claimed.push(order.key),
+                    Err(fault) => {
+                        tracing::error!(%fault, "a set goes without its table");
+                        metrics.table_failures.inc();
+                        tables.deliver(&order, Err(fault.to_string()));
+                    }
+                }
+            }
+        }
+    }
+
+    async fn plan(&self) {
+        let state = self.state.clone();
+        let planned = spawn_blocking(move || {
+            let (tables, threads) = (&state.config.tables, state.config.backend.threads());
+            state.tables.plan(tables.memory, threads, tables.constraints);
+        });
+        if let Err(error) = planned.await {
+            tracing::error!(%error, "cannot plan the tables");
+        }
+    }
+
+    /// The table, unless another worker is building what it lacks.
+    async fn make(&mut self, order: &mut Order) -> Result<Option<Table>, Fault> {
+        let Order { key, layout, .. } = *order;
+        debug_assert!(layout != Layout::NONE);
+        let bytes = order.stripe.count * key.group.point_bytes();
+        let mut missing = Vec::new();
+        for column in layout.columns() {
+            let builder = self.state.config.tables.builder.clone();
+            if let Some(kept) = order.kept.get(&column).cloned() {
+                if self.cache.lacks(key, column, bytes).await {
+                    let raw = spawn_blocking(move || builder.save(&kept)).await??;
+                    self.cache.put(key, column, raw).await;
+                }
+            } else if let Some(raw) = self.cache.get(key, column, bytes).await {
+                let loaded = spawn_blocking(move || builder.load(key.group, &raw, key.check));
+                order.kept.insert(column, Arc::new(loaded.await??));
+                self.state.metrics.table_loads.with_label_values(&["redis"]).inc();
+            } else {
+                if missing.is_empty() && !self.cache.claim(key, layout).await {
+                    return Ok(None);
+                }
+                missing.push(column);
+            }
+        }
+        if !missing.is_empty() {
+            let built = self.build(order, missing).await;
+            self.cache.release(key, layout).await;
+            built?;
+        }
+        Ok(Table::new(layout, |column| order.kept.get(&column).cloned()))
+    }
+
+    /// Each column goes to the cache while the next is built.
+    async fn build(&mut self, order: &mut Order, columns: Vec<Column>) -> Result<(), Fault> {
+        let (key, stripe) = (order.key, order.stripe.clone());
+        let (backend, guard) = (self.state.config.tables.builder.clone(), CancelOnDrop::default());
+        let (cancel, (sender, mut built)): (Arc<Cancel>, _) = (guard.0.clone(), mpsc::channel(1));
+        let building = spawn_blocking(move || {
+            let mut builder = Builder::new(&*backend, (key.group, key.check), &stripe, &cancel)?;
+            columns.into_iter().try_for_each(|column| {
+                let sent = sender.blocking_send((column, builder.column(column)?));
+                sent.map_err(|_| bucketworks_engine::Error::Cancelled)
+            })
+        });
+        while let Some((column, (raw, loaded))) = built.recv().await {
+            order.kept.insert(column, loaded);
+            self.state.metrics.table_loads.with_label_values(&["built"]).inc();
+            self.cache.put(key, column, raw).await;
+        }
+        Ok(building.await??)
+    }
+}
