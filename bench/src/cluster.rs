@@ -1,61 +1,123 @@
-//! A contestant that goes through gRPC to a `bucketworks dev` process.
+//! Contestants that go through gRPC to `bucketworks` processes.
 
 use std::{
     io::{BufRead, BufReader},
+    net::TcpListener,
     process::{Child, Command, Stdio},
+    time::Instant,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bucketworks_client::{
     Client, Job, Msm, PointEncoding, Points, ScalarEncoding, Scalars, Upload,
 };
+use bytesize::ByteSize;
 use tokio::runtime::Runtime;
 
 use crate::{input::Input, race::Contestant};
 
-struct Server(Child);
+/// Killed when dropped.
+pub(crate) struct Process(Child);
 
-impl Drop for Server {
+impl Drop for Process {
     fn drop(&mut self) {
         self.0.kill().and_then(|()| self.0.wait()).ok();
     }
 }
 
-/// Starts `BUCKETWORKS_BINARY`, or the binary beside this one, with one worker on every core.
-fn start() -> Result<(Server, String)> {
-    let beside = std::env::current_exe()?.with_file_name("bucketworks");
-    let binary = std::env::var_os("BUCKETWORKS_BINARY").map_or(beside, Into::into);
-    let mut command = Command::new(&binary);
-    command.args([
-        "dev",
-        "--workers",
-        "1",
-        "--listen",
-        "127.0.0.1:0",
-        "--metrics-listen",
-        "127.0.0.1:0",
-    ]);
-    let child = command.env("BUCKETWORKS_LOG", "info").stderr(Stdio::piped()).spawn();
-    let mut server = Server(child.with_context(|| format!("cannot run {}", binary.display()))?);
-    let mut log =
-        BufReader::new(server.0.stderr.take().context("no log")?).lines().map_while(Result::ok);
-    let address =
-        log.find_map(|line| Some(line.split_once("coordinator listening on ")?.1.to_owned()));
-    std::thread::spawn(move || log.count());
-    Ok((server, address.context("the server did not start")?))
+/// The peak resident memory of a process, by its id or as `self`.
+pub(crate) fn peak_memory(process: impl std::fmt::Display) -> Result<ByteSize> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status"))?;
+    let peak =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
+    Ok(ByteSize::kib(peak.context("no peak memory in /proc")?.parse()?))
 }
 
-/// Uploads the bases. Each run then sends the scalars and waits for the point.
+impl Process {
+    /// Starts `BUCKETWORKS_BINARY`, or the binary beside this one, and returns its gRPC address.
+    pub(crate) fn server(arguments: &str) -> Result<(Self, String)> {
+        let beside = std::env::current_exe()?.with_file_name("bucketworks");
+        let binary = std::env::var_os("BUCKETWORKS_BINARY").map_or(beside, Into::into);
+        let mut command = Command::new(&binary);
+        command.args(arguments.split_whitespace());
+        command.args(["--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0"]);
+        let child = command.env("BUCKETWORKS_LOG", "info").stderr(Stdio::piped()).spawn();
+        let mut server = Self(child.with_context(|| format!("cannot run {}", binary.display()))?);
+        let mut log =
+            BufReader::new(server.0.stderr.take().context("no log")?).lines().map_while(Result::ok);
+        let role = if arguments.starts_with("worker") { "worker" } else { "coordinator" };
+        let marker = format!("{role} listening on ");
+        let address = log.find_map(|line| Some(line.split_once(&marker)?.1.to_owned()));
+        std::thread::spawn(move || log.count());
+        Ok((server, address.context("the server did not start")?))
+    }
+
+    pub(crate) fn peak_memory(&self) -> Result<ByteSize> {
+        peak_memory(self.0.id())
+    }
+}
+
+/// A client of a cluster that has an input's bases.
+pub(crate) struct Session {
+    pub(crate) runtime: Runtime,
+    pub(crate) client: Client,
+    pub(crate) job: Job,
+    pub(crate) id: String,
+}
+
+impl Session {
+    pub(crate) fn new(address: &str, input: &Input) -> Result<Self> {
+        let runtime = Runtime::new()?;
+        let client = runtime.block_on(Client::connect(address))?;
+        let points = Points::from_bytes(input.group, PointEncoding::Raw, input.points.clone())?;
+        let id = runtime.block_on(client.add_bases(&points, &Upload::default()))?.id;
+        let mut job = Job::default();
+        let vector =
+            job.vector(Scalars::new(input.group, ScalarEncoding::Le, input.scalars.clone())?);
+        job.msm(Msm::new(vector, id.clone()));
+        Ok(Self { runtime, client, job, id })
+    }
+
+    /// Sends the scalars and waits for the point.
+    pub(crate) fn run(&self) -> Result<Vec<u8>> {
+        Ok(self.runtime.block_on(self.client.compute(self.job.clone()))?.remove(0).point)
+    }
+}
+
+/// One process, whose one worker has every core and no tables.
 pub(crate) fn contestant<'a>(input: &'a Input, name: &str) -> Result<Contestant<'a>> {
-    let ((server, address), runtime) = (start()?, Runtime::new()?);
-    let client = runtime.block_on(Client::connect(&address))?;
-    let points = Points::from_bytes(input.group, PointEncoding::Raw, input.points.clone())?;
-    let bases = runtime.block_on(client.add_bases(&points, &Upload::default()))?;
-    let mut job = Job::default();
-    let vector = job.vector(Scalars::new(input.group, ScalarEncoding::Le, input.scalars.clone())?);
-    job.msm(Msm::new(vector, bases.id));
+    let (server, address) = Process::server("dev --workers 1 --table-memory 0")?;
+    let session = Session::new(&address, input)?;
     Ok(input.contestant(name, move || {
         let _alive = &server;
-        Ok(runtime.block_on(client.compute(job.clone()))?.remove(0).point)
+        session.run()
     }))
+}
+
+/// Times `bases prepare` on a new worker with an empty Redis, and then on another.
+pub(crate) fn warming(input: &Input) -> Result<()> {
+    let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port().to_string();
+    let mut redis = Command::new("redis-server");
+    redis.args(["--bind", "127.0.0.1", "--save", "", "--port", &port]).stdout(Stdio::null());
+    let _redis = Process(redis.spawn().context("cannot run redis-server")?);
+    let mut seconds = Vec::new();
+    println!();
+    for source in ["Building", "Loading from Redis"] {
+        let (worker, address) =
+            Process::server(&format!("worker --redis redis://127.0.0.1:{port}"))?;
+        let (_coordinator, address) = Process::server(&format!("coordinator --worker {address}"))?;
+        let (session, start) = (Session::new(&address, input)?, Instant::now());
+        let warmth = session.runtime.block_on(session.client.prepare_bases(&session.id))?.remove(0);
+        seconds.push(start.elapsed().as_secs_f64());
+        ensure!(session.run()? == input.expected, "the table gave a wrong point");
+        println!(
+            "- {source}: {:.1} s for {}, {}. With a job, the worker peaks at {}.",
+            seconds[seconds.len() - 1],
+            warmth.layout,
+            ByteSize(warmth.table_bytes),
+            worker.peak_memory()?
+        );
+    }
+    println!("- Loading is {:.1} times as fast; the target is 4.", seconds[0] / seconds[1]);
+    Ok(())
 }

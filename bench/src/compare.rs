@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 
 use anyhow::Result;
-use bucketworks_engine::{BackendKind, Form, Group, Options};
+use bucketworks_engine::{BackendKind, Engine, Form, Group, Layout, Multipliers, Options};
 
 use crate::{
     cluster,
@@ -62,6 +62,12 @@ pub(crate) struct Args {
     /// Also run in each of these forms: weierstrass, edwards
     #[arg(long, value_delimiter = ',')]
     form: Vec<Form>,
+    /// Also run with tables that have a copy at each of these strides, and use all their columns
+    #[arg(long, value_delimiter = ',')]
+    stride: Vec<u32>,
+    /// The multipliers of those tables: 1 or 1,2 or 1,3 or 1,2,3. Repeat the flag for several
+    #[arg(long, default_value = "1")]
+    multipliers: Vec<Multipliers>,
     /// Also run through gRPC, with default settings
     #[arg(long)]
     grpc: bool,
@@ -97,6 +103,17 @@ impl Args {
                     .iter()
                     .map(|(name, options)| input.engine(name, options))
                     .collect::<Result<_>>()?;
+                for &multipliers in &self.multipliers {
+                    for &stride in &self.stride {
+                        let (layout, mut options) =
+                            (Layout::new(group, stride, multipliers), self.switches.options());
+                        options.tuning.whole_table = true;
+                        let engine = Engine::new(&options)?;
+                        let mut bases = engine.load_unchecked(group, &input.points)?;
+                        engine.build(&mut bases, layout)?;
+                        contestants.push(input.loaded(&layout.to_string(), engine, bases));
+                    }
+                }
                 if self.grpc {
                     contestants.push(cluster::contestant(&input, "through gRPC")?);
                 }

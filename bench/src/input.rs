@@ -7,7 +7,7 @@ use bucketworks_curves::{
     Group,
     reference::{self, KnownBases},
 };
-use bucketworks_engine::{Engine, Options, ScalarEncoding};
+use bucketworks_engine::{Bases, Engine, Options, ScalarEncoding};
 use bucketworks_peers::PEERS;
 use bytes::Bytes;
 
@@ -103,9 +103,13 @@ impl Input {
     pub(crate) fn engine(&self, name: &str, options: &Options) -> Result<Contestant<'_>> {
         let engine = Engine::new(options)?;
         let bases = engine.load_unchecked(self.group, &self.points)?;
-        Ok(self.contestant(name, move || {
+        Ok(self.loaded(name, engine, bases))
+    }
+
+    pub(crate) fn loaded(&self, name: &str, engine: Engine, bases: Bases) -> Contestant<'_> {
+        self.contestant(name, move || {
             Ok(engine.msm(&bases, 0, ScalarEncoding::Le, &self.scalars)?)
-        }))
+        })
     }
 
     /// The peers that have the group: all of them, or the one with this name.

@@ -15,6 +15,7 @@ mod input;
 mod plot;
 mod race;
 mod sweep;
+mod tables;
 mod targets;
 
 /// Times Bucketworks beside other MSM libraries. Use `taskset` to choose the cores.
@@ -37,6 +38,12 @@ enum Suite {
         /// Run only these parts
         #[arg(value_enum)]
         parts: Vec<targets::Part>,
+    },
+    /// Precomputed tables
+    Tables {
+        /// Run only these parts
+        #[arg(value_enum)]
+        parts: Vec<tables::Part>,
     },
     /// BN254 and BLS12-381 G1 at every power of two from 2^4 to 2^20, as a table and a plot
     Sizes {
@@ -66,6 +73,7 @@ fn main() -> Result<()> {
     match suite {
         Suite::Compare(args) => args.run(repeats.get()),
         Suite::Targets { parts } => targets::run(&parts, repeats.get()),
+        Suite::Tables { parts } => tables::run(&parts, repeats.get()),
         Suite::Sizes { plot } => plot::run(&plot, repeats.get()),
         Suite::Sweep(switches) => sweep::run(&switches, repeats.get()),
     }

@@ -15,8 +15,8 @@ use crate::{
     race::{Contestant, Spread, Times, head, millis, race},
 };
 
-const BN254: Group = Group::Bn254G1;
-const BLS12_381: Group = Group::Bls12_381G1;
+pub(crate) const BN254: Group = Group::Bn254G1;
+pub(crate) const BLS12_381: Group = Group::Bls12_381G1;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(crate) enum Part {
@@ -33,7 +33,7 @@ pub(crate) enum Part {
 }
 
 #[derive(Clone, Copy)]
-enum Target {
+pub(crate) enum Target {
     AtLeast(f64),
     AtMost(f64),
     None,
@@ -42,7 +42,7 @@ enum Target {
 use Target::{AtLeast, AtMost};
 
 /// Prints how many times as long `second` took as `first`.
-fn row(case: &str, first: &Times, second: &Times, target: Target) {
+pub(crate) fn row(case: &str, first: &Times, second: &Times, target: Target) {
     let ratio = second.over(first);
     let verdict = |bound: &str, value: f64, met: bool| {
         format!("{bound} {value}{}", if met { "" } else { ", **missed**" })
@@ -57,7 +57,7 @@ fn row(case: &str, first: &Times, second: &Times, target: Target) {
     println!("| {case} | {first} | {second} | {ratio} | {target} |");
 }
 
-fn pair(
+pub(crate) fn pair(
     case: &str,
     contestants: [Contestant<'_>; 2],
     target: Target,
@@ -68,7 +68,7 @@ fn pair(
     Ok(())
 }
 
-fn peer<'a>(input: &'a Input, name: &str) -> Result<Contestant<'a>> {
+pub(crate) fn peer<'a>(input: &'a Input, name: &str) -> Result<Contestant<'a>> {
     input.peers(Some(name)).next().with_context(|| format!("{name} has no {}", input.group))
 }
 
@@ -76,7 +76,7 @@ fn ours(input: &Input) -> Result<Contestant<'_>> {
     input.engine("ours", &Options::default())
 }
 
-fn with(change: impl FnOnce(&mut Options)) -> Options {
+pub(crate) fn with(change: impl FnOnce(&mut Options)) -> Options {
     let mut options = Options::default();
     change(&mut options);
     options
@@ -123,11 +123,7 @@ fn large(repeats: usize) -> Result<String> {
     let large = Input::new(BN254, 24, Shape::Uniform)?;
     let contestant = large.engine("2^24", &Options::default())?;
     (contestant.run)()?;
-    let status = std::fs::read_to_string("/proc/self/status")?;
-    let peak = status.lines().find_map(|line| {
-        line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<f64>().ok()
-    });
-    let peak = peak.context("no peak memory in /proc/self/status")? / f64::from(1 << 20);
+    let peak = cluster::peak_memory("self")?;
     let small = Input::new(BN254, 20, Shape::Uniform)?;
     pair(
         "bn254-g1, growth",
@@ -136,7 +132,7 @@ fn large(repeats: usize) -> Result<String> {
         repeats,
     )?;
     Ok(format!(
-        "bn254-g1 at 2^24 peaks at {peak:.2} GiB, with its raw points and scalars; the target is 3."
+        "bn254-g1 at 2^24 peaks at {peak}, with its raw points and scalars; the target is 3 GiB."
     ))
 }
 
