@@ -6,7 +6,8 @@ use prost::Message;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=bucketworks");
-    let public = ["bucketworks/v1/bases.proto", "bucketworks/v1/msm.proto"];
+    let public =
+        ["bucketworks/v1/bases.proto", "bucketworks/v1/cluster.proto", "bucketworks/v1/msm.proto"];
     let worker = ["bucketworks/worker/v1/worker.proto"];
     for (name, files) in [("public.bin", &public[..]), ("worker.bin", &worker)] {
         let descriptors = protox::compile(files, ["."])?.encode_to_vec();

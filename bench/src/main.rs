@@ -14,6 +14,8 @@ mod compare;
 mod input;
 mod plot;
 mod race;
+mod service;
+mod simulate;
 mod sweep;
 mod tables;
 mod targets;
@@ -39,6 +41,14 @@ enum Suite {
         #[arg(value_enum)]
         parts: Vec<targets::Part>,
     },
+    /// The cost of the service, and its scaling on this machine
+    Service {
+        /// Run only these parts
+        #[arg(value_enum)]
+        parts: Vec<service::Part>,
+    },
+    /// The real scheduler on simulated clusters, as a table and a plot
+    Simulate(simulate::Args),
     /// Precomputed tables
     Tables {
         /// Run only these parts
@@ -74,6 +84,8 @@ fn main() -> Result<()> {
         Suite::Compare(args) => args.run(repeats.get()),
         Suite::Targets { parts } => targets::run(&parts, repeats.get()),
         Suite::Tables { parts } => tables::run(&parts, repeats.get()),
+        Suite::Service { parts } => service::run(&parts, repeats.get()),
+        Suite::Simulate(args) => args.run(),
         Suite::Sizes { plot } => plot::run(&plot, repeats.get()),
         Suite::Sweep(switches) => sweep::run(&switches, repeats.get()),
     }

@@ -43,7 +43,8 @@ impl Spread {
 
 impl fmt::Display for Spread {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{:.2} ({:.2} to {:.2})", self.median, self.least, self.greatest)
+        let (Self { median, least, greatest }, digits) = (self, formatter.precision().unwrap_or(2));
+        write!(formatter, "{median:.digits$} ({least:.digits$} to {greatest:.digits$})")
     }
 }
 
@@ -61,6 +62,13 @@ impl Times {
     /// How many times as long this took as `other`.
     pub(crate) fn over(&self, other: &Self) -> Spread {
         Spread::of(self.seconds.iter().zip(&other.seconds).map(|(this, other)| this / other))
+    }
+
+    /// How many milliseconds longer this took than `other`.
+    pub(crate) fn millis_more(&self, other: &Self) -> Spread {
+        Spread::of(
+            self.seconds.iter().zip(&other.seconds).map(|(this, other)| 1e3 * (this - other)),
+        )
     }
 
     /// The mean and its standard error, in milliseconds.

@@ -16,10 +16,10 @@ use tokio::task::block_in_place;
 
 use crate::{
     Output,
-    cluster::{ANY_PORT, Cluster, CoordinatorFlags, WorkerFlags},
+    cluster::{ANY_PORT, Cluster},
     flags::Engine,
     msm::shares_json,
-    tables,
+    settings::{WorkerFlags, defaults},
 };
 
 const WORKERS: NonZeroUsize = NonZeroUsize::new(2).unwrap();
@@ -44,14 +44,9 @@ impl Args {
 
         eprintln!("Starting a coordinator and {WORKERS} workers");
         let mut cluster = Cluster::default();
-        let worker = WorkerFlags {
-            engine: self.engine,
-            base_memory: None,
-            tables: tables::Flags::off(),
-            redis: None,
-        };
-        let address =
-            cluster.whole(ANY_PORT, WORKERS, &CoordinatorFlags::default(), &worker).await?;
+        let mut worker: WorkerFlags = defaults()?;
+        (worker.engine, worker.tables.table_memory) = (self.engine, Some(bytesize::ByteSize(0)));
+        let address = cluster.whole(ANY_PORT, WORKERS, &defaults()?, &worker).await?;
         let (ready, client) = (cluster.readiness(), Client::connect(&address.to_string()).await?);
         let waiting = async {
             while !ready() {

@@ -1,14 +1,22 @@
 //! Flags that several commands share.
 
-use std::{io::IsTerminal, num::NonZeroUsize, path::Path, str::FromStr, time::Duration};
+use std::{
+    io::IsTerminal,
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+    str::FromStr,
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
-use bucketworks_client::{Client, Error, Group, Reason};
+use bucketworks_client::{Client, ConnectOptions, Error, Group, Reason};
 use bucketworks_engine::{BackendKind, Form, Options};
 use bucketworks_provers::{PointFile, PointFormat};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use strum::VariantArray;
+
+use crate::security::{read_pem, read_text};
 
 /// Parses one of these values, and lists them in the help.
 pub(crate) fn one_of<T>(values: impl IntoIterator<Item = T>) -> impl TypedValueParser<Value = T>
@@ -38,7 +46,7 @@ where
 
 #[derive(clap::Args)]
 pub(crate) struct Server {
-    /// The coordinator
+    /// The coordinator, or several of one cluster separated by commas
     #[arg(
         long,
         value_name = "URL",
@@ -47,6 +55,19 @@ pub(crate) struct Server {
         global = true
     )]
     server: String,
+    /// A file that holds a bearer token. BUCKETWORKS_TOKEN may hold the token itself
+    #[arg(long, value_name = "FILE", env = "BUCKETWORKS_TOKEN_FILE", global = true)]
+    token_file: Option<PathBuf>,
+    /// Trust this CA, in PEM, instead of the system's
+    #[arg(long, value_name = "FILE", env = "BUCKETWORKS_CA", global = true)]
+    ca: Option<PathBuf>,
+    /// Give a call up, on the cluster too, after this long
+    #[arg(long, value_name = "SECONDS", env = "BUCKETWORKS_TIMEOUT", global = true, value_parser = seconds)]
+    timeout: Option<Duration>,
+}
+
+pub(crate) fn seconds(text: &str) -> Result<Duration> {
+    Ok(Duration::try_from_secs_f64(text.parse()?)?)
 }
 
 impl Server {
@@ -55,7 +76,13 @@ impl Server {
         let style =
             ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len}, {eta} left")?;
         let bar = ProgressBar::hidden().with_style(style).with_finish(ProgressFinish::AndClear);
-        Ok(Client::connect(&self.server).await?.with_progress(move |progress| {
+        let token = self.token_file.as_deref().map(read_text).transpose()?;
+        let token = token.or_else(|| std::env::var("BUCKETWORKS_TOKEN").ok());
+        let ca = self.ca.as_deref().map(|path| read_pem(path, "CERTIFICATE")).transpose()?;
+        let mut options = ConnectOptions::default();
+        options.token = token.map(|token| token.trim().to_owned());
+        (options.ca, options.timeout) = (ca.map(String::into_bytes), self.timeout);
+        Ok(Client::connect_with(&self.server, &options).await?.with_progress(move |progress| {
             if bar.is_hidden()
                 && bar.elapsed() > Duration::from_millis(300)
                 && std::io::stderr().is_terminal()

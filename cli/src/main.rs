@@ -16,7 +16,10 @@ mod flags;
 mod machine;
 mod msm;
 mod probes;
+mod security;
 mod servers;
+mod settings;
+mod status;
 mod tables;
 
 /// Multi-scalar multiplication for proving clusters.
@@ -26,6 +29,9 @@ struct Cli {
     /// Print the result as JSON
     #[arg(long, global = true)]
     json: bool,
+    /// Write the log as one JSON object a line. BUCKETWORKS_LOG sets its level
+    #[arg(long, global = true, env = "BUCKETWORKS_LOG_JSON")]
+    log_json: bool,
     #[command(subcommand)]
     command: Command,
 }
@@ -44,6 +50,8 @@ enum Command {
     Bases(bases::Args),
     /// Compute one MSM, and print the point in hex
     Msm(msm::Args),
+    /// Show the workers, their load and their warmth
+    Status(flags::Server),
     /// Show the table that a worker would build, its memory and its expected gain
     Plan(tables::Plan),
     /// List the groups and their encodings
@@ -58,7 +66,7 @@ struct Output {
     json: serde_json::Value,
 }
 
-async fn run(Cli { json, command }: Cli) -> Result<()> {
+async fn run(Cli { json, command, .. }: Cli) -> Result<()> {
     let output = match command {
         Command::Dev(args) => return args.run().await,
         Command::Coordinator(args) => return args.run().await,
@@ -66,6 +74,7 @@ async fn run(Cli { json, command }: Cli) -> Result<()> {
         Command::Demo(args) => args.run().await?,
         Command::Bases(args) => args.run().await?,
         Command::Msm(args) => args.run().await?,
+        Command::Status(server) => status::run(&server).await?,
         Command::Plan(args) => args.run()?,
         Command::Groups => machine::groups(),
         Command::Doctor => machine::doctor()?,
@@ -81,12 +90,16 @@ fn main() -> ExitCode {
     let cli = Cli::parse();
     let level = if matches!(cli.command, Command::Demo(_)) { "warn" } else { "info" };
     let filter = EnvFilter::try_from_env("BUCKETWORKS_LOG").unwrap_or_else(|_| level.into());
-    tracing_subscriber::fmt()
+    let log = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_target(false)
         .with_ansi(std::io::stderr().is_terminal())
-        .with_writer(std::io::stderr)
-        .init();
+        .with_writer(std::io::stderr);
+    if cli.log_json {
+        log.json().flatten_event(true).with_span_list(false).init()
+    } else {
+        log.init()
+    }
 
     let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let result = runtime.block_on(run(cli));

@@ -5,6 +5,7 @@ use std::{num::NonZeroUsize, path::PathBuf};
 use anyhow::{Context, Result, ensure};
 use bucketworks_client::{
     Bases, Check, Client, Group, Job, Msm, PointEncoding, ScalarEncoding, Scalars, Share, Split,
+    Timings,
 };
 use bucketworks_curves::PointCodec;
 use bucketworks_engine as engine;
@@ -64,7 +65,7 @@ pub(crate) fn shares_json(shares: &[Share]) -> Value {
 
 impl Args {
     pub(crate) async fn run(self) -> Result<Output> {
-        let (point, shares) = match &self.points {
+        let (point, mut json) = match &self.points {
             None => {
                 let client = self.server.connect().await?;
                 let set = client.get_bases(self.bases.as_deref().unwrap_or_default()).await?;
@@ -86,7 +87,7 @@ impl Args {
                 );
                 let check = if self.layout.trusted { Check::Curve } else { Check::Subgroup };
                 let result = if self.local {
-                    self.local(&file, check, &scalars).map(|point| (point, Vec::new()))
+                    self.local(&file, check, &scalars).map(|point| (point, json!({ "shares": [] })))
                 } else {
                     let mut job = Job::default();
                     let bases = job.one_shot(file.points().clone(), check);
@@ -98,10 +99,9 @@ impl Args {
             }
         };
         let text = hex::encode(point);
-        Ok(Output {
-            json: json!({ "point": text, "encoding": self.output_format.to_string(), "shares": shares_json(&shares) }),
-            text,
-        })
+        (json["point"], json["encoding"]) =
+            (text.clone().into(), self.output_format.to_string().into());
+        Ok(Output { text, json })
     }
 
     fn read_scalars(&self, group: Group) -> Result<Scalars> {
@@ -122,7 +122,7 @@ impl Args {
         mut job: Job,
         bases: Bases,
         scalars: Scalars,
-    ) -> Result<(Vec<u8>, Vec<Share>)> {
+    ) -> Result<(Vec<u8>, Value)> {
         let vector = job.vector(scalars);
         job.msm(
             Msm::new(vector, bases)
@@ -131,7 +131,14 @@ impl Args {
         )
         .split(self.split);
         let sum = client.compute(job).await?.remove(0);
-        Ok((sum.point, sum.shares))
+        let Timings { admit, receive, compute, combine, workers, .. } = sum.timings;
+        let [admit, receive, compute, combine, workers] =
+            [admit, receive, compute, combine, workers].map(|time| time.as_secs_f64());
+        let seconds = json!({ "admit": admit, "receive": receive, "compute": compute, "combine": combine, "workers": workers });
+        Ok((
+            sum.point,
+            json!({ "shares": shares_json(&sum.shares), "job": sum.job, "seconds": seconds }),
+        ))
     }
 
     fn local(&self, file: &PointFile, check: Check, scalars: &Scalars) -> Result<Vec<u8>> {

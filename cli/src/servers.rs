@@ -1,14 +1,27 @@
 //! `bucketworks dev`, `coordinator` and `worker`.
 
-use std::num::NonZeroUsize;
+use std::{num::NonZeroUsize, time::Duration};
 
 use anyhow::{Result, ensure};
+use bucketworks_coordinator::Discovery;
 
-use crate::cluster::{Cluster, CoordinatorFlags, WorkerFlags};
+use crate::{
+    cluster::Cluster,
+    flags,
+    security::{Back, Mutual},
+    settings::{CoordinatorFlags, WorkerFlags},
+};
+
+#[derive(clap::Args)]
+struct Drain {
+    /// How long calls in progress may go on after SIGTERM
+    #[arg(long, value_name = "SECONDS", env = "BUCKETWORKS_DRAIN", default_value = "45", value_parser = flags::seconds)]
+    drain: Duration,
+}
 
 /// Where a coordinator listens.
 #[derive(clap::Args)]
-struct Front {
+struct Addresses {
     /// The address for clients
     #[arg(long, value_name = "ADDR", env = "BUCKETWORKS_LISTEN", default_value = "127.0.0.1:7400")]
     listen: String,
@@ -20,33 +33,35 @@ struct Front {
         default_value = "127.0.0.1:7410"
     )]
     metrics_listen: String,
+    #[command(flatten)]
+    drain: Drain,
 }
 
 #[derive(clap::Args)]
 pub(crate) struct Dev {
     #[command(flatten)]
-    front: Front,
+    front: Addresses,
     /// How many workers share the machine
     #[arg(long, value_name = "N", env = "BUCKETWORKS_WORKERS", default_value = "2")]
     workers: NonZeroUsize,
     #[command(flatten)]
-    coordinator: CoordinatorFlags,
-    #[command(flatten)]
     worker: WorkerFlags,
+    #[command(flatten)]
+    coordinator: CoordinatorFlags,
 }
 
 impl Dev {
     pub(crate) async fn run(self) -> Result<()> {
         let mut cluster = Cluster::default();
         cluster.whole(&self.front.listen, self.workers, &self.coordinator, &self.worker).await?;
-        cluster.run(&self.front.metrics_listen).await
+        cluster.run(&self.front.metrics_listen, self.front.drain.drain).await
     }
 }
 
 #[derive(clap::Args)]
 pub(crate) struct Coordinator {
     #[command(flatten)]
-    front: Front,
+    front: Addresses,
     /// A worker; repeat it, or separate with commas. A host with several addresses is several workers
     #[arg(
         long,
@@ -58,6 +73,8 @@ pub(crate) struct Coordinator {
     worker: Vec<String>,
     #[command(flatten)]
     flags: CoordinatorFlags,
+    #[command(flatten)]
+    security: Back,
 }
 
 /// The host need not resolve yet, but a typing error should not pass for a worker that is down.
@@ -72,8 +89,9 @@ fn host_and_port(text: &str) -> Result<String> {
 impl Coordinator {
     pub(crate) async fn run(self) -> Result<()> {
         let mut cluster = Cluster::default();
-        cluster.coordinator(&self.front.listen, self.worker, 1, &self.flags).await?;
-        cluster.run(&self.front.metrics_listen).await
+        let discovery = Discovery { tls: self.security.load()?, ..Discovery::new(self.worker) };
+        cluster.coordinator(&self.front.listen, discovery, 1, &self.flags).await?;
+        cluster.run(&self.front.metrics_listen, self.front.drain.drain).await
     }
 }
 
@@ -94,13 +112,17 @@ pub(crate) struct Worker {
     #[arg(long, env = "BUCKETWORKS_NAME")]
     name: Option<String>,
     #[command(flatten)]
+    drain: Drain,
+    #[command(flatten)]
     flags: WorkerFlags,
+    #[command(flatten)]
+    security: Mutual,
 }
 
 impl Worker {
     pub(crate) async fn run(self) -> Result<()> {
         let mut cluster = Cluster::default();
-        cluster.lone_worker(&self.listen, self.name, &self.flags).await?;
-        cluster.run(&self.metrics_listen).await
+        cluster.lone_worker(&self.listen, self.name, &self.flags, &self.security).await?;
+        cluster.run(&self.metrics_listen, self.drain.drain).await
     }
 }

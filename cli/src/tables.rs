@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::{Output, flags, machine};
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args)]
 pub(crate) struct Flags {
     /// Memory for precomputed tables, per worker; 0 turns them off [default: 35% of the machine's or the container's, shared among the workers]
     #[arg(long, value_name = "SIZE", env = "BUCKETWORKS_TABLE_MEMORY")]
@@ -23,10 +23,6 @@ pub(crate) struct Flags {
 }
 
 impl Flags {
-    pub(crate) fn off() -> Self {
-        Self { table_memory: Some(ByteSize(0)), ..Self::default() }
-    }
-
     /// The memory of one of `workers` in this process.
     pub(crate) fn memory(&self, workers: NonZeroUsize) -> u64 {
         let share = || machine::memory() / 100 * 35 / workers.get() as u64;

@@ -5,9 +5,10 @@ use bucketworks_proto::{
     Failure, Reason,
     v1::{self, bases_service_client::BasesServiceClient, upload_bases_request::Part},
 };
-use tonic::transport::Channel;
 
-use crate::{Client, Error, Points, Progress};
+use crate::{Client, Error, Points, Progress, connection::Link};
+
+type Service = BasesServiceClient<Link>;
 
 /// A base set that the cluster has.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -88,20 +89,94 @@ impl Client {
             ..Default::default()
         };
         // Hashing reads every point, so first let the server refuse what the header alone rules out.
-        self.missing_chunks(&header).await?;
+        let request = &v1::FindMissingChunksRequest { header: Some(header.clone()) };
+        self.unary(|mut bases| async move { bases.find_missing_chunks(request.clone()).await })
+            .await?;
         let (client, source) = (self.clone(), points.clone());
         header.chunk_digests =
             tokio::task::spawn_blocking(move || client.digests(&source)).await??.into();
-        let missing = self.missing_chunks(&header).await?;
-        header.skipped_chunks = (0..)
-            .take(points.chunks().count())
-            .filter(|index| missing.binary_search(index).is_err())
-            .collect();
+        let upload = |link| self.upload(link, header.clone(), points.clone());
+        base_set(self.connection.call(upload).await?.bases)
+    }
 
-        let (points, progress) = (points.clone(), self.progress.clone());
-        let call = |messages| async { self.bases().upload_bases(messages).await };
-        let response = Self::stream(call, move |send| {
-            send(v1::UploadBasesRequest::from(Part::Header(header)));
+    /// Every base set.
+    pub async fn list_bases(&self) -> Result<Vec<BaseSet>, Error> {
+        let list =
+            |mut bases: Service| async move { bases.list_bases(v1::ListBasesRequest {}).await };
+        self.unary(list).await?.bases.into_iter().map(Some).map(base_set).collect()
+    }
+
+    /// The set with this name or id.
+    pub async fn get_bases(&self, bases: &str) -> Result<BaseSet, Error> {
+        let request = &v1::GetBasesRequest { bases: bases.to_owned() };
+        base_set(
+            self.unary(|mut bases| async move { bases.get_bases(request.clone()).await })
+                .await?
+                .bases,
+        )
+    }
+
+    /// Removes a name, and its set if that has no other; or an id's set with all its names.
+    /// Returns whether the set went.
+    pub async fn remove_bases(&self, bases: &str) -> Result<bool, Error> {
+        let request = &v1::RemoveBasesRequest { bases: bases.to_owned() };
+        let remove = |mut bases: Service| async move { bases.remove_bases(request.clone()).await };
+        Ok(self.unary(remove).await?.points_removed)
+    }
+
+    /// Has the workers make their tables for a set, and returns once those are warm. Workers also do
+    /// so by themselves after a few jobs.
+    pub async fn prepare_bases(&self, bases: &str) -> Result<Vec<Warmth>, Error> {
+        let prepare = |link| async {
+            let request = v1::PrepareBasesRequest { bases: bases.to_owned() };
+            let mut reports = Service::new(link).prepare_bases(request).await?.into_inner();
+            let mut last = Vec::new();
+            while let Some(v1::PrepareBasesResponse { workers }) = reports.message().await? {
+                (self.progress)(Progress {
+                    step: "making tables",
+                    done: workers.iter().map(|worker| worker.warm_points).sum(),
+                    total: workers.iter().map(|worker| worker.points).sum(),
+                });
+                last = workers;
+            }
+            Ok(warmths(last))
+        };
+        self.connection.call(prepare).await
+    }
+
+    /// The workers that hold some of a set, and how far their tables are.
+    pub async fn warmth(&self, bases: &str) -> Result<Vec<Warmth>, Error> {
+        let request = &v1::GetWarmthRequest { bases: bases.to_owned() };
+        let ask = |mut bases: Service| async move { bases.get_warmth(request.clone()).await };
+        Ok(warmths(self.unary(ask).await?.workers))
+    }
+
+    async fn unary<T, F: Future<Output = Result<tonic::Response<T>, tonic::Status>>>(
+        &self,
+        call: impl Fn(Service) -> F,
+    ) -> Result<T, Error> {
+        self.connection
+            .call(|link| async { Ok(call(Service::new(link)).await?.into_inner()) })
+            .await
+    }
+
+    /// Sends the chunks that the cluster lacks by now.
+    async fn upload(
+        &self,
+        link: Link,
+        mut header: v1::UploadHeader,
+        points: Points,
+    ) -> Result<v1::UploadBasesResponse, Error> {
+        let (mut service, progress) = (Service::new(link), self.progress.clone());
+        let request = v1::FindMissingChunksRequest { header: Some(header.clone()) };
+        let missing = service.find_missing_chunks(request).await?.into_inner().missing_chunks;
+        let chunks = (0..).take(points.chunks().count());
+        header.skipped_chunks =
+            chunks.filter(|index| missing.binary_search(index).is_err()).collect();
+
+        let call = |messages| async move { service.upload_bases(messages).await };
+        let produce = move |send: &dyn Fn(v1::UploadBasesRequest) -> bool| {
+            send(Part::Header(header).into());
             for chunk in
                 missing.into_iter().map(|index| chunk_range(index as usize, points.count()))
             {
@@ -115,64 +190,8 @@ impl Client {
                 });
             }
             Ok(())
-        });
-        base_set(response.await?.bases)
-    }
-
-    /// Every base set.
-    pub async fn list_bases(&self) -> Result<Vec<BaseSet>, Error> {
-        let sets = self.bases().list_bases(v1::ListBasesRequest {}).await?.into_inner().bases;
-        sets.into_iter().map(Some).map(base_set).collect()
-    }
-
-    /// The set with this name or id.
-    pub async fn get_bases(&self, bases: &str) -> Result<BaseSet, Error> {
-        base_set(
-            self.bases()
-                .get_bases(v1::GetBasesRequest { bases: bases.to_owned() })
-                .await?
-                .into_inner()
-                .bases,
-        )
-    }
-
-    /// Removes a name, and its set if that has no other; or an id's set with all its names.
-    /// Returns whether the set went.
-    pub async fn remove_bases(&self, bases: &str) -> Result<bool, Error> {
-        let request = v1::RemoveBasesRequest { bases: bases.to_owned() };
-        Ok(self.bases().remove_bases(request).await?.into_inner().points_removed)
-    }
-
-    /// Has the workers make their tables for a set, and returns once those are warm. Workers also do
-    /// so by themselves after a few jobs.
-    pub async fn prepare_bases(&self, bases: &str) -> Result<Vec<Warmth>, Error> {
-        let request = v1::PrepareBasesRequest { bases: bases.to_owned() };
-        let (mut reports, mut last) =
-            (self.bases().prepare_bases(request).await?.into_inner(), Vec::new());
-        while let Some(v1::PrepareBasesResponse { workers }) = reports.message().await? {
-            (self.progress)(Progress {
-                step: "making tables",
-                done: workers.iter().map(|worker| worker.warm_points).sum(),
-                total: workers.iter().map(|worker| worker.points).sum(),
-            });
-            last = workers;
-        }
-        Ok(warmths(last))
-    }
-
-    /// The workers that hold some of a set, and how far their tables are.
-    pub async fn warmth(&self, bases: &str) -> Result<Vec<Warmth>, Error> {
-        let request = v1::GetWarmthRequest { bases: bases.to_owned() };
-        Ok(warmths(self.bases().get_warmth(request).await?.into_inner().workers))
-    }
-
-    fn bases(&self) -> BasesServiceClient<Channel> {
-        BasesServiceClient::new(self.channel.clone())
-    }
-
-    async fn missing_chunks(&self, header: &v1::UploadHeader) -> Result<Vec<u32>, Error> {
-        let request = v1::FindMissingChunksRequest { header: Some(header.clone()) };
-        Ok(self.bases().find_missing_chunks(request).await?.into_inner().missing_chunks)
+        };
+        Self::stream(call, produce).await
     }
 
     fn digests(&self, points: &Points) -> Result<Vec<u8>, Error> {

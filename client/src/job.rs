@@ -1,5 +1,7 @@
 //! Jobs: several MSMs over scalar vectors that are each sent once.
 
+use std::time::Duration;
+
 use bucketworks_curves::{Check, Group, PointEncoding, ScalarEncoding};
 use bucketworks_proto::{
     Failure, Reason, pieces,
@@ -7,7 +9,7 @@ use bucketworks_proto::{
 };
 use bytes::Bytes;
 
-use crate::{Client, Error, InputError, Points, Progress};
+use crate::{Client, Error, InputError, Points, Progress, seconds};
 
 /// Scalars in a stated encoding. They are secret, so this type cannot be printed.
 #[derive(Clone)]
@@ -206,6 +208,26 @@ pub struct Sum {
     pub point: Vec<u8>,
     /// How the work was shared.
     pub shares: Vec<Share>,
+    /// What the servers' logs call its job.
+    pub job: String,
+    /// Those of its whole job.
+    pub timings: Timings,
+}
+
+/// Where a job's time went. The first four follow each other on the coordinator.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Timings {
+    /// Checking the header, finding the bases, and waiting for memory for one-shot bases.
+    pub admit: Duration,
+    /// Reading and checking the data. Workers may be computing already.
+    pub receive: Duration,
+    /// From the last scalar to the last partial sum.
+    pub compute: Duration,
+    /// Adding the partial sums.
+    pub combine: Duration,
+    /// The arithmetic of all its tasks, added up.
+    pub workers: Duration,
 }
 
 /// What one worker did of an MSM.
@@ -223,12 +245,22 @@ pub struct Share {
 impl Client {
     /// Runs a job, and returns one sum for each of its MSMs. Dropping the future cancels the job.
     pub async fn compute(&self, job: Job) -> Result<Vec<Sum>, Error> {
-        let (count, progress) = (job.header.msms.len(), self.progress.clone());
-        let call = |messages| async {
-            MsmServiceClient::new(self.channel.clone()).compute(messages).await
+        let attempt = |link| {
+            let (job, progress) = (job.clone(), self.progress.clone());
+            let call = |messages| async { MsmServiceClient::new(link).compute(messages).await };
+            Self::stream(call, move |send| job.send(send, &*progress))
         };
-        let results = Self::stream(call, move |send| job.send(send, &*progress)).await?.results;
-        if results.len() != count {
+        let v1::ComputeResponse { results, job: id, timings } =
+            self.connection.call(attempt).await?;
+        let timings = timings.unwrap_or_default();
+        let timings = Timings {
+            admit: seconds(timings.admit_seconds),
+            receive: seconds(timings.receive_seconds),
+            compute: seconds(timings.compute_seconds),
+            combine: seconds(timings.combine_seconds),
+            workers: seconds(timings.worker_seconds),
+        };
+        if results.len() != job.header.msms.len() {
             return Err(Failure::new(
                 Reason::Internal,
                 "the reply has the wrong number of results",
@@ -243,6 +275,8 @@ impl Client {
         let sum = |result: v1::MsmResult| Sum {
             point: result.point.into(),
             shares: result.shares.into_iter().map(share).collect(),
+            job: id.clone(),
+            timings,
         };
         Ok(results.into_iter().map(sum).collect())
     }

@@ -16,22 +16,24 @@
 //! # }
 //! ```
 
-use std::sync::Arc;
-
-use bucketworks_proto::transport;
-use tonic::transport::Channel;
+use std::{sync::Arc, time::Duration};
 
 mod bases;
+mod connection;
 mod job;
 mod points;
+mod status;
 
 pub use bases::{BaseSet, Upload, Warmth};
 pub use bucketworks_curves::{
     Check, Error as InputError, Group, PointEncoding, PointFault, ScalarEncoding,
 };
 pub use bucketworks_proto::{Failure, Reason};
-pub use job::{Bases, Job, Msm, Scalars, Share, Split, Sum, Vector};
+pub use connection::ConnectOptions;
+use connection::Connection;
+pub use job::{Bases, Job, Msm, Scalars, Share, Split, Sum, Timings, Vector};
 pub use points::Points;
+pub use status::{Status, WorkerState, WorkerStatus};
 
 /// Why a call failed.
 #[derive(Debug, thiserror::Error)]
@@ -77,21 +79,31 @@ pub struct Progress {
     pub total: u64,
 }
 
-/// A connection to a coordinator. Clones share it.
+/// A time from the wire, where nonsense reads as zero.
+fn seconds(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds).unwrap_or_default()
+}
+
+/// A connection to a cluster. Clones share it.
 #[derive(Clone)]
 pub struct Client {
-    channel: Channel,
+    connection: Arc<Connection>,
     progress: Arc<dyn Fn(Progress) + Send + Sync>,
 }
 
 impl Client {
-    /// Connects to a URL such as `http://127.0.0.1:7400`. The scheme may be left out.
+    /// Connects to a URL such as `http://127.0.0.1:7400`, whose scheme may be left out. Several
+    /// coordinators of one cluster are separated by commas.
     pub async fn connect(url: &str) -> Result<Self, Error> {
-        let full = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
-        let channel = async { transport::endpoint(full)?.connect().await }.await;
-        let channel = channel
-            .map_err(|error| Error::Connect { url: url.to_owned(), source: error.into() })?;
-        Ok(Self { channel, progress: Arc::new(|_| ()) })
+        Self::connect_with(url, &ConnectOptions::default()).await
+    }
+
+    /// The same, with TLS, a token, a timeout or other retries.
+    pub async fn connect_with(url: &str, options: &ConnectOptions) -> Result<Self, Error> {
+        Ok(Self {
+            connection: Connection::open(url, options).await?.into(),
+            progress: Arc::new(|_| ()),
+        })
     }
 
     /// The same connection, reporting how its uploads advance.

@@ -1,7 +1,7 @@
-//! Memory that jobs reserve before they read into it.
+//! Memory that jobs reserve for what they hold.
 //!
-//! A reservation is granted whole, in order of arrival, and a job waits for one only while all
-//! that it already has from the same budget is with the workers. So half-sent jobs cannot deadlock.
+//! A reservation is granted whole, in order of arrival. While a job waits for one, what it already
+//! has from the same budget goes to the workers. So half-sent jobs cannot deadlock.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! One exchange with a worker: scalars out, any bases that it lacks, partial sums back.
+//! One exchange with a worker: scalars out, any bases that it lacks, a partial sum back.
 
 use std::{ops::Range, sync::Arc};
 
@@ -6,7 +6,7 @@ use bucketworks_curves::{CHUNK_POINTS, Check, chunk_range};
 use bucketworks_proto::{
     Failure, Reason, pieces,
     worker::v1::{
-        Partials, RunTaskRequest, Span, TaskHeader, run_task_request::Part,
+        RunTaskRequest, Span, Sum, TaskHeader, run_task_request::Part,
         run_task_response::Part as Reply,
     },
 };
@@ -18,7 +18,7 @@ use futures::{
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 
-use crate::{State, catalog::chunks_missing, fleet::Member, manifest::Manifest};
+use crate::{State, catalog::chunks_missing, manifest::Manifest, member::Member};
 
 /// Where a task's bases come from.
 #[derive(Clone)]
@@ -29,7 +29,7 @@ pub(crate) struct Source {
 }
 
 pub(crate) fn bad_reply(what: &str) -> Failure {
-    Failure::new(Reason::Internal, format!("the worker's reply {what}"))
+    Failure::new(Reason::Internal, format!("the reply {what}"))
 }
 
 impl Source {
@@ -78,7 +78,7 @@ impl Source {
         spans: &[Range<u64>],
         header: TaskHeader,
         scalars: BoxStream<'static, Bytes>,
-    ) -> Result<Partials, Failure> {
+    ) -> Result<Sum, Failure> {
         let (points, queued) = mpsc::channel(2);
         let parts = stream::iter([Part::Header(header)])
             .chain(scalars.map(Part::Scalars))
@@ -104,8 +104,8 @@ impl Source {
         drop(points);
 
         match replies.message().await?.and_then(|reply| reply.part) {
-            Some(Reply::Partials(partials)) => Ok(partials),
-            _ => Err(bad_reply("has no partial sums")),
+            Some(Reply::Sum(sum)) => Ok(sum),
+            _ => Err(bad_reply("has no partial sum")),
         }
     }
 

@@ -1,194 +1,226 @@
-//! The workers that answer, and calls that move on to another when one fails.
+//! The workers that answer, and calls that go to another when one fails, straggles or is audited.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
-    convert::Infallible,
-    net::SocketAddr,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
+    sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,
 };
 
-use bucketworks_proto::{
-    Failure, Reason, transport,
-    worker::v1::{DescribeRequest, DescribeResponse, worker_service_client::WorkerServiceClient},
-};
-use futures::future::join_all;
-use prometheus::IntGauge;
+use bucketworks_curves::Group;
+use bucketworks_proto::{Failure, Reason, worker::v1::DescribeResponse};
+use futures::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use tokio::{
-    sync::{Semaphore, watch},
-    time::{sleep, timeout},
+    sync::{Notify, watch},
+    time::{Instant, sleep_until, timeout},
 };
-use tonic::transport::Channel;
 
-use crate::metrics::Metrics;
+use crate::{
+    member::{Call, Member},
+    metrics::Metrics,
+    schedule::{self, Attempts, Candidate, Step},
+};
 
-/// How often workers are looked for: seldom while every address answers, often otherwise.
-const SETTLED_POLL: Duration = Duration::from_secs(2);
-const EAGER_POLL: Duration = Duration::from_millis(100);
-/// How long a job waits for a first worker, and a worker may take to describe itself.
+/// How long a job waits for a first worker.
 const PATIENCE: Duration = Duration::from_secs(5);
-const ATTEMPTS: usize = 3;
-/// Calls in flight on one worker: enough that the next task's scalars arrive while one computes.
-const CALLS_PER_WORKER: usize = 4;
-
-pub(crate) struct Member {
-    pub(crate) about: DescribeResponse,
-    channel: Channel,
-    /// Calls that are running on it or waiting to.
-    calls: AtomicUsize,
-    slots: Semaphore,
-}
-
-impl Member {
-    pub(crate) fn client(&self) -> WorkerServiceClient<Channel> {
-        WorkerServiceClient::new(self.channel.clone())
-    }
-
-    pub(crate) fn load(&self) -> usize {
-        self.calls.load(Relaxed)
-    }
-}
-
-/// Counts a call on a member for as long as it lives.
-struct Call(Arc<Member>);
-
-impl Drop for Call {
-    fn drop(&mut self) {
-        self.0.calls.fetch_sub(1, Relaxed);
-    }
-}
 
 pub(crate) struct Fleet {
-    hosts: Vec<String>,
+    /// Ejected ones included.
     members: watch::Sender<Vec<Arc<Member>>>,
-    count: IntGauge,
+    doubts: Notify,
+    hedge_after: Duration,
+    metrics: Metrics,
+}
+
+/// A member that can take work now, with the speed and the backlog that it is reckoned to have.
+pub(crate) struct View {
+    pub(crate) member: Arc<Member>,
+    pub(crate) speed: f64,
+    pub(crate) backlog: f64,
+}
+
+impl View {
+    pub(crate) fn worker(&self) -> schedule::Worker<'_> {
+        schedule::Worker { name: &self.member.about.name, speed: self.speed, backlog: self.backlog }
+    }
+}
+
+/// A call that any worker of a group can answer.
+pub(crate) struct Order {
+    pub(crate) group: Group,
+    /// In additions; see [`schedule::Cost`].
+    pub(crate) work: f64,
+    /// Already counted in its member's load.
+    pub(crate) preferred: Option<Call>,
+    pub(crate) audit: bool,
 }
 
 impl Fleet {
-    pub(crate) fn new(hosts: Vec<String>, metrics: &Metrics) -> Self {
-        Self { hosts, members: watch::Sender::default(), count: metrics.workers.clone() }
+    pub(crate) fn new(hedge_after: Duration, metrics: Metrics) -> Self {
+        Self { members: watch::Sender::default(), doubts: Notify::new(), hedge_after, metrics }
     }
 
     pub(crate) fn members(&self) -> Vec<Arc<Member>> {
         self.members.borrow().clone()
     }
 
-    /// The members, of which there is at least one.
-    pub(crate) async fn ready(&self) -> Result<Vec<Arc<Member>>, Failure> {
-        let mut members = self.members.subscribe();
-        match timeout(PATIENCE, members.wait_for(|members| !members.is_empty())).await {
-            Ok(Ok(members)) => Ok(members.clone()),
-            _ => Err(Failure::new(
-                Reason::Unavailable,
-                format!("no worker answers at {}", self.hosts.join(", ")),
-            )),
-        }
-    }
-
-    /// Makes a call on `preferred` or the least loaded member, then on others while the fault may
-    /// be the worker's.
-    pub(crate) async fn attempt<T, F: Future<Output = Result<T, Failure>>>(
+    /// The member with this instance, which joins if it is new.
+    pub(crate) fn admit(
         &self,
-        mut preferred: Option<Arc<Member>>,
-        call: impl Fn(Arc<Member>) -> F,
-    ) -> Result<T, Failure> {
-        let mut tried = Vec::new();
-        loop {
-            let member = match preferred.take() {
-                Some(member) => member,
-                None => {
-                    let rank = |member: &Arc<Member>| {
-                        (tried.contains(&member.about.instance), member.load())
-                    };
-                    self.ready().await?.into_iter().min_by_key(rank).expect("at least one member")
-                }
-            };
-            member.calls.fetch_add(1, Relaxed);
-            let _counted = Call(member.clone());
-            let _slot = member.slots.acquire().await;
-            let failure = match call(member.clone()).await {
-                Err(failure)
-                    if matches!(failure.reason, Reason::Unavailable | Reason::Internal) =>
-                {
-                    failure
-                }
-                settled => return settled,
-            };
-            tracing::warn!(worker = member.about.name, %failure, "a call failed");
-            tried.push(member.about.instance.clone());
-            if tried.len() == ATTEMPTS {
-                return Err(failure.within(format_args!(
-                    "{ATTEMPTS} attempts failed, the last on worker {}",
-                    member.about.name
-                )));
-            }
+        about: DescribeResponse,
+        new: impl FnOnce(DescribeResponse) -> Member,
+    ) -> Arc<Member> {
+        if let Some(known) =
+            self.members().into_iter().find(|known| known.about.instance == about.instance)
+        {
+            return known;
         }
+        tracing::info!(
+            worker = about.name,
+            backend = about.backend,
+            threads = about.threads,
+            "worker joined"
+        );
+        let member = Arc::new(new(about));
+        self.members.send_modify(|members| members.push(member.clone()));
+        member
     }
 
-    /// Keeps the membership current: the addresses of the hosts, less those that do not answer.
-    pub(crate) async fn watch(&self) -> Infallible {
-        let mut addresses = vec![Vec::new(); self.hosts.len()];
-        let mut channels = BTreeMap::new();
-        loop {
-            for (host, addresses) in self.hosts.iter().zip(&mut addresses) {
-                // A failed lookup keeps the last answer.
-                if let Ok(found) = tokio::net::lookup_host(host).await {
-                    *addresses = found.collect();
-                }
-            }
-            let wanted: BTreeSet<SocketAddr> = addresses.iter().flatten().copied().collect();
-            channels.retain(|address, _| wanted.contains(address));
-            for &address in &wanted {
-                if let Ok(endpoint) = transport::endpoint(format!("http://{address}")) {
-                    channels.entry(address).or_insert_with(|| endpoint.connect_lazy());
-                }
-            }
-            let answers = join_all(channels.values().cloned().map(describe)).await;
-            let complete = addresses.iter().all(|found| !found.is_empty())
-                && answers.iter().all(Option::is_some);
-            self.update(answers.into_iter().flatten());
-            sleep(if complete { SETTLED_POLL } else { EAGER_POLL }).await;
-        }
+    /// Drops the members that were not found. An ejected one is kept, so that it stays ejected.
+    pub(crate) fn retain(&self, found: &[Arc<Member>]) {
+        self.members.send_modify(|members| {
+            let replaced =
+                |member: &Member| found.iter().any(|new| new.about.name == member.about.name);
+            let gone = |member: &mut Arc<Member>| {
+                !found.contains(member) && (!member.is_ejected() || replaced(member))
+            };
+            members
+                .extract_if(.., gone)
+                .for_each(|member| tracing::warn!(worker = member.about.name, "worker left"));
+        });
+        self.metrics.workers.set(self.count() as i64);
     }
 
-    fn update(&self, answers: impl Iterator<Item = (DescribeResponse, Channel)>) {
-        let by_instance = |members: Vec<Arc<Member>>| {
-            members.into_iter().map(|member| (member.about.instance.clone(), member))
+    /// Resolves when a call has failed, which is a reason to check the members at once.
+    pub(crate) async fn doubted(&self) {
+        self.doubts.notified().await;
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        self.members.borrow().iter().filter(|member| !member.is_ejected()).count()
+    }
+
+    /// The members that can take a group's work, or any.
+    ///
+    /// A stated speed is halved for each whole factor of two by which its member lags the best.
+    /// Finer steps would move stripes about with every bit of noise.
+    pub(crate) fn views(&self, group: Option<Group>) -> Vec<View> {
+        let mut members = self.members();
+        members.retain(|member| {
+            let knows = |group: Group| member.about.groups.iter().any(|name| name == group.name());
+            !member.is_ejected() && group.is_none_or(knows)
+        });
+        if members.iter().any(|member| !member.suspect.load(Relaxed)) {
+            members.retain(|member| !member.suspect.load(Relaxed));
+        }
+        let best = members.iter().filter_map(|member| member.lag()).fold(f64::MAX, f64::min);
+        let views = members.into_iter().map(|member| {
+            let halvings = member.lag().map_or(0.0, |lag| (lag - best).clamp(0.0, 20.0).floor());
+            let speed = member.about.speed / halvings.exp2();
+            View { speed, backlog: member.load().1 / speed, member }
+        });
+        views.collect()
+    }
+
+    /// Views, of which there is at least one.
+    pub(crate) async fn ready(&self, group: Group) -> Result<Vec<View>, Failure> {
+        let mut changes = self.members.subscribe();
+        let some = async {
+            loop {
+                match self.views(Some(group)) {
+                    views if views.is_empty() => changes.changed().await.ok(),
+                    views => return views,
+                };
+            }
         };
-        let mut earlier: BTreeMap<_, _> = by_instance(self.members()).collect();
-        let mut current = BTreeMap::new();
-        for (about, channel) in answers {
-            current.entry(about.instance.clone()).or_insert_with(|| {
-                earlier.remove(&about.instance).unwrap_or_else(|| {
-                    tracing::info!(
-                        worker = about.name,
-                        backend = about.backend,
-                        threads = about.threads,
-                        "worker joined"
-                    );
-                    Arc::new(Member {
-                        about,
-                        channel,
-                        calls: 0.into(),
-                        slots: Semaphore::new(CALLS_PER_WORKER),
-                    })
-                })
-            });
-        }
-        for member in earlier.values() {
-            tracing::warn!(worker = member.about.name, "worker left");
-        }
-        self.count.set(current.len() as i64);
-        self.members.send_replace(current.into_values().collect());
+        let none = |_| Failure::new(Reason::Unavailable, format!("no worker for {group} answers"));
+        timeout(PATIENCE, some).await.map_err(none)
     }
-}
 
-async fn describe(channel: Channel) -> Option<(DescribeResponse, Channel)> {
-    let answer =
-        timeout(PATIENCE, WorkerServiceClient::new(channel.clone()).describe(DescribeRequest {}))
-            .await;
-    Some((answer.ok()?.ok()?.into_inner(), channel))
+    /// Sees an order through its [`Attempts`]. `call` is also told whether it may use tables.
+    /// Attempts that are still running at the end are dropped, which cancels them on their workers.
+    pub(crate) async fn attempt<'a, A: Clone + PartialEq>(
+        &self,
+        Order { group, work, mut preferred, audit }: Order,
+        call: impl Fn(Call, bool) -> BoxFuture<'a, Result<A, Failure>>,
+    ) -> Result<(Arc<Member>, A), Failure> {
+        let first = preferred.as_ref().map(|call| call.member.clone());
+        let (mut attempts, start) = (Attempts::new(first, audit, self.hedge_after), Instant::now());
+        let (mut running, count) = (FuturesUnordered::new(), |outcome| {
+            self.metrics.task_attempts.with_label_values(&[outcome]).inc();
+        });
+        loop {
+            drop(preferred.take());
+            let candidate = |View { member, speed, backlog }| Candidate {
+                worker: member,
+                backlog,
+                seconds: work / speed,
+            };
+            let fleet: Vec<_> = self.views(Some(group)).into_iter().map(candidate).collect();
+            match attempts.next(start.elapsed(), &fleet) {
+                Step::Start { worker, tables } => {
+                    let result = call(worker.call(work), tables);
+                    running.push(async { (worker, result.await) });
+                }
+                Step::Wait(until) => tokio::select! {
+                    Some((worker, result)) = running.next() => {
+                        let result = result.map_err(|failure| self.blame(&worker, failure));
+                        count(match &result {
+                            Ok(_) => "ok",
+                            Err(failure) if failure.reason == Reason::Overloaded => "busy",
+                            Err(_) => "failed",
+                        });
+                        attempts.finished(start.elapsed(), worker, result);
+                    }
+                    () = sleep_until(start + until.unwrap_or_default()), if until.is_some() => {}
+                },
+                Step::Done { worker, answer, wrong, overtaken } => {
+                    (0..running.len()).for_each(|_| count("overtaken"));
+                    if let Some(slow) = overtaken {
+                        slow.observe(work, start.elapsed().as_secs_f64());
+                    }
+                    if audit {
+                        self.settle(wrong);
+                    }
+                    return Ok((worker, answer));
+                }
+                Step::Fail(failure) => {
+                    if attempts.is_disputed() {
+                        self.metrics.audits.with_label_values(&["unsettled"]).inc();
+                    }
+                    return Err(failure);
+                }
+            }
+        }
+    }
+
+    fn blame(&self, member: &Member, failure: Failure) -> Failure {
+        if !matches!(failure.reason, Reason::Unavailable | Reason::Internal) {
+            return failure;
+        }
+        tracing::warn!(worker = member.about.name, %failure, "a call failed");
+        member.suspect.store(true, Relaxed);
+        self.doubts.notify_one();
+        failure.within(format_args!("on worker {}", member.about.name))
+    }
+
+    fn settle(&self, wrong: Option<Arc<Member>>) {
+        self.metrics
+            .audits
+            .with_label_values(&[if wrong.is_some() { "settled" } else { "agreed" }])
+            .inc();
+        if let Some(wrong) = wrong.filter(|wrong| !wrong.ejected.swap(true, Relaxed)) {
+            tracing::error!(worker = wrong.about.name, "worker ejected: it returned a wrong sum");
+            self.metrics.ejections.inc();
+            self.metrics.workers.set(self.count() as i64);
+        }
+    }
 }

@@ -15,6 +15,7 @@ use bucketworks_proto::{
 use crate::{State, at_most, manifest::Manifest};
 
 pub(crate) struct Job {
+    pub(crate) id: Arc<str>,
     pub(crate) msms: Vec<Msm>,
     /// Each vector's codec and count.
     pub(crate) vectors: Vec<(ScalarCodec, u64)>,
@@ -39,7 +40,11 @@ pub(crate) enum Bases {
 }
 
 impl Job {
-    pub(crate) async fn new(state: &State, header: ComputeHeader) -> Result<Self, Failure> {
+    pub(crate) async fn new(
+        state: &State,
+        id: Arc<str>,
+        header: ComputeHeader,
+    ) -> Result<Self, Failure> {
         let limits = &state.limits;
         for (what, count) in [
             ("MSMs", header.msms.len()),
@@ -80,7 +85,7 @@ impl Job {
             Ok((vector.codec(vector_group(&msms, index)?)?, vector.count))
         });
         let vectors = vectors.collect::<Result<_, Failure>>()?;
-        Ok(Self { msms, vectors, one_shot: header.one_shot_bases, one_shot_bytes, split })
+        Ok(Self { id, msms, vectors, one_shot: header.one_shot_bases, one_shot_bytes, split })
     }
 }
 

@@ -3,48 +3,67 @@
 //! All that lasts is in the store, so several coordinators can share one. Scalars stay in memory,
 //! within a budget. This crate is internal.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use bucketworks_proto::{
     Failure, Reason, transport,
     v1::{
-        DESCRIPTORS, bases_service_server::BasesServiceServer, msm_service_server::MsmServiceServer,
+        DESCRIPTORS, bases_service_server::BasesServiceServer,
+        cluster_service_server::ClusterServiceServer, msm_service_server::MsmServiceServer,
     },
 };
 use bucketworks_store::Store;
-use prometheus::Registry;
-use tokio::net::TcpListener;
-use tonic::service::Routes;
+use prometheus::{IntGauge, Registry};
+use tokio::{
+    net::TcpListener,
+    sync::{OwnedSemaphorePermit, Semaphore},
+};
+use tonic::{service::Routes, transport::ServerTlsConfig};
 
+mod access;
 mod budget;
 mod catalog;
 mod compute;
+mod discovery;
+mod dispatch;
 mod exchange;
 mod fleet;
 mod job;
 mod manifest;
+mod member;
 mod metrics;
-mod placement;
 mod prepare;
+pub mod schedule;
 mod service;
-mod split;
+mod status;
 mod task;
 mod upload;
 mod validate;
 
+use access::Gate;
+pub use access::{Tokens, TokensError};
 use budget::Budget;
 use catalog::Catalog;
+pub use discovery::{Discovery, Resolver};
 use fleet::Fleet;
 use metrics::Metrics;
 
 /// How a coordinator is set up.
 pub struct Config {
-    /// `host:port` of the workers. A host with several addresses is several workers.
-    pub workers: Vec<String>,
+    /// Where the workers are.
+    pub discovery: Discovery,
     /// Where bases and names are kept.
     pub store: Store,
     /// What it refuses.
     pub limits: Limits,
+    /// The share of tasks that a second worker computes too, from 0 to 1.
+    pub audit_rate: f64,
+    /// No task gets a second attempt for being slow sooner than this.
+    pub hedge_after: Duration,
+    /// How it proves itself to clients.
+    pub tls: Option<ServerTlsConfig>,
+    /// Who may call. By default, anyone.
+    pub tokens: Option<Tokens>,
 }
 
 /// What a coordinator refuses from the header alone.
@@ -54,7 +73,9 @@ pub struct Limits {
     pub points: u64,
     /// MSMs, vectors and one-shot sets in a job, each.
     pub msms: usize,
-    /// Bytes of scalars that are held at once. Larger jobs pass through in waves.
+    /// Jobs and uploads in progress.
+    pub jobs: u32,
+    /// Bytes of scalars that are held at once. Larger jobs pass through a part at a time.
     pub scalar_memory: u64,
     /// Bytes of one-shot bases that are held at once. Each job's must fit.
     pub one_shot_memory: u64,
@@ -88,6 +109,11 @@ pub struct Coordinator(Arc<State>);
 
 struct State {
     limits: Limits,
+    audit_rate: f64,
+    tls: Option<ServerTlsConfig>,
+    gate: Gate,
+    discovery: Discovery,
+    places: Arc<Semaphore>,
     catalog: Catalog,
     fleet: Fleet,
     scalars: Budget,
@@ -95,26 +121,60 @@ struct State {
     metrics: Metrics,
 }
 
+/// A job's or an upload's place among those in progress.
+struct Place {
+    _permit: OwnedSemaphorePermit,
+    active: IntGauge,
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.active.dec();
+    }
+}
+
+impl State {
+    /// If there is no place, the hint is how long the least loaded worker should stay busy.
+    fn admit(&self) -> Result<Place, Failure> {
+        let permit = self.places.clone().try_acquire_owned().map_err(|_| {
+            let backlog =
+                self.fleet.views(None).into_iter().map(|view| view.backlog).reduce(f64::min);
+            let hint = Duration::from_secs_f64(backlog.unwrap_or(1.0).clamp(0.05, 30.0));
+            Failure::overloaded(
+                format!("{} jobs are in progress, which is the limit", self.limits.jobs),
+                hint,
+            )
+        })?;
+        self.metrics.active_jobs.inc();
+        Ok(Place { _permit: permit, active: self.metrics.active_jobs.clone() })
+    }
+}
+
 impl Coordinator {
     /// Sets a coordinator up, with its metrics in `registry`.
     pub fn new(
-        Config { workers, store, limits }: Config,
+        Config { discovery, store, limits, audit_rate, hedge_after, tls, tokens }: Config,
         registry: &Registry,
     ) -> Result<Self, Error> {
         let metrics = Metrics::register(registry)?;
         Ok(Self(Arc::new(State {
             limits,
+            audit_rate,
+            tls,
+            gate: Gate(tokens),
+            discovery,
+            places: Arc::new(Semaphore::new(limits.jobs as usize)),
             catalog: Catalog::new(store),
-            fleet: Fleet::new(workers, &metrics),
+            fleet: Fleet::new(hedge_after, metrics.clone()),
             scalars: Budget::new(limits.scalar_memory, metrics.buffered_bytes.clone()),
             one_shot: Budget::new(limits.one_shot_memory, metrics.buffered_bytes.clone()),
             metrics,
         })))
     }
 
-    /// The number of workers that answer.
+    /// The number of workers that can take work.
     pub fn workers(&self) -> usize {
-        self.0.fleet.members().len()
+        self.0.fleet.count()
     }
 
     /// Serves until `shutdown` and the end of the jobs in progress.
@@ -123,11 +183,19 @@ impl Coordinator {
         listener: TcpListener,
         shutdown: impl Future<Output = ()>,
     ) -> Result<(), Error> {
-        let routes = Routes::new(MsmServiceServer::new(self.clone()))
-            .add_service(BasesServiceServer::new(self.clone()));
+        let routes =
+            Routes::new(MsmServiceServer::with_interceptor(self.clone(), self.0.gate.clone()))
+                .add_service(BasesServiceServer::with_interceptor(
+                    self.clone(),
+                    self.0.gate.clone(),
+                ))
+                .add_service(ClusterServiceServer::with_interceptor(
+                    self.clone(),
+                    self.0.gate.clone(),
+                ));
         tokio::select! {
-            served = transport::serve(listener, routes, DESCRIPTORS, shutdown) => Ok(served?),
-            never = self.0.fleet.watch() => match never {},
+            served = transport::serve(listener, self.0.tls.clone(), routes, DESCRIPTORS, shutdown) => Ok(served?),
+            never = self.0.discovery.watch(&self.0.fleet) => match never {},
             never = self.0.catalog.sweep_hourly() => match never {},
         }
     }

@@ -2,14 +2,23 @@
 
 use bucketworks_curves::Group;
 use prometheus::{
-    Histogram, HistogramOpts, IntCounterVec, IntGauge, Opts, Registry, exponential_buckets,
+    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry,
+    exponential_buckets, register_histogram_vec_with_registry as histograms,
+    register_histogram_with_registry as histogram,
+    register_int_counter_vec_with_registry as counters,
+    register_int_counter_with_registry as counter, register_int_gauge_with_registry as gauge,
 };
 
+#[derive(Clone)]
 pub(crate) struct Metrics {
     pub(crate) jobs: IntCounterVec,
     pub(crate) points: IntCounterVec,
     pub(crate) job_duration: Histogram,
+    pub(crate) phase_duration: HistogramVec,
     pub(crate) task_attempts: IntCounterVec,
+    pub(crate) audits: IntCounterVec,
+    pub(crate) ejections: IntCounter,
+    pub(crate) active_jobs: IntGauge,
     pub(crate) buffered_bytes: IntGauge,
     pub(crate) workers: IntGauge,
 }
@@ -17,45 +26,52 @@ pub(crate) struct Metrics {
 impl Metrics {
     pub(crate) fn register(registry: &Registry) -> prometheus::Result<Self> {
         let opts = |name: &str, help: &str| Opts::new(name, help).namespace("bucketworks");
-        let duration = opts("job_duration_seconds", "From header to result, for jobs that succeed");
+        let buckets = exponential_buckets(0.000_25, 2.0, 24)?;
+        let seconds = |name, help| HistogramOpts::from(opts(name, help)).buckets(buckets.clone());
+        let counters = |name, help, labels: &[&str]| counters!(opts(name, help), labels, registry);
+        let gauge = |name, help| gauge!(opts(name, help), registry);
         let metrics = Self {
-            jobs: IntCounterVec::new(
-                opts("jobs_total", "Jobs, by the group of their first MSM"),
+            jobs: counters(
+                "jobs_total",
+                "Jobs, by the group of their first MSM",
                 &["group", "outcome"],
             )?,
-            points: IntCounterVec::new(
-                opts("points_total", "Terms of the MSMs that succeeded"),
-                &["group"],
+            points: counters("points_total", "Terms of the MSMs that succeeded", &["group"])?,
+            job_duration: histogram!(
+                seconds("job_duration_seconds", "From header to result, for jobs that succeed"),
+                registry
             )?,
-            job_duration: Histogram::with_opts(
-                HistogramOpts::from(duration).buckets(exponential_buckets(0.000_25, 2.0, 24)?),
+            phase_duration: histograms!(
+                seconds("job_phase_duration_seconds", "The phases that jobs completed"),
+                &["phase"],
+                registry
             )?,
-            task_attempts: IntCounterVec::new(
-                opts("task_attempts_total", "Tasks sent to a worker"),
-                &["outcome"],
+            task_attempts: counters("task_attempts_total", "Calls to a worker", &["outcome"])?,
+            audits: counters("audits_total", "Tasks that were computed twice", &["outcome"])?,
+            ejections: counter!(
+                opts("workers_ejected_total", "Workers that lost an audit"),
+                registry
             )?,
-            buffered_bytes: IntGauge::with_opts(opts(
+            active_jobs: gauge("active_jobs", "Jobs and uploads in progress")?,
+            buffered_bytes: gauge(
                 "buffered_bytes",
                 "Memory set aside for scalars and one-shot bases",
-            ))?,
-            workers: IntGauge::with_opts(opts("workers", "Workers that answer"))?,
+            )?,
+            workers: gauge("workers", "Workers that can take work")?,
         };
         // A series that first appears at 1 has no rate.
-        for group in Group::ALL {
-            metrics.points.with_label_values(&[group.name()]);
-            for outcome in ["ok", "refused", "failed", "cancelled"] {
-                metrics.jobs.with_label_values(&[group.name(), outcome]);
+        for group in Group::ALL.iter().map(|group| group.name()).chain(["unknown"]) {
+            for outcome in ["ok", "refused", "rejected", "failed", "cancelled"] {
+                metrics.jobs.with_label_values(&[group, outcome]);
             }
         }
-        for outcome in ["ok", "failed"] {
-            metrics.task_attempts.with_label_values(&[outcome]);
+        for (counters, values) in [
+            (&metrics.points, Group::ALL.iter().map(|group| group.name()).collect()),
+            (&metrics.task_attempts, vec!["ok", "busy", "failed", "overtaken"]),
+            (&metrics.audits, vec!["agreed", "settled", "unsettled"]),
+        ] {
+            values.into_iter().for_each(|value| drop(counters.with_label_values(&[value])));
         }
-        registry.register(Box::new(metrics.jobs.clone()))?;
-        registry.register(Box::new(metrics.points.clone()))?;
-        registry.register(Box::new(metrics.job_duration.clone()))?;
-        registry.register(Box::new(metrics.task_attempts.clone()))?;
-        registry.register(Box::new(metrics.buffered_bytes.clone()))?;
-        registry.register(Box::new(metrics.workers.clone()))?;
         Ok(metrics)
     }
 }

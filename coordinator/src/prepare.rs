@@ -1,8 +1,12 @@
 //! Warming the workers' tables for a set, and asking how warm they are.
 
-use std::{sync::Arc, time::Duration};
+use std::{ops::Range, sync::Arc, time::Duration};
 
-use bucketworks_proto::{Failure, Reason, v1::Warmth, worker::v1::SetRequest};
+use bucketworks_proto::{
+    Failure, Reason,
+    v1::{Split, Warmth},
+    worker::v1::SetRequest,
+};
 use futures::{
     FutureExt, Stream,
     future::{join_all, try_join_all},
@@ -10,7 +14,14 @@ use futures::{
 };
 use tokio::time::{sleep, timeout};
 
-use crate::{State, compute::usual_spans, exchange::Source, fleet::Member, manifest::Manifest};
+use crate::{
+    State,
+    exchange::Source,
+    fleet::View,
+    manifest::Manifest,
+    member::Member,
+    schedule::{self, Target, Worker},
+};
 
 const POLL: Duration = Duration::from_millis(100);
 /// A worker that takes longer to answer is left out of a report.
@@ -42,6 +53,30 @@ pub(crate) async fn forget(state: &State, manifest: &Manifest) {
         |member: Arc<Member>| async move { member.client().forget(request(manifest)).await };
     join_all(state.fleet.members().into_iter().map(|member| timeout(PATIENCE, forget(member))))
         .await;
+}
+
+/// The points that each worker may get of a job on a whole set. A job that is small, or too small
+/// for the fleet, goes to whichever workers are idle, so then that is all of them.
+async fn usual_spans(
+    state: &State,
+    manifest: &Manifest,
+) -> Result<Vec<(Arc<Member>, Vec<Range<u64>>)>, Failure> {
+    let (views, range) = (state.fleet.ready(manifest.group).await?, 0..manifest.count);
+    let target = Target { group: manifest.group, chunks: &manifest.digests, range: range.clone() };
+    // Any backlog makes a small job stay whole.
+    let workers: Vec<_> =
+        views.iter().map(|view| Worker { backlog: 1.0, ..View::worker(view) }).collect();
+    let shares = schedule::shares(&target, Split::Unspecified, &workers);
+    Ok(match shares.len() < views.len() {
+        true => views
+            .into_iter()
+            .map(|view| (view.member, schedule::spans(range.clone()).collect()))
+            .collect(),
+        false => shares
+            .into_iter()
+            .map(|share| (views[share.worker].member.clone(), share.spans))
+            .collect(),
+    })
 }
 
 /// Gives each worker the stripes that a job on the whole set would, then reports until all are

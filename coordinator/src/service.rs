@@ -2,20 +2,37 @@
 
 use bucketworks_proto::{
     Failure, Reader,
-    v1::{bases_service_server::BasesService, msm_service_server::MsmService, *},
+    v1::{
+        bases_service_server::BasesService, cluster_service_server::ClusterService,
+        msm_service_server::MsmService, *,
+    },
 };
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::{Coordinator, compute::compute, prepare, upload::Upload};
+use crate::{
+    Coordinator,
+    access::{Role, require},
+    compute::compute,
+    prepare,
+    status::status,
+    upload::Upload,
+};
 
 type Reply<T> = Result<Response<T>, Status>;
 
 #[tonic::async_trait]
 impl MsmService for Coordinator {
     async fn compute(&self, request: Request<Streaming<ComputeRequest>>) -> Reply<ComputeResponse> {
-        let (header, reader) = Reader::open(request.into_inner()).await?;
-        Ok(Response::new(ComputeResponse { results: compute(&self.0, header, reader).await? }))
+        let (header, reader) = Reader::open(require(Role::Compute, request)?).await?;
+        Ok(Response::new(compute(&self.0, header, reader).await?))
+    }
+}
+
+#[tonic::async_trait]
+impl ClusterService for Coordinator {
+    async fn get_status(&self, _: Request<GetStatusRequest>) -> Reply<GetStatusResponse> {
+        Ok(Response::new(status(&self.0).await))
     }
 }
 
@@ -27,10 +44,13 @@ impl BasesService for Coordinator {
         &self,
         request: Request<Streaming<UploadBasesRequest>>,
     ) -> Reply<UploadBasesResponse> {
-        let ((header, reader), state) = (Reader::open(request.into_inner()).await?, self.0.clone());
+        let ((header, reader), state) =
+            (Reader::open(require(Role::Manage, request)?).await?, self.0.clone());
         // Spawned, because this future is dropped when the client goes, and the upload must clear up.
-        let upload =
-            tokio::spawn(async move { Upload::new(&state, header).await?.run(reader).await });
+        let upload = tokio::spawn(async move {
+            let _place = state.admit()?;
+            Upload::new(&state, header).await?.run(reader).await
+        });
         Ok(Response::new(UploadBasesResponse {
             bases: Some(upload.await.map_err(Failure::from)??),
         }))
@@ -40,7 +60,9 @@ impl BasesService for Coordinator {
         &self,
         request: Request<FindMissingChunksRequest>,
     ) -> Reply<FindMissingChunksResponse> {
-        let upload = Upload::new(&self.0, request.into_inner().header.unwrap_or_default()).await?;
+        let upload =
+            Upload::new(&self.0, require(Role::Manage, request)?.header.unwrap_or_default())
+                .await?;
         Ok(Response::new(FindMissingChunksResponse { missing_chunks: upload.missing().await? }))
     }
 
@@ -57,7 +79,7 @@ impl BasesService for Coordinator {
         &self,
         request: Request<RemoveBasesRequest>,
     ) -> Reply<RemoveBasesResponse> {
-        let removed = self.0.catalog.remove(&request.get_ref().bases).await?;
+        let removed = self.0.catalog.remove(&require(Role::Manage, request)?.bases).await?;
         if let Some(manifest) = &removed {
             prepare::forget(&self.0, manifest).await;
         }
@@ -68,7 +90,7 @@ impl BasesService for Coordinator {
         &self,
         request: Request<PrepareBasesRequest>,
     ) -> Reply<Self::PrepareBasesStream> {
-        let manifest = self.0.catalog.resolve(&request.get_ref().bases).await?;
+        let manifest = self.0.catalog.resolve(&require(Role::Manage, request)?.bases).await?;
         let reports = prepare::prepare(self.0.clone(), manifest.into()).await?;
         Ok(Response::new(
             reports.map_ok(|workers| PrepareBasesResponse { workers }).err_into().boxed(),

@@ -1,9 +1,9 @@
-//! One task: its attempts, and the checks on what comes back.
+//! One task: its scalars on their way out, and the checks on what comes back.
 
 use std::{ops::Range, sync::Arc};
 
 use bucketworks_curves::{Check, Partial, PointCodec};
-use bucketworks_proto::{Failure, v1::Share, worker::v1 as wire};
+use bucketworks_proto::{Failure, worker::v1::TaskHeader};
 use bytes::Bytes;
 use futures::{FutureExt, StreamExt, stream};
 
@@ -11,77 +11,124 @@ use crate::{
     State,
     budget::Reservation,
     exchange::{Source, bad_reply},
-    fleet::Member,
-    split::cut_bits,
+    fleet::Order,
+    member::{Call, Member},
+    schedule::Cost,
 };
 
-pub(crate) struct Task {
-    /// The position of its MSM in the job.
-    pub(crate) msm: usize,
-    pub(crate) source: Source,
+/// Some points of an MSM, with whole scalars.
+#[derive(Default)]
+pub(crate) struct Terms {
     pub(crate) spans: Vec<Range<u64>>,
-    pub(crate) bits: Range<u32>,
-    /// Whole scalars, for the spans in order.
+    /// For the spans in order.
     pub(crate) scalars: Vec<Bytes>,
-    pub(crate) preferred: Arc<Member>,
-    pub(crate) _reservation: Arc<Reservation>,
+    pub(crate) reservations: Vec<Arc<Reservation>>,
+}
+
+pub(crate) struct Task {
+    pub(crate) job: Arc<str>,
+    pub(crate) source: Source,
+    pub(crate) terms: Terms,
+    pub(crate) bits: Range<u32>,
 }
 
 pub(crate) struct Done {
-    pub(crate) msm: usize,
-    pub(crate) partials: Vec<Partial>,
-    pub(crate) share: Share,
+    pub(crate) member: Arc<Member>,
+    pub(crate) points: u64,
+    pub(crate) partial: Partial,
+    /// In the worker's backend.
+    pub(crate) seconds: f64,
+}
+
+/// Two answers agree if their points do.
+#[derive(Clone)]
+struct Answer {
+    point: Vec<u8>,
+    seconds: f64,
+}
+
+impl PartialEq for Answer {
+    fn eq(&self, other: &Self) -> bool {
+        self.point == other.point
+    }
 }
 
 impl Task {
-    pub(crate) async fn run(self, state: Arc<State>) -> Result<Done, Failure> {
-        state
-            .fleet
-            .attempt(Some(self.preferred.clone()), |member| self.attempt(&state, member).boxed())
-            .await
+    /// Counts the task in a member's load at once, so that the next MSM is placed with it in view.
+    pub(crate) fn start(
+        self,
+        state: Arc<State>,
+        member: &Arc<Member>,
+    ) -> impl Future<Output = Result<Done, Failure>> + use<> {
+        let group = self.source.manifest.group;
+        let points: u64 = self.terms.spans.iter().map(|span| span.end - span.start).sum();
+        let work = Cost(group).task(points as f64, self.bits.len() as f64);
+        let audit = rand::random_bool(state.audit_rate);
+        let order = Order { group, work, preferred: Some(member.call(work)), audit };
+        async move {
+            let attempt = |call, tables| self.attempt(&state, call, tables).boxed();
+            let (member, Answer { point, seconds }) = state.fleet.attempt(order, attempt).await?;
+            Ok(Done { member, points, partial: Partial { shift: self.bits.start, point }, seconds })
+        }
     }
 
-    async fn attempt(&self, state: &State, member: Arc<Member>) -> Result<Done, Failure> {
-        let partials = self.exchange(state, &member).await;
-        state
-            .metrics
-            .task_attempts
-            .with_label_values(&[if partials.is_ok() { "ok" } else { "failed" }])
-            .inc();
-        let points = self.spans.iter().map(|span| span.end - span.start).sum();
-        let share = Share {
-            worker: member.about.name.clone(),
-            points,
-            low_bit: self.bits.start,
-            high_bit: self.bits.end,
-        };
-        Ok(Done { msm: self.msm, partials: partials?, share })
-    }
-
-    async fn exchange(&self, state: &State, member: &Member) -> Result<Vec<Partial>, Failure> {
+    async fn attempt(&self, state: &State, call: Call, tables: bool) -> Result<Answer, Failure> {
+        let _slot = call.slot().await;
         // Bits are cut as each message leaves, so that a job's windows never all sit in memory.
         let (group, bits) = (self.source.manifest.group, self.bits.clone());
-        let scalars = stream::iter(self.scalars.clone()).map(move |scalars| {
+        let scalars = stream::iter(self.terms.scalars.clone()).map(move |scalars| {
             match bits == (0..group.scalar_bits()) {
                 true => scalars,
                 false => cut_bits(&scalars, group.scalar_bytes(), &bits).into(),
             }
         });
-        let header = self.source.header(&self.spans, self.bits.clone());
-        let reply =
-            self.source.exchange(state, member, &self.spans, header, scalars.boxed()).await?;
-        reply.partials.into_iter().map(|partial| self.accept(partial)).collect()
-    }
-
-    fn accept(&self, wire::Partial { shift, point }: wire::Partial) -> Result<Partial, Failure> {
-        let group = self.source.manifest.group;
-        if !(self.bits.start..=self.bits.end).contains(&shift) || point.len() != group.point_bytes()
-        {
+        let (spans, task) = (&self.terms.spans, rand::random());
+        let header = TaskHeader {
+            job: self.job.to_string(),
+            task,
+            small: call.is_small(),
+            tables,
+            ..self.source.header(spans, self.bits.clone())
+        };
+        let sum = self.source.exchange(state, &call.member, spans, header, scalars.boxed()).await?;
+        if sum.task != task || sum.point.len() != group.point_bytes() {
             return Err(bad_reply("is not for this task"));
         }
-        let point = PointCodec::raw(group)
-            .decode(&point, 0, Check::Curve)
-            .map_err(|_| bad_reply("is not on the curve"))?;
-        Ok(Partial { shift, point })
+        let point = PointCodec::raw(group).decode(&sum.point, 0, Check::Curve);
+        let point = point.map_err(|_| bad_reply("is not on the curve"))?;
+        call.member.observe(sum.additions as f64 * Cost(group).addition(), sum.seconds);
+        Ok(Answer { point, seconds: sum.seconds })
+    }
+}
+
+/// Bits `bits` of each `size`-byte scalar, moved down and in whole words.
+fn cut_bits(scalars: &[u8], size: usize, bits: &Range<u32>) -> Vec<u8> {
+    let words = bits.len().div_ceil(64);
+    let mut cut = Vec::with_capacity(scalars.len() / size * words * 8);
+    for scalar in scalars.chunks_exact(size) {
+        let word = |index: u32| {
+            scalar.as_chunks().0.get(index as usize).map_or(0, |&word| u64::from_le_bytes(word))
+        };
+        for low in bits.clone().step_by(64) {
+            let both = u128::from(word(low / 64)) | u128::from(word(low / 64 + 1)) << 64;
+            let mask = u64::MAX >> (64 - (bits.end - low).min(64));
+            cut.extend(((both >> (low % 64)) as u64 & mask).to_le_bytes());
+        }
+    }
+    cut
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bits_are_cut_across_words() {
+        let scalar = 0xfedc_ba98_7654_3210_0123_4567_89ab_cdef_u128;
+        for bits in [0..1, 0..64, 60..68, 3..128, 64..128, 127..128] {
+            let expected = scalar << (128 - bits.end) >> (128 - bits.end + bits.start);
+            let expected = &expected.to_le_bytes()[..8 * bits.len().div_ceil(64)];
+            assert_eq!(cut_bits(&scalar.to_le_bytes().repeat(2), 16, &bits), expected.repeat(2));
+        }
     }
 }

@@ -5,9 +5,17 @@ use bucketworks_proto::{
     Failure, Item, Reader, Reason, Request, piece_items, v1::Points, worker::v1::CheckPointsRequest,
 };
 use bytes::Bytes;
-use futures::{Stream, StreamExt, TryStreamExt, future::join_all, stream};
+use futures::{FutureExt, Stream, StreamExt, TryStreamExt, future::join_all, stream};
 
-use crate::fleet::Fleet;
+use crate::{
+    fleet::{Fleet, Order},
+    member::Call,
+    schedule::Cost,
+};
+
+/// Checking a point takes at most about this many additions. It is that slow only where there is a
+/// square root to find or a subgroup to check.
+const CHECK_ADDITIONS: f64 = 2000.0;
 
 /// Validated points.
 pub(crate) struct Chunk {
@@ -40,7 +48,7 @@ pub(crate) fn chunks<'a, M: Request + Send>(
         let (index, data) = read?;
         validate(fleet, points, index, data).await
     });
-    Ok(chunks.buffered(2 * fleet.members().len().max(1)))
+    Ok(chunks.buffered(2 * fleet.count().max(1)))
 }
 
 async fn validate(
@@ -58,15 +66,20 @@ async fn validate(
         let request =
             CheckPointsRequest { points: Some(points.clone()), first, data: data.slice_ref(piece) };
         let length = if unchanged { 0 } else { piece.len() / size * raw_size };
-        fleet.attempt(None, move |member| {
+        let work = CHECK_ADDITIONS * (piece.len() / size) as f64 * Cost(codec.group()).addition();
+        let check = move |call: Call, _| {
             let request = request.clone();
-            async move {
-                let raw = member.client().check_points(request).await?.into_inner().raw;
+            let checked = async move {
+                let _slot = call.slot().await;
+                let raw = call.member.client().check_points(request).await?.into_inner().raw;
                 let wrong =
                     || Failure::new(Reason::Internal, "it returned the wrong number of points");
                 (raw.len() == length).then_some(raw).ok_or_else(wrong)
-            }
-        })
+            };
+            checked.boxed()
+        };
+        let order = Order { group: codec.group(), work, preferred: None, audit: false };
+        fleet.attempt(order, check).map(|checked| checked.map(|(_, raw)| raw))
     });
     let pieces: Vec<Bytes> =
         join_all(pieces.collect::<Vec<_>>()).await.into_iter().collect::<Result<_, _>>()?;

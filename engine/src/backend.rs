@@ -17,6 +17,17 @@ pub trait Backend: Send + Sync {
     /// The threads that one task can keep busy.
     fn threads(&self) -> usize;
 
+    /// Its nominal point additions a second on a 4-word prime field, with all its threads. It is
+    /// not measured, so that equal machines get equal shares every time they start.
+    fn speed(&self) -> f64 {
+        1e7 * self.threads() as f64
+    }
+
+    /// The groups that it can compute in.
+    fn groups(&self) -> &[Group] {
+        Group::ALL
+    }
+
     /// [`PointCodec::decode`], on this backend's threads.
     fn validate(
         &self,

@@ -153,6 +153,16 @@ impl Backend for Cpu {
         self.pool.as_ref().map_or_else(rayon::current_num_threads, ThreadPool::current_num_threads)
     }
 
+    fn speed(&self) -> f64 {
+        // The first two are rounded from Zen 3. IFMA has twice the lanes, and has not been measured.
+        let per_thread = match self.kind {
+            BackendKind::Portable => 5e6,
+            BackendKind::Ifma => 2e7,
+            _ => 1e7,
+        };
+        per_thread * self.threads() as f64
+    }
+
     fn validate(
         &self,
         codec: &PointCodec,

@@ -42,5 +42,6 @@ pub use {
     backend::{Backend, Cancel, Outcome, Span, Stripe, Task},
     cpu::Cpu,
     options::Tuning,
+    pippenger::uniform_cost,
     table::{Builder, Column, Constraints, Copies, Layout, Multipliers, Plan, Planner, Table},
 };

@@ -1,6 +1,6 @@
 //! Errors as they cross the wire: a gRPC status with a `google.rpc.ErrorInfo`.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
 use bucketworks_curves::{Error as Input, PointFault};
 use tonic::{Code, Status};
@@ -39,6 +39,14 @@ pub enum Reason {
     StoreFull,
     /// The client stopped sending.
     Stalled,
+    /// The call's timeout passed.
+    DeadlineExceeded,
+    /// The token is missing or unknown.
+    Unauthenticated,
+    /// The token does not allow this.
+    PermissionDenied,
+    /// The cluster has all the work that it can queue. The call may succeed later.
+    Overloaded,
     /// The server, its workers or its store cannot be reached. The call may succeed later.
     Unavailable,
     /// Something that should not happen did.
@@ -58,8 +66,10 @@ impl Reason {
             Self::UnknownBases => Code::NotFound,
             Self::NameTaken => Code::AlreadyExists,
             Self::ChunksMissing => Code::FailedPrecondition,
-            Self::StoreFull => Code::ResourceExhausted,
-            Self::Stalled => Code::DeadlineExceeded,
+            Self::Unauthenticated => Code::Unauthenticated,
+            Self::PermissionDenied => Code::PermissionDenied,
+            Self::StoreFull | Self::Overloaded => Code::ResourceExhausted,
+            Self::Stalled | Self::DeadlineExceeded => Code::DeadlineExceeded,
             Self::Unavailable => Code::Unavailable,
             Self::Internal => Code::Internal,
         }
@@ -67,7 +77,7 @@ impl Reason {
 
     /// Whether the fault is the request's, so that no other server would do better.
     pub fn is_callers(self) -> bool {
-        !matches!(self, Self::Unavailable | Self::Internal | Self::ChunksMissing)
+        !matches!(self, Self::Unavailable | Self::Overloaded | Self::Internal | Self::ChunksMissing)
     }
 }
 
@@ -82,13 +92,21 @@ pub struct Failure {
     pub message: String,
     /// The position of the point or scalar at fault, from zero.
     pub index: Option<u64>,
+    /// How long the server suggests waiting before the call is made again.
+    pub retry_after: Option<Duration>,
 }
 
 impl Failure {
     /// A failure with no index.
     #[doc(hidden)]
     pub fn new(reason: Reason, message: impl ToString) -> Self {
-        Self { reason, message: message.to_string(), index: None }
+        Self { reason, message: message.to_string(), index: None, retry_after: None }
+    }
+
+    /// An [`Reason::Overloaded`].
+    #[doc(hidden)]
+    pub fn overloaded(message: impl ToString, retry_after: Duration) -> Self {
+        Self { retry_after: Some(retry_after), ..Self::new(Reason::Overloaded, message) }
     }
 
     /// An [`Reason::InvalidRequest`].
@@ -133,10 +151,13 @@ impl From<tokio::task::JoinError> for Failure {
 }
 
 impl From<Failure> for Status {
-    fn from(Failure { reason, message, index }: Failure) -> Self {
+    fn from(Failure { reason, message, index, retry_after }: Failure) -> Self {
         let metadata: HashMap<_, _> =
             index.map(|index| ("index".to_owned(), index.to_string())).into_iter().collect();
-        let details = ErrorDetails::with_error_info(<&str>::from(reason), DOMAIN, metadata);
+        let mut details = ErrorDetails::with_error_info(<&str>::from(reason), DOMAIN, metadata);
+        if retry_after.is_some() {
+            details.set_retry_info(retry_after);
+        }
         Self::with_error_details(reason.code(), message, details)
     }
 }
@@ -162,6 +183,7 @@ impl From<Status> for Failure {
             reason: info.reason.parse().unwrap_or(Reason::Internal),
             message: status.message().to_owned(),
             index: info.metadata.get("index").and_then(|index| index.parse().ok()),
+            retry_after: status.get_details_retry_info().and_then(|info| info.retry_delay),
         }
     }
 }

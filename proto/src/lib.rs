@@ -27,6 +27,9 @@ pub mod worker {
     pub mod v1 {
         tonic::include_proto!("bucketworks.worker.v1");
 
+        /// Raised by any change that an older coordinator or worker would misread.
+        pub const PROTOCOL: u32 = 1;
+
         /// For gRPC reflection.
         pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/worker.bin"));
     }

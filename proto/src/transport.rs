@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::net::TcpListener;
 use tonic::{
     service::Routes,
-    transport::{Endpoint, Server, server::TcpIncoming},
+    transport::{Endpoint, Server, ServerTlsConfig, server::TcpIncoming},
 };
 
 /// The defaults allow 1 MiB in flight, which is 100 MB/s at a round trip of 10 ms.
@@ -44,6 +44,7 @@ pub fn endpoint(url: String) -> Result<Endpoint, tonic::transport::Error> {
 /// progress.
 pub async fn serve(
     listener: TcpListener,
+    tls: Option<ServerTlsConfig>,
     routes: Routes,
     descriptors: &'static [u8],
     shutdown: impl Future<Output = ()>,
@@ -64,7 +65,8 @@ pub async fn serve(
         // This ends the watch streams, which would otherwise hold the server open.
         reporter.clear_service_status("").await;
     };
-    Server::builder()
+    tls.into_iter()
+        .try_fold(Server::builder(), Server::tls_config)?
         .initial_stream_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
         .max_concurrent_streams(MAX_STREAMS)

@@ -13,14 +13,16 @@ use bucketworks_proto::{
 use bucketworks_store::Cache;
 use prometheus::Registry;
 use tokio::net::TcpListener;
-use tonic::service::Routes;
+use tonic::{service::Routes, transport::ServerTlsConfig};
 
+mod lanes;
 mod metrics;
 mod service;
 mod stripes;
 mod tables;
 mod task;
 
+use lanes::Lane;
 use metrics::Metrics;
 use stripes::Stripes;
 use tables::{Tables, Warmer};
@@ -31,10 +33,35 @@ pub struct Config {
     pub name: String,
     /// What does the arithmetic.
     pub backend: Arc<dyn Backend>,
+    /// The same kind of backend on other threads, for small tasks.
+    pub express: Arc<dyn Backend>,
+    /// A factor on the backend's nominal speed, and so on the worker's share.
+    pub speed: f64,
+    /// The large tasks that it holds at once. It holds eight times as many small ones.
+    pub queue: usize,
+    /// How it proves itself, and checks coordinators.
+    pub tls: Option<ServerTlsConfig>,
     /// The memory in which it keeps bases between tasks, in bytes.
     pub base_memory: u64,
     /// Its precomputed tables.
     pub tables: TableConfig,
+}
+
+impl Config {
+    /// One backend for everything, with no TLS and no tables.
+    pub fn new(name: &str, backend: Arc<dyn Backend>) -> Self {
+        let (builder, constraints) = (backend.clone(), Constraints::default());
+        Self {
+            name: name.to_owned(),
+            express: backend.clone(),
+            backend,
+            speed: 1.0,
+            queue: 8,
+            tls: None,
+            base_memory: u64::MAX,
+            tables: TableConfig { memory: 0, constraints, builder, cache: None },
+        }
+    }
 }
 
 /// How a worker makes and keeps tables.
@@ -67,6 +94,8 @@ pub struct Worker(Arc<State>);
 struct State {
     config: Config,
     instance: String,
+    large: Lane,
+    small: Lane,
     stripes: Stripes,
     tables: Tables,
     metrics: Metrics,
@@ -77,7 +106,11 @@ impl Worker {
     pub fn new(config: Config, registry: &Registry) -> Result<Self, Error> {
         let metrics = Metrics::register(&config.name, registry)?;
         let stripes = Stripes::new(config.base_memory, metrics.base_bytes.clone());
+        let (Config { backend, express, queue, .. }, admitted) = (&config, &metrics.admitted);
         Ok(Self(Arc::new(State {
+            // A small task cannot keep many threads busy, so several run at once.
+            small: Lane::new(express.clone(), 8 * queue, express.threads(), admitted.clone()),
+            large: Lane::new(backend.clone(), *queue, 1, admitted.clone()),
             config,
             instance: uuid::Uuid::new_v4().to_string(),
             stripes,
@@ -94,7 +127,7 @@ impl Worker {
     ) -> Result<(), Error> {
         let routes = Routes::new(WorkerServiceServer::new(self.clone()));
         tokio::select! {
-            served = transport::serve(listener, routes, DESCRIPTORS, shutdown) => Ok(served?),
+            served = transport::serve(listener, self.0.config.tls.clone(), routes, DESCRIPTORS, shutdown) => Ok(served?),
             never = Warmer::new(&self.0).run() => match never {},
         }
     }

@@ -10,6 +10,7 @@ use prometheus::{
 pub(crate) struct Metrics {
     pub(crate) tasks: IntCounterVec,
     pub(crate) task_duration: Histogram,
+    pub(crate) admitted: IntGauge,
     pub(crate) additions: IntCounter,
     pub(crate) base_bytes: IntGauge,
     pub(crate) chunks_loaded: IntCounter,
@@ -45,6 +46,7 @@ impl Metrics {
                 &["ok", "cancelled", "failed"],
             )?,
             task_duration: histogram!(duration, registry)?,
+            admitted: gauge("worker_active_tasks", "Tasks that are running or queued")?,
             additions: counter("worker_additions_total", "Point additions")?,
             base_bytes: gauge("worker_base_bytes", "Memory of the bases kept between tasks")?,
             chunks_loaded: counter("worker_chunks_loaded_total", "Chunks of bases received")?,

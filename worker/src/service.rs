@@ -7,14 +7,14 @@ use bucketworks_proto::{
     v1::Warmth,
     worker::v1::{
         CheckPointsRequest, CheckPointsResponse, DescribeRequest, DescribeResponse, ForgetResponse,
-        RunTaskRequest, RunTaskResponse, SetRequest, run_task_response::Part,
+        PROTOCOL, RunTaskRequest, RunTaskResponse, SetRequest, run_task_response::Part,
         worker_service_server::WorkerService,
     },
 };
 use futures::stream::{self, BoxStream, StreamExt};
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::{Worker, task::Task};
+use crate::{State, Worker, task::Task};
 
 /// Only bad input is the caller's fault. Another worker may not have this one's other troubles.
 pub(crate) fn failure(error: Error) -> Failure {
@@ -32,12 +32,22 @@ impl WorkerService for Worker {
         &self,
         _: Request<DescribeRequest>,
     ) -> Result<Response<DescribeResponse>, Status> {
-        let config = &self.0.config;
+        let State { config, metrics, tables, .. } = &*self.0;
+        let (points, warm_points) = tables.points();
         Ok(Response::new(DescribeResponse {
             name: config.name.clone(),
             instance: self.0.instance.clone(),
             backend: config.backend.name().to_owned(),
             threads: config.backend.threads() as u32,
+            protocol: PROTOCOL,
+            groups: config.backend.groups().iter().map(ToString::to_string).collect(),
+            speed: config.speed * config.backend.speed(),
+            memory_bytes: config.base_memory.saturating_add(config.tables.memory),
+            base_bytes: metrics.base_bytes.get() as u64,
+            table_bytes: metrics.table_bytes.get() as u64,
+            tasks: metrics.admitted.get() as u32,
+            points,
+            warm_points,
         }))
     }
 
@@ -64,10 +74,9 @@ impl WorkerService for Worker {
         let (header, reader) = Reader::open(request.into_inner()).await?;
         let task = Task::new(self.0.clone(), header).await?;
         let missing = stream::iter([Ok(Part::Missing(task.missing()))]);
-        let partials = stream::once(async { Ok(Part::Partials(task.run(reader).await?)) });
-        let parts = missing
-            .chain(partials)
-            .map(|part| part.map(|part| RunTaskResponse { part: Some(part) }));
+        let sum = stream::once(async { Ok(Part::Sum(task.run(reader).await?)) });
+        let parts =
+            missing.chain(sum).map(|part| part.map(|part| RunTaskResponse { part: Some(part) }));
         Ok(Response::new(parts.boxed()))
     }
 

@@ -6,13 +6,14 @@ use bucketworks_curves::{CHUNK_POINTS, Check, Digest, Group};
 use bucketworks_engine::{self as engine, Cancel, Stripe, Table};
 use bucketworks_proto::{
     Failure, Item, Reader, Reason,
-    worker::v1::{Missing, Partial, Partials, RunTaskRequest, TaskHeader},
+    worker::v1::{Missing, RunTaskRequest, Sum, TaskHeader},
 };
 use bytes::Bytes;
 use tokio::task::spawn_blocking;
 
 use crate::{
     State,
+    lanes::{Lane, Place},
     service::failure,
     stripes::{Key, Turn},
 };
@@ -21,6 +22,7 @@ pub(crate) struct Task {
     state: Arc<State>,
     header: TaskHeader,
     group: Group,
+    place: Place,
     /// The chunk of each span.
     keys: Vec<Key>,
     stripes: HashMap<Key, Arc<Stripe>>,
@@ -36,6 +38,10 @@ impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         self.0.cancel();
     }
+}
+
+fn lane<'a>(state: &'a State, header: &TaskHeader) -> &'a Lane {
+    if header.small { &state.small } else { &state.large }
 }
 
 impl Task {
@@ -55,6 +61,8 @@ impl Task {
         });
         let keys: Vec<_> = keys.collect::<Result<_, Failure>>()?;
 
+        let place = lane(&state, &header).admit()?;
+
         let mut distinct: Vec<_> = keys.iter().zip(0..).collect();
         distinct.sort_by_key(|(key, _)| key.digest.0);
         distinct.dedup_by_key(|(key, _)| *key);
@@ -65,17 +73,14 @@ impl Task {
                 Err(turn) => missing.push((span, turn)),
             }
         }
-        Ok(Self { state, header, group, keys, stripes, missing })
+        Ok(Self { state, header, group, place, keys, stripes, missing })
     }
 
     pub(crate) fn missing(&self) -> Missing {
         Missing { spans: self.missing.iter().map(|&(span, _)| span).collect() }
     }
 
-    pub(crate) async fn run(
-        mut self,
-        mut reader: Reader<RunTaskRequest>,
-    ) -> Result<Partials, Failure> {
+    pub(crate) async fn run(mut self, mut reader: Reader<RunTaskRequest>) -> Result<Sum, Failure> {
         let (mut scalars, mut first, size) = (Vec::new(), 0, 8 * self.scalar_words());
         for span in self.header.spans.iter().filter(|_| !self.header.prepare) {
             scalars.push(reader.take(Item::Scalar, size, first, span.length as usize).await?);
@@ -91,8 +96,9 @@ impl Task {
             self.keys.iter().map(|key| (*key, self.stripes[key].clone())).collect();
         if self.header.prepare {
             self.state.tables.visit(&self.header.set, &stripes, None);
-            return Ok(Partials::default());
+            return Ok(Sum::default());
         }
+        self.place.wait_for_turn().await;
         let guard = CancelOnDrop::default();
         let cancel = guard.0.clone();
         spawn_blocking(move || self.compute(&stripes, &scalars, &cancel)).await?
@@ -117,7 +123,7 @@ impl Task {
     }
 
     fn tables(&self, stripes: &[(Key, Arc<Stripe>)]) -> Vec<Option<Table>> {
-        if self.header.set.is_empty() {
+        if self.header.set.is_empty() || !self.header.tables {
             return vec![None; stripes.len()];
         }
         let terms = self.header.spans.iter().map(|span| u64::from(span.length)).sum();
@@ -132,7 +138,7 @@ impl Task {
         stripes: &[(Key, Arc<Stripe>)],
         scalars: &[Bytes],
         cancel: &Cancel,
-    ) -> Result<Partials, Failure> {
+    ) -> Result<Sum, Failure> {
         let (start, metrics) = (Instant::now(), &self.state.metrics);
         let tables = self.tables(stripes);
         let spans = self.header.spans.iter().zip(stripes).zip(&tables).zip(scalars);
@@ -146,19 +152,21 @@ impl Task {
             .collect();
         let task =
             engine::Task { group: self.group, scalar_words: self.scalar_words(), spans: &spans };
-        let outcome = self.state.config.backend.msm(&task, cancel);
+        let outcome = lane(&self.state, &self.header).backend.msm(&task, cancel);
         let label = match outcome {
             Ok(_) => "ok",
             Err(engine::Error::Cancelled) => "cancelled",
             Err(_) => "failed",
         };
         metrics.tasks.with_label_values(&[label]).inc();
+        tracing::debug!(job = self.header.job, worker = self.state.config.name, "task {label}");
 
         // The doublings within the task's bits are done here, so only those below them are left.
         let outcome = outcome.map_err(failure)?;
         let point = self.group.combine(outcome.partials).into();
         metrics.additions.inc_by(outcome.additions);
-        metrics.task_duration.observe(start.elapsed().as_secs_f64());
-        Ok(Partials { partials: vec![Partial { shift: self.header.low_bit, point }] })
+        let seconds = start.elapsed().as_secs_f64();
+        metrics.task_duration.observe(seconds);
+        Ok(Sum { task: self.header.task, point, seconds, additions: outcome.additions })
     }
 }

@@ -14,6 +14,7 @@ use std::{
 use bucketworks_client::Client;
 use bucketworks_curves::{Group, reference};
 use num_bigint::BigUint;
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 pub(crate) const BN254: Group = Group::Bn254G1;
@@ -55,8 +56,13 @@ pub(crate) struct Server {
 
 impl Server {
     pub(crate) fn start(arguments: &str) -> Self {
+        Self::start_with(arguments, &[])
+    }
+
+    pub(crate) fn start_with(arguments: &str, variables: &[(&str, &str)]) -> Self {
         let mut command = command(arguments);
         command
+            .envs(variables.iter().copied())
             .env("BUCKETWORKS_LISTEN", "127.0.0.1:0")
             .env("BUCKETWORKS_METRICS_LISTEN", "127.0.0.1:0");
         let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
@@ -76,10 +82,9 @@ impl Server {
             server.log().contains("metrics listening on")
         });
         let log = server.log();
-        let mut addresses = log
-            .lines()
-            .rev()
-            .filter_map(|line| Some(line.split_once("listening on ")?.1.to_owned()));
+        let mut addresses = log.lines().rev().filter_map(|line| {
+            Some(line.split_once("listening on ")?.1.split('"').next()?.to_owned())
+        });
         (server.metrics, server.address) = (addresses.next().unwrap(), addresses.next().unwrap());
         server
     }
@@ -113,12 +118,33 @@ impl Server {
         self.child.wait().unwrap();
     }
 
+    pub(crate) fn channel(&self) -> tonic::transport::Channel {
+        bucketworks_proto::transport::endpoint(format!("http://{}", self.address))
+            .unwrap()
+            .connect_lazy()
+    }
+
+    /// `VmRSS` or `VmHWM`, in bytes.
+    pub(crate) fn memory(&self, field: &str) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let line = status.lines().find(|line| line.starts_with(field)).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() << 10
+    }
+
+    pub(crate) fn descriptors(&self) -> usize {
+        fs::read_dir(format!("/proc/{}/fd", self.child.id())).unwrap().count()
+    }
+
+    pub(crate) fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
     pub(crate) fn terminate(&mut self) -> ExitStatus {
-        rustix::process::kill_process(
-            rustix::process::Pid::from_child(&self.child),
-            rustix::process::Signal::TERM,
-        )
-        .unwrap();
+        self.signal(Signal::TERM);
+        self.wait()
+    }
+
+    pub(crate) fn wait(&mut self) -> ExitStatus {
         wait_until("the server exits", || self.child.try_wait().unwrap().is_some());
         self.child.wait().unwrap()
     }
@@ -203,7 +229,7 @@ impl Cluster {
             .map(|rest| Server::start(&format!("worker --threads 1 --name {rest}")));
         let mut shell = Shell::new();
         let flags = format!(
-            "--worker {} --worker {} --store file://{} {flags}",
+            "--worker {} --worker {} --store file://{} --hedge-after 600 {flags}",
             workers[0].address,
             workers[1].address,
             shell.path("store").display()
@@ -260,7 +286,11 @@ impl Dev {
     /// With one worker, unless the flags ask for more.
     pub(crate) fn start(flags: &str) -> Self {
         let workers = if flags.contains("--workers") { "" } else { "--workers 1" };
-        let (server, mut shell) = (Server::start(&format!("dev {workers} {flags}")), Shell::new());
+        Self::from(Server::start(&format!("dev {workers} --hedge-after 600 {flags}")))
+    }
+
+    pub(crate) fn from(server: Server) -> Self {
+        let mut shell = Shell::new();
         wait_until("the cluster is ready", || server.get("/readyz").0 == 200);
         shell.server = format!("http://{}", server.address);
         Self { server, shell }

@@ -55,6 +55,11 @@ impl Redis {
         keys
     }
 
+    pub(crate) fn dump(&self) -> Vec<u8> {
+        self.run::<()>("SAVE");
+        std::fs::read(self.directory.path().join("dump.rdb")).unwrap()
+    }
+
     pub(crate) fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }

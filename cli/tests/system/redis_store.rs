@@ -4,7 +4,8 @@ use bucketworks_curves::CHUNK_POINTS;
 use rustix::process::Signal;
 
 use crate::{
-    harness::{BN254, Dev, known},
+    doubles::Proxy,
+    harness::{BN254, Dev, known, wait_until},
     redis::Redis,
 };
 
@@ -116,4 +117,21 @@ fn a_password_works_and_is_never_shown() {
         refusal
             .is_err_and(|error| error.contains("a Redis URL reads") && !error.contains("hunter"))
     );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_store_follows_a_failover() {
+    let primary = Redis::start("--repl-diskless-sync-delay 0");
+    let replica = Redis::start(&format!("--replicaof 127.0.0.1 {}", primary.port));
+    let proxy = Proxy::start(&format!("127.0.0.1:{}", primary.port)).await;
+    let dev = Dev::start(&format!("--store redis://{}", proxy.address));
+    dev.add("before", 0..50);
+    wait_until("the replica has it", || replica.keys("*").len() == 3);
+
+    replica.run::<()>("REPLICAOF NO ONE");
+    primary.run::<()>(&format!("REPLICAOF 127.0.0.1 {}", replica.port));
+    *proxy.target.lock().unwrap() = format!("127.0.0.1:{}", replica.port);
+    dev.add("after", 50..99);
+    assert_eq!(replica.keys("*").len(), 6);
+    dev.check("before", 0..50);
 }

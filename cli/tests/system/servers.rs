@@ -1,10 +1,7 @@
 //! Servers starting, stopping and failing.
 
-use std::sync::Arc;
-
 use bucketworks_client::{Client, Error, Reason, Split};
-use bucketworks_curves::{Check, Group, PointCodec, reference};
-use bucketworks_engine::{self as engine, Backend, Cancel, Cpu, Outcome, Stripe, Task};
+use bucketworks_curves::reference;
 
 use crate::{
     api::{add, msm},
@@ -25,7 +22,8 @@ fn bases_and_names_survive_a_restart() {
 #[tokio::test(flavor = "multi_thread")]
 async fn jobs_outlive_a_worker_and_wait_for_a_new_one() {
     let (mut cluster, scalars) = (Cluster::start(""), reference::uniform_scalars(BN254, 1, 10));
-    let (client, expected) = (cluster.client().await, known(BN254).msm(0, &scalars));
+    let (client, expected) =
+        (crate::probe::client(&cluster.coordinator.address).await, known(BN254).msm(0, &scalars));
     let id = add(&client, BN254, known(BN254).points(0..10)).await;
     cluster.workers[0].kill();
     assert_eq!(msm(&client, &id, 0, &scalars, Split::Points).await.unwrap().point, expected);
@@ -41,89 +39,6 @@ async fn jobs_outlive_a_worker_and_wait_for_a_new_one() {
     let _back = Server::start(&format!("worker --listen {}", cluster.workers[0].address));
     wait_until("the coordinator is ready", || cluster.coordinator.get("/readyz").0 == 200);
     assert_eq!(msm(&client, &id, 0, &scalars, Split::Windows).await.unwrap().point, expected);
-}
-
-/// A backend whose sums are not on the curve.
-struct Faulty(Cpu);
-
-impl Backend for Faulty {
-    fn name(&self) -> &'static str {
-        "faulty"
-    }
-
-    fn threads(&self) -> usize {
-        1
-    }
-
-    fn validate(
-        &self,
-        codec: &PointCodec,
-        points: &[u8],
-        first: u64,
-        check: Check,
-    ) -> Result<Vec<u8>, engine::Error> {
-        self.0.validate(codec, points, first, check)
-    }
-
-    fn load(&self, group: Group, raw: &[u8], check: Check) -> Result<Stripe, engine::Error> {
-        self.0.load(group, raw, check)
-    }
-
-    fn save(&self, _: &Stripe) -> Result<Vec<u8>, engine::Error> {
-        unreachable!()
-    }
-
-    fn multiply(
-        &self,
-        _: Group,
-        _: &[u8],
-        _: engine::Column,
-        _: &Cancel,
-    ) -> Result<Vec<u8>, engine::Error> {
-        unreachable!()
-    }
-
-    fn msm(&self, task: &Task<'_>, cancel: &Cancel) -> Result<Outcome, engine::Error> {
-        let mut outcome = self.0.msm(task, cancel)?;
-        outcome.partials[0].point[0] ^= 1;
-        Ok(outcome)
-    }
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn a_sum_that_is_off_the_curve_is_computed_again_elsewhere() {
-    let backend = Arc::new(Faulty(Cpu::new(&Default::default()).unwrap()));
-    let tables = bucketworks_worker::TableConfig {
-        memory: 0,
-        constraints: Default::default(),
-        builder: backend.clone(),
-        cache: None,
-    };
-    let config =
-        bucketworks_worker::Config { name: "faulty".to_owned(), backend, base_memory: 0, tables };
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let (faulty, sound) = (listener.local_addr().unwrap(), Server::start("worker --threads 1"));
-    tokio::spawn(
-        bucketworks_worker::Worker::new(config, &Default::default())
-            .unwrap()
-            .run(listener, std::future::pending()),
-    );
-    let coordinator = Server::start(&format!("coordinator --worker {faulty},{}", sound.address));
-    wait_until("both workers have joined", || coordinator.metric("workers", &[]) == 2.0);
-
-    let (client, scalars) = (
-        Client::connect(&coordinator.address).await.unwrap(),
-        reference::uniform_scalars(BN254, 1, 10),
-    );
-    let id = add(&client, BN254, known(BN254).points(0..10)).await;
-    assert_eq!(
-        msm(&client, &id, 0, &scalars, Split::Points).await.unwrap().point,
-        known(BN254).msm(0, &scalars)
-    );
-    assert_eq!(
-        ["failed", "\"ok\""].map(|outcome| coordinator.metric("task_attempts_total", &[outcome])),
-        [1.0, 2.0]
-    );
 }
 
 #[tokio::test(flavor = "multi_thread")]

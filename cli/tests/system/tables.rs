@@ -204,3 +204,13 @@ fn changed_emptied_and_swapped_pieces_are_counted_and_replaced() {
     assert_eq!(faults(&dev, "damaged"), 3.0);
     assert!(values() == sound);
 }
+
+#[test]
+fn columns_in_another_format_are_a_miss() {
+    let redis = Redis::start("");
+    prepare(&cached(&redis, ""));
+    for key in redis.keys("*") {
+        redis.run::<()>(&format!("RENAME {key} {}", key.replace(":v1:", ":v0:")));
+    }
+    assert_eq!(prepare(&cached(&redis, "")), [3.0, 0.0]);
+}

@@ -72,7 +72,7 @@ fn glv_pays(count: u64) -> bool {
 }
 
 /// The expected time of an MSM on uniform scalars, in additions.
-pub(crate) fn uniform_cost(
+pub fn uniform_cost(
     group: Group,
     count: u64,
     row_bytes: usize,

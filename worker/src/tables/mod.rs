@@ -169,6 +169,14 @@ impl Tables {
         }
     }
 
+    /// The points of all sets, and those of them that have a table.
+    pub(crate) fn points(&self) -> (u64, u64) {
+        let sets = self.sets();
+        sets.values().flat_map(|set| set.slots.values()).fold((0, 0), |(all, warm), slot| {
+            (all + slot.size.0, warm + if slot.table.is_some() { slot.size.0 } else { 0 })
+        })
+    }
+
     fn bytes(&self) -> u64 {
         self.sets().values().flat_map(|set| set.slots.values()).map(Slot::table_bytes).sum()
     }

@@ -1,0 +1,142 @@
+//! The flags of a coordinator and of a worker, and the configurations that they make.
+
+use std::{
+    net::SocketAddr,
+    num::{NonZeroU16, NonZeroU32, NonZeroUsize},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use bucketworks_coordinator::{self as coordinator, Discovery};
+use bucketworks_engine::{Cpu, Options};
+use bucketworks_store::{Cache, Store};
+use bucketworks_worker as worker;
+use bytesize::ByteSize;
+
+use crate::{flags, machine, security, tables};
+
+#[derive(clap::Args)]
+pub(crate) struct CoordinatorFlags {
+    /// Where bases are kept: `memory:`, `file:///directory` or `redis://host:port`
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "BUCKETWORKS_STORE",
+        hide_env_values = true,
+        default_value = "memory:"
+    )]
+    store: String,
+    /// The most points in a base set, and scalars in a vector
+    #[arg(long, value_name = "N", env = "BUCKETWORKS_MAX_POINTS", default_value = "268435456")]
+    max_points: u64,
+    /// The most MSMs in a job
+    #[arg(long, value_name = "N", env = "BUCKETWORKS_MAX_MSMS", default_value = "256")]
+    max_msms: usize,
+    /// The most jobs and uploads in progress. Others are told when to try again
+    #[arg(long, value_name = "N", env = "BUCKETWORKS_MAX_JOBS", default_value = "256")]
+    max_jobs: NonZeroU32,
+    /// Memory for scalars. Larger jobs pass through a part at a time
+    #[arg(long, value_name = "SIZE", env = "BUCKETWORKS_SCALAR_MEMORY", default_value = "2GiB")]
+    scalar_memory: ByteSize,
+    /// Memory for one-shot bases. Each job's must fit
+    #[arg(long, value_name = "SIZE", env = "BUCKETWORKS_ONE_SHOT_MEMORY", default_value = "1GiB")]
+    one_shot_memory: ByteSize,
+    /// The share of tasks, from 0 to 1, that a second worker computes too, without tables
+    #[arg(long, value_name = "SHARE", env = "BUCKETWORKS_AUDIT_RATE", default_value = "0", value_parser = within(0.0, 1.0))]
+    audit_rate: f64,
+    /// The least time after which a late task is also given to an idle worker
+    #[arg(long, value_name = "SECONDS", env = "BUCKETWORKS_HEDGE_AFTER", default_value = "1", value_parser = flags::seconds)]
+    hedge_after: Duration,
+    #[command(flatten)]
+    security: security::Front,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct WorkerFlags {
+    #[command(flatten)]
+    pub(crate) engine: flags::Engine,
+    /// A factor on its share of the work, for a machine that is faster or slower than its threads suggest
+    #[arg(long, value_name = "FACTOR", env = "BUCKETWORKS_SPEED", default_value = "1", value_parser = within(0.001, 1000.0))]
+    speed: f64,
+    /// The most large tasks that it holds. It holds eight times as many small ones
+    #[arg(long, value_name = "N", env = "BUCKETWORKS_MAX_TASKS", default_value = "8")]
+    max_tasks: NonZeroU16,
+    /// Memory for bases between tasks, per worker [default: 35% of the machine's or the container's, shared among the workers]
+    #[arg(long, value_name = "SIZE", env = "BUCKETWORKS_BASE_MEMORY")]
+    base_memory: Option<ByteSize>,
+    #[command(flatten)]
+    pub(crate) tables: tables::Flags,
+    /// A Redis in which workers share their tables: `redis://host:port`, or `rediss://` for TLS
+    #[arg(long, value_name = "URL", env = "BUCKETWORKS_REDIS", hide_env_values = true)]
+    redis: Option<String>,
+}
+
+fn within(least: f64, most: f64) -> impl Fn(&str) -> Result<f64> + Clone {
+    move |text| {
+        let value = text.parse()?;
+        ensure!((least..=most).contains(&value), "expected a number from {least} to {most}");
+        Ok(value)
+    }
+}
+
+/// Flags as they are when none is given and no variable is set.
+pub(crate) fn defaults<T: clap::Args + clap::FromArgMatches>() -> Result<T> {
+    let command = T::augment_args(clap::Command::new("defaults")).mut_args(|arg| arg.env(None));
+    Ok(T::from_arg_matches(&command.try_get_matches_from(["defaults"])?)?)
+}
+
+impl CoordinatorFlags {
+    pub(crate) fn config(
+        &self,
+        address: SocketAddr,
+        discovery: Discovery,
+    ) -> Result<coordinator::Config> {
+        let limits = coordinator::Limits {
+            points: self.max_points,
+            msms: self.max_msms,
+            jobs: self.max_jobs.get(),
+            scalar_memory: self.scalar_memory.0,
+            one_shot_memory: self.one_shot_memory.0,
+        };
+        let (Self { audit_rate, hedge_after, .. }, (tls, tokens)) =
+            (self, self.security.load(address)?);
+        let (store, audit_rate, hedge_after) =
+            (Store::open(&self.store)?, *audit_rate, *hedge_after);
+        Ok(coordinator::Config { discovery, store, limits, audit_rate, hedge_after, tls, tokens })
+    }
+}
+
+impl WorkerFlags {
+    /// For one of `among` workers in this process, without TLS.
+    pub(crate) fn config(&self, name: String, among: NonZeroUsize) -> Result<worker::Config> {
+        let options = self.engine.options(among)?;
+        let share = || machine::memory() / 100 * 35 / among.get() as u64;
+        Ok(worker::Config {
+            name,
+            backend: Arc::new(Cpu::new(&options)?),
+            express: Arc::new(Cpu::new(&options)?),
+            speed: self.speed,
+            queue: self.max_tasks.get().into(),
+            tls: None,
+            base_memory: self.base_memory.map_or_else(share, |size| size.0),
+            tables: worker::TableConfig {
+                memory: self.tables.memory(among),
+                constraints: self.tables.constraints(),
+                builder: Arc::new(background(options)?),
+                cache: self.redis.as_deref().map(Cache::open).transpose().context("--redis")?,
+            },
+        })
+    }
+}
+
+/// An engine whose threads get a tenth of a core that tasks want too. On Linux, each thread has its
+/// own priority and passes it to those that it starts.
+fn background(options: Options) -> Result<Cpu> {
+    let start = std::thread::spawn(move || {
+        #[cfg(target_os = "linux")]
+        rustix::process::nice(10)?;
+        Ok(Cpu::new(&options)?)
+    });
+    start.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}

@@ -1,0 +1,135 @@
+//! Workers that fail on a task, or answer it wrongly.
+
+use std::sync::Arc;
+
+use bucketworks_client::{Reason, Split, WorkerState};
+use bucketworks_curves::Partial;
+use bucketworks_engine::{Error, Outcome};
+use bucketworks_proto::worker::v1::PROTOCOL;
+use bucketworks_store::Cache;
+use bucketworks_worker::Config;
+
+use crate::{
+    doubles::{Disguise, Twisted},
+    harness::{BN254, Server, known},
+    probe::{Probe, attempts, client, coordinator, drained, points, worker},
+    redis::Redis,
+};
+
+/// Its sums are valid points, and wrong.
+fn liar() -> Twisted {
+    Twisted::new(|mut outcome: Outcome, _| {
+        outcome.partials.push(Partial { shift: 0, point: BN254.generator() });
+        Ok(outcome)
+    })
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_poison_task_gets_three_attempts_and_the_fleet_survives() {
+    let mut workers = Vec::new();
+    for index in 0..4 {
+        let backend = Twisted::new(move |outcome, _| match (outcome.additions > 100, index % 2) {
+            (false, _) => Ok(outcome),
+            (true, 0) => panic!("a poison task"),
+            (true, _) => Err(Error::Invalid("out of device memory")),
+        });
+        workers.push(backend.serve(&index.to_string()).await);
+    }
+    let front = coordinator(&workers.iter().map(String::as_str).collect::<Vec<_>>(), "");
+    let probe = Probe::small(client(&front.address).await).await;
+    let scalars = probe.scalars.slice(..32 * 8);
+    assert_eq!(
+        Probe { scalars, ..probe.clone() }.run(Split::Auto).await.err(),
+        Some(Reason::Internal)
+    );
+    assert_eq!(attempts(&front, "failed"), 3.0);
+    let harmless = Probe { scalars: vec![0; 6400].into(), expected: vec![0; 64], ..probe };
+    harmless.run(Split::Points).await.unwrap();
+    assert_eq!(front.metric("workers", &[]), 4.0);
+    drained(&front);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn sums_off_the_curve_or_for_another_task_are_computed_again() {
+    let off_curve = Twisted::new(|mut outcome: Outcome, _| {
+        outcome.partials[0].point[0] ^= 1;
+        Ok(outcome)
+    });
+    let muddled =
+        Disguise::serve(Config::new("faulty", Arc::new(Twisted::paced(0))), PROTOCOL, 1).await;
+    for (faulty, cause) in
+        [(off_curve.serve("faulty").await, "not on the curve"), (muddled, "not for this task")]
+    {
+        let sound = worker("sound");
+        let front = coordinator(&[&faulty, &sound.address], "");
+        let sum =
+            Probe::small(client(&front.address).await).await.run(Split::Points).await.unwrap();
+        assert_eq!((points(&sum, "sound"), attempts(&front, "failed")), (200, 1.0));
+        assert!(front.log().contains(cause), "{}", front.log());
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_audit_ejects_the_worker_that_two_others_contradict() {
+    let (a, b, wrong) = (worker("a"), worker("b"), liar().serve("wrong").await);
+    let front = coordinator(&[&a.address, &b.address, &wrong], "--audit-rate 1");
+    let probe = Probe::small(client(&front.address).await).await;
+    probe.run(Split::Points).await.unwrap();
+    assert_eq!(
+        ["workers_ejected_total", "workers"].map(|name| front.metric(name, &[])),
+        [1.0, 2.0]
+    );
+    let states: Vec<_> =
+        probe.client.status().await.unwrap().workers.iter().map(|one| one.state).collect();
+    assert_eq!(states, [WorkerState::Ready, WorkerState::Ready, WorkerState::Ejected]);
+    let agreed = front.metric("audits_total", &["agreed"]);
+    probe.run(Split::Points).await.unwrap();
+    assert_eq!(front.metric("audits_total", &["agreed"]), agreed + 2.0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_mismatch_that_nobody_can_settle_fails_the_job() {
+    let (a, wrong) = (worker("a"), liar().serve("wrong").await);
+    let front = coordinator(&[&a.address, &wrong], "--audit-rate 1");
+    let probe = Probe::small(client(&front.address).await).await;
+    assert_eq!(probe.run(Split::Auto).await.err(), Some(Reason::Internal));
+    assert!(front.metric("audits_total", &["unsettled"]) > 0.0);
+    drained(&front);
+}
+
+/// Even if every worker has loaded it, since audits run without tables.
+#[tokio::test(flavor = "multi_thread")]
+async fn an_audit_catches_a_wrong_column_with_a_valid_checksum() {
+    let redis = Redis::start("");
+    let flags = format!(
+        "dev --redis {} --table-copies 4 --table-multipliers 1 --audit-rate 1 --workers",
+        redis.url()
+    );
+    let warm = async |workers: u32| {
+        let dev = Server::start(&format!("{flags} {workers}"));
+        crate::harness::wait_until("it is ready", || dev.get("/readyz").0 == 200);
+        let probe = Probe::small(client(&dev.address).await).await;
+        probe.client.prepare_bases(&probe.id).await.unwrap();
+        (dev, probe)
+    };
+    drop(warm(1).await);
+    for key in redis.keys("*") {
+        let key = key.strip_prefix("bucketworks:tables:v1:").unwrap().strip_suffix(":0").unwrap();
+        Cache::open(&redis.url())
+            .unwrap()
+            .put(key, known(BN254).points(1..201).into())
+            .await
+            .unwrap();
+    }
+    let (_alone, probe) = warm(1).await;
+    assert_eq!(probe.run(Split::Auto).await.err(), Some(Reason::Internal));
+
+    let (dev, probe) = warm(3).await;
+    let probe = Probe {
+        scalars: probe.scalars.slice(..256),
+        expected: known(BN254).msm(0, &probe.scalars[..256]),
+        ..probe
+    };
+    probe.run(Split::Auto).await.unwrap();
+    assert_eq!(dev.metric("workers_ejected_total", &[]), 1.0);
+}

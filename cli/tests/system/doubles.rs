@@ -1,0 +1,232 @@
+//! Stand-ins that misbehave on request: workers in this process, and a TCP proxy.
+
+use std::{
+    net::SocketAddr,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
+    },
+    time::Duration,
+};
+
+use bucketworks_curves::{Check, Group, PointCodec};
+use bucketworks_engine::{Backend, Cancel, Column, Cpu, Error, Outcome, Stripe, Task};
+use bucketworks_proto::{
+    transport,
+    v1::Warmth,
+    worker::v1::{
+        run_task_response::Part,
+        worker_service_server::{WorkerService, WorkerServiceServer},
+        *,
+    },
+};
+use bucketworks_worker::{Config, Worker};
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, TcpStream, tcp},
+};
+use tonic::{Request, Response, Status, Streaming, service::Routes};
+
+type Twist = dyn Fn(Outcome, &Cancel) -> Result<Outcome, Error> + Send + Sync;
+
+/// A real backend whose every sum then goes through a twist.
+pub(crate) struct Twisted {
+    cpu: Cpu,
+    twist: Box<Twist>,
+    pub(crate) groups: &'static [Group],
+}
+
+impl Twisted {
+    pub(crate) fn new(
+        twist: impl Fn(Outcome, &Cancel) -> Result<Outcome, Error> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            cpu: Cpu::new(&Default::default()).unwrap(),
+            twist: Box::new(twist),
+            groups: Group::ALL,
+        }
+    }
+
+    /// Each task takes this much longer, unless it is cancelled.
+    pub(crate) fn paced(millis: u64) -> Self {
+        Self::new(move |outcome, cancel| {
+            let start = std::time::Instant::now();
+            while start.elapsed() < Duration::from_millis(millis) {
+                cancel.check()?;
+                std::thread::sleep(Duration::from_millis(2));
+            }
+            Ok(outcome)
+        })
+    }
+
+    pub(crate) async fn serve(self, name: &str) -> String {
+        Disguise::serve(Config::new(name, Arc::new(self)), PROTOCOL, 0).await
+    }
+}
+
+impl Backend for Twisted {
+    fn name(&self) -> &'static str {
+        "twisted"
+    }
+
+    fn threads(&self) -> usize {
+        1
+    }
+
+    fn groups(&self) -> &[Group] {
+        self.groups
+    }
+
+    fn validate(
+        &self,
+        codec: &PointCodec,
+        points: &[u8],
+        first: u64,
+        check: Check,
+    ) -> Result<Vec<u8>, Error> {
+        self.cpu.validate(codec, points, first, check)
+    }
+
+    fn load(&self, group: Group, raw: &[u8], check: Check) -> Result<Stripe, Error> {
+        self.cpu.load(group, raw, check)
+    }
+
+    fn save(&self, _: &Stripe) -> Result<Vec<u8>, Error> {
+        unreachable!("it has no tables")
+    }
+
+    fn multiply(&self, _: Group, _: &[u8], _: Column, _: &Cancel) -> Result<Vec<u8>, Error> {
+        unreachable!("it has no tables")
+    }
+
+    fn msm(&self, task: &Task<'_>, cancel: &Cancel) -> Result<Outcome, Error> {
+        (self.twist)(self.cpu.msm(task, cancel)?, cancel)
+    }
+}
+
+/// Holds tasks until it is opened or they are cancelled.
+#[derive(Default)]
+pub(crate) struct Gate {
+    pub(crate) open: AtomicBool,
+    pub(crate) entered: AtomicUsize,
+    pub(crate) cancelled: AtomicUsize,
+}
+
+impl Gate {
+    pub(crate) fn backend(self: &Arc<Self>) -> Twisted {
+        let gate = self.clone();
+        Twisted::new(move |outcome, cancel| {
+            gate.entered.fetch_add(1, SeqCst);
+            while !gate.open.load(SeqCst) {
+                cancel.check().inspect_err(|_| _ = gate.cancelled.fetch_add(1, SeqCst))?;
+                std::thread::sleep(Duration::from_millis(2));
+            }
+            Ok(outcome)
+        })
+    }
+}
+
+/// A real worker that states any protocol, and shifts the task number in its sums.
+pub(crate) struct Disguise {
+    worker: Worker,
+    protocol: u32,
+    shift: u64,
+}
+
+impl Disguise {
+    /// Serves until the test's runtime ends, and returns the address.
+    pub(crate) async fn serve(config: Config, protocol: u32, shift: u64) -> String {
+        let worker = Worker::new(config, &Default::default()).unwrap();
+        let routes = Routes::new(WorkerServiceServer::new(Self { worker, protocol, shift }));
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap().to_string();
+        tokio::spawn(transport::serve(listener, None, routes, DESCRIPTORS, std::future::pending()));
+        address
+    }
+}
+
+type Reply<T> = Result<Response<T>, Status>;
+
+#[tonic::async_trait]
+impl WorkerService for Disguise {
+    type RunTaskStream = BoxStream<'static, Result<RunTaskResponse, Status>>;
+
+    async fn describe(&self, request: Request<DescribeRequest>) -> Reply<DescribeResponse> {
+        let about = self.worker.describe(request).await?;
+        Ok(about.map(|about| DescribeResponse { protocol: self.protocol, ..about }))
+    }
+
+    async fn run_task(
+        &self,
+        request: Request<Streaming<RunTaskRequest>>,
+    ) -> Reply<Self::RunTaskStream> {
+        let shift = self.shift;
+        let shifted = move |mut reply: RunTaskResponse| {
+            if let Some(Part::Sum(sum)) = &mut reply.part {
+                sum.task = sum.task.wrapping_add(shift);
+            }
+            reply
+        };
+        Ok(self.worker.run_task(request).await?.map(|replies| replies.map_ok(shifted).boxed()))
+    }
+
+    async fn check_points(
+        &self,
+        request: Request<CheckPointsRequest>,
+    ) -> Reply<CheckPointsResponse> {
+        self.worker.check_points(request).await
+    }
+
+    async fn get_warmth(&self, request: Request<SetRequest>) -> Reply<Warmth> {
+        self.worker.get_warmth(request).await
+    }
+
+    async fn forget(&self, request: Request<SetRequest>) -> Reply<ForgetResponse> {
+        self.worker.forget(request).await
+    }
+}
+
+/// Forwards new connections to its target, and nothing at all while it is frozen.
+pub(crate) struct Proxy {
+    pub(crate) address: SocketAddr,
+    pub(crate) target: Mutex<String>,
+    pub(crate) frozen: AtomicBool,
+}
+
+impl Proxy {
+    pub(crate) async fn start(target: &str) -> Arc<Self> {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (address, target) = (listener.local_addr().unwrap(), target.to_owned().into());
+        let proxy = Arc::new(Self { address, target, frozen: false.into() });
+        let accepting = proxy.clone();
+        tokio::spawn(async move {
+            while let Ok((near, _)) = listener.accept().await {
+                let target = accepting.target.lock().unwrap().clone();
+                let Ok(far) = TcpStream::connect(target).await else { continue };
+                let (near, far) = (near.into_split(), far.into_split());
+                tokio::spawn(accepting.clone().pump(near.0, far.1));
+                tokio::spawn(accepting.clone().pump(far.0, near.1));
+            }
+        });
+        proxy
+    }
+
+    async fn pump(
+        self: Arc<Self>,
+        mut from: tcp::OwnedReadHalf,
+        mut to: tcp::OwnedWriteHalf,
+    ) -> std::io::Result<()> {
+        let mut buffer = vec![0; 1 << 16];
+        loop {
+            let count = from.read(&mut buffer).await?;
+            while self.frozen.load(SeqCst) {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+            if count == 0 {
+                return Ok(());
+            }
+            to.write_all(&buffer[..count]).await?;
+        }
+    }
+}

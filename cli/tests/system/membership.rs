@@ -1,0 +1,138 @@
+//! Workers that come, go and change address, behind a resolver that the test controls.
+
+use std::{
+    io,
+    net::SocketAddr,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use bucketworks_client::{Client, Split};
+use bucketworks_coordinator::{Config, Coordinator, Discovery, Limits};
+use bucketworks_curves::Group;
+use bucketworks_store::Store;
+use futures::FutureExt;
+
+use crate::{
+    doubles::{Disguise, Twisted},
+    harness::{Server, wait_until},
+    probe::{Probe, client, points, worker},
+};
+
+/// A coordinator in this process, and what its resolver answers: `None` is an error.
+struct Front {
+    coordinator: Coordinator,
+    client: Client,
+    answer: Arc<Mutex<(Option<Vec<SocketAddr>>, u32)>>,
+}
+
+impl Front {
+    async fn start() -> Self {
+        let answer = Arc::<Mutex<(Option<Vec<_>>, u32)>>::default();
+        let shared = answer.clone();
+        let resolver = Box::new(move |_| {
+            let mut answer = shared.lock().unwrap();
+            answer.1 += 1;
+            std::future::ready(answer.0.clone().ok_or(io::ErrorKind::NotFound.into())).boxed()
+        });
+        let config = Config {
+            discovery: Discovery {
+                resolver,
+                ..Discovery::new(vec!["workers.invalid:1".to_owned()])
+            },
+            store: Store::open("memory:").unwrap(),
+            limits: Limits {
+                points: 1 << 28,
+                msms: 1,
+                jobs: 99,
+                scalar_memory: 1 << 30,
+                one_shot_memory: 0,
+            },
+            audit_rate: 0.0,
+            hedge_after: Duration::from_secs(600),
+            tls: None,
+            tokens: None,
+        };
+        let coordinator = Coordinator::new(config, &Default::default()).unwrap();
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap().to_string();
+        tokio::spawn(coordinator.clone().run(listener, std::future::pending()));
+        Self { coordinator, client: client(&address).await, answer }
+    }
+
+    /// Returns once the coordinator has acted on the answer, and has this many workers.
+    fn resolve(&self, addresses: Option<Vec<&str>>, workers: usize) {
+        let addresses = addresses.map(|all| all.iter().map(|one| one.parse().unwrap()).collect());
+        *self.answer.lock().unwrap() = (addresses, 0);
+        wait_until("it has looked twice", || self.answer.lock().unwrap().1 >= 2);
+        wait_until("the fleet has its size", || self.coordinator.workers() == workers);
+    }
+
+    fn list(&self, workers: &[Server]) {
+        self.resolve(
+            Some(workers.iter().map(|worker| &worker.address[..]).collect()),
+            workers.len(),
+        );
+    }
+}
+
+fn loaded(worker: &Server) -> f64 {
+    worker.metric("worker_chunks_loaded_total", &[])
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_rolling_restart_fails_no_job_and_a_new_worker_takes_a_quarter() {
+    let (front, mut workers) = (Front::start().await, Vec::from(["a", "b", "c"].map(worker)));
+    front.list(&workers);
+    let probe = Probe::wide(front.client.clone(), 12).await;
+    probe.run(Split::Points).await.unwrap();
+    let placed: Vec<_> = workers.iter().map(loaded).collect();
+    for (index, name) in ["a", "b", "c"].into_iter().enumerate() {
+        let job = probe.spawn(Split::Points);
+        assert!(workers[index].terminate().success());
+        job.await.unwrap().unwrap();
+        workers[index] = worker(name);
+        front.list(&workers);
+    }
+    probe.run(Split::Points).await.unwrap();
+    assert_eq!(loaded(&workers[2]), placed[2]);
+
+    workers.push(worker("d"));
+    front.list(&workers);
+    let before: f64 = workers.iter().map(loaded).sum();
+    assert_eq!(points(&probe.run(Split::Points).await.unwrap(), "d"), 3 << 14);
+    let moved = workers.iter().map(loaded).sum::<f64>() - before;
+    assert!((3.0..=6.0).contains(&moved), "{moved} of 12 chunks moved");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn bad_shuffled_and_long_answers_move_nothing_and_a_reused_address_is_a_new_worker() {
+    let (front, [a, mut b]) = (Front::start().await, ["a", "b"].map(worker));
+    front.resolve(Some(vec![&a.address, &b.address]), 2);
+    let probe = Probe::wide(front.client.clone(), 4).await;
+    probe.run(Split::Points).await.unwrap();
+    // Nothing can listen on port 0.
+    let dead: Vec<_> = (1..=62).map(|host| format!("127.0.0.{host}:0")).collect();
+    let long = dead.iter().chain([&b.address, &a.address]).map(String::as_str).collect();
+    for answer in [None, Some(vec![]), Some(vec![&b.address[..], &a.address]), Some(long)] {
+        front.resolve(answer, 2);
+        probe.run(Split::Points).await.unwrap();
+        assert_eq!(loaded(&a) + loaded(&b), 4.0);
+    }
+
+    b.kill();
+    let _c = Server::start(&format!("worker --threads 1 --name c --listen {}", b.address));
+    front.resolve(Some(vec![&a.address, &b.address]), 2);
+    assert_eq!(points(&probe.run(Split::Points).await.unwrap(), "c"), 2 << 14);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn workers_with_another_protocol_or_without_the_group_are_skipped() {
+    let (front, sound, mut narrow) = (Front::start().await, worker("sound"), Twisted::paced(0));
+    narrow.groups = &[Group::Pallas];
+    let old = bucketworks_worker::Config::new("old", Arc::new(Twisted::paced(0)));
+    let (old, narrow) = (Disguise::serve(old, 0, 0).await, narrow.serve("narrow").await);
+    front.resolve(Some(vec![&old, &narrow, &sound.address]), 2);
+    let sum = Probe::small(front.client.clone()).await.run(Split::Points).await.unwrap();
+    assert_eq!(points(&sum, "sound"), 200);
+}

@@ -1,0 +1,293 @@
+//! Seeded faults and mutated input, for a few seconds or for as long as a variable says.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::{Duration, Instant},
+};
+
+use bucketworks_client::{Client, Split};
+use bucketworks_curves::reference;
+use bucketworks_proto::{
+    Failure, Reason,
+    v1::{self, bases_service_client::BasesServiceClient, msm_service_client::MsmServiceClient},
+    worker::v1::{self as internal, worker_service_client::WorkerServiceClient},
+};
+use bucketworks_store::Store;
+use futures::{StreamExt, TryStreamExt};
+use prost::Message;
+use rand::{RngExt, SeedableRng, rngs::StdRng};
+use rustix::process::Signal;
+
+use crate::{
+    harness::{BN254, Server, Shell, known, wait_until},
+    probe::{Probe, client, coordinator, drained, worker},
+    redis::Redis,
+};
+
+/// Is true until the time in `BUCKETWORKS_SOAK_SECONDS` has passed.
+fn lasting(default: u64) -> impl Fn() -> bool {
+    let seconds =
+        std::env::var("BUCKETWORKS_SOAK_SECONDS").map_or(default, |text| text.parse().unwrap());
+    let end = Instant::now() + Duration::from_secs(seconds);
+    move || Instant::now() < end
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn faults_give_no_wrong_point_and_leak_nothing() {
+    let (mut redis, shell) = (Redis::start(""), Shell::new());
+    let flags = format!("worker --threads 1 --redis {} --name", redis.url());
+    let mut workers = [0, 1, 2].map(|index| Server::start(&format!("{flags} {index}")));
+    let addresses = workers.each_ref().map(|worker| worker.address.clone());
+    let store = format!(
+        "--hedge-after 0.3 --audit-rate 0.1 --store file://{}",
+        shell.path("store").display()
+    );
+    let front = |listen: &str| {
+        coordinator(&addresses.each_ref().map(String::as_str), &format!("{store} {listen}"))
+    };
+    let (lasting_front, mut doomed) = (front(""), front(""));
+    let client =
+        Client::connect(&format!("{},{}", doomed.address, lasting_front.address)).await.unwrap();
+    let probes = [
+        Probe::small(client.clone()).await,
+        Probe::wide(crate::probe::client(&lasting_front.address).await, 3).await,
+    ];
+
+    let running = Arc::new(AtomicBool::new(true));
+    let callers = (0..4).map(|caller| {
+        let (probe, running) = (probes[caller % 2].clone(), running.clone());
+        tokio::spawn(async move {
+            let mut counts = [0, 0];
+            for split in [Split::Auto, Split::Points, Split::Windows]
+                .into_iter()
+                .cycle()
+                .take_while(|_| running.load(SeqCst))
+            {
+                counts[usize::from(probe.run(split).await.is_err())] += 1;
+            }
+            counts
+        })
+    });
+    let (callers, mut random, going) =
+        (callers.collect::<Vec<_>>(), StdRng::seed_from_u64(1), lasting(8));
+    let mut samples = Vec::new();
+    while going() {
+        // Worker 0 is frozen at times but never killed, so that its memory can be watched.
+        let (victim, pause) =
+            (random.random_range(1..3), Duration::from_millis(random.random_range(50..700)));
+        match random.random_range(0..7) {
+            fault @ (0 | 1) => {
+                if fault == 0 {
+                    workers[victim].kill()
+                } else {
+                    assert!(workers[victim].terminate().success())
+                }
+                workers[victim] =
+                    Server::start(&format!("{flags} {victim} --listen {}", addresses[victim]));
+            }
+            2 => {
+                workers[victim - 1].signal(Signal::STOP);
+                tokio::time::sleep(pause).await;
+                workers[victim - 1].signal(Signal::CONT);
+            }
+            3 => redis.restart(),
+            4 => redis.run("FLUSHALL"),
+            5 => {
+                doomed.kill();
+                doomed = front(&format!("--listen {}", doomed.address));
+            }
+            _ => drop(tokio::time::timeout(pause / 20, probes[1].run(Split::Windows)).await),
+        }
+        tokio::time::sleep(pause).await;
+        samples.push(
+            [&lasting_front, &workers[0]]
+                .map(|server| (server.memory("VmRSS") >> 20, server.descriptors())),
+        );
+    }
+    running.store(false, SeqCst);
+    let counts: Vec<_> = futures::future::try_join_all(callers).await.unwrap();
+    let [right, failed] = [0, 1].map(|kind| counts.iter().map(|counts| counts[kind]).sum::<u32>());
+    let (early, late) = (samples[samples.len() / 2], samples[samples.len() - 1]);
+    println!(
+        "{} faults, {right} right, {failed} typed errors; MiB and descriptors halfway {early:?}, at the end {late:?}",
+        samples.len()
+    );
+    assert!(right > 20 * failed, "{right} right, {failed} failed");
+    assert!(
+        early
+            .iter()
+            .zip(late)
+            .all(|(early, late)| late.0 <= early.0 + 64 && late.1 <= early.1 + 16),
+        "{early:?} {late:?}"
+    );
+    drained(&lasting_front);
+    assert_eq!(lasting_front.metric("workers_ejected_total", &[]), 0.0);
+}
+
+/// Changes, inserts, removes or repeats a few bytes, with a liking for the extremes.
+fn mutate(mut bytes: Vec<u8>, random: &mut StdRng) -> Vec<u8> {
+    for _ in 0..random.random_range(1..4) {
+        let at = random.random_range(0..=bytes.len());
+        let end = bytes.len().min(at + random.random_range(0..3));
+        let new = match random.random_range(0..5) {
+            0 => Vec::new(),
+            1 => [&[0xff; 9][..random.random_range(0..10)], &[1]].concat(),
+            2 => bytes[at..end].repeat(2),
+            3 => vec![random.random_range(0..8); end - at],
+            _ => vec![random.random(); end - at],
+        };
+        bytes.splice(at..end, new);
+    }
+    bytes
+}
+
+/// A stream with one message mutated, so that it still decodes.
+fn mutant<M: Message + Default + Clone>(
+    messages: &[M],
+    random: &mut StdRng,
+) -> tokio_stream::Iter<std::vec::IntoIter<M>> {
+    let (mut messages, index) =
+        (messages.to_vec(), random.random_range(0..=messages.len()) % messages.len());
+    let bytes = messages[index].encode_to_vec();
+    messages[index] = std::iter::repeat_with(|| M::decode(&mutate(bytes.clone(), random)[..]))
+        .find_map(Result::ok)
+        .unwrap();
+    tokio_stream::iter(messages)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn mutated_requests_get_an_answer_or_a_typed_refusal() {
+    let a = worker("a");
+    let front = coordinator(&[&a.address], "");
+    let probe = Probe::small(client(&front.address).await).await;
+    let (raw, scalars) = (
+        bytes::Bytes::from(known(BN254).points(0..2)),
+        bytes::Bytes::from(reference::uniform_scalars(BN254, 1, 2)),
+    );
+    let (digest, encoding) =
+        (bucketworks_curves::Digest::of(&raw).0.to_vec(), v1::PointEncoding::Raw.into());
+    let points = v1::Points { group: BN254.to_string(), encoding, count: 2, trusted: true };
+    let msm = |source| v1::Msm {
+        source: Some(source),
+        output_encoding: encoding,
+        length: Some(1),
+        scalar_offset: 1,
+        base_offset: 1,
+        vector: 0,
+    };
+    let header = v1::ComputeHeader {
+        msms: vec![
+            msm(v1::msm::Source::Bases(probe.id.clone())),
+            msm(v1::msm::Source::OneShotBases(0)),
+        ],
+        vectors: vec![v1::ScalarVector {
+            encoding: v1::ScalarEncoding::Le.into(),
+            count: 2,
+            reduce: true,
+        }],
+        one_shot_bases: vec![points.clone()],
+        split: v1::Split::Windows.into(),
+    };
+    let job = {
+        use v1::compute_request::Part::*;
+        [Header(header), Points(raw.clone()), Scalars(scalars.clone())]
+            .map(v1::ComputeRequest::from)
+    };
+    let header = v1::UploadHeader {
+        points: Some(points),
+        name: "key".to_owned(),
+        replace: true,
+        chunk_digests: digest.clone().into(),
+        skipped_chunks: vec![],
+    };
+    let upload = {
+        use v1::upload_bases_request::Part::*;
+        [Header(header), Points(raw.clone())].map(v1::UploadBasesRequest::from)
+    };
+    let spans =
+        vec![internal::Span { chunk_digest: digest.into(), chunk_points: 2, offset: 1, length: 1 }];
+    let header = internal::TaskHeader {
+        group: BN254.to_string(),
+        set: "set".into(),
+        low_bit: 1,
+        high_bit: 254,
+        spans,
+        tables: true,
+        ..Default::default()
+    };
+    let task = {
+        use internal::run_task_request::Part::*;
+        [Header(header), Scalars(scalars.slice(..32)), Points(raw)]
+            .map(internal::RunTaskRequest::from)
+    };
+
+    let (mut random, going, mut counts) = (StdRng::seed_from_u64(2), lasting(3), [0, 0]);
+    let (channel, mut tasks) = (front.channel(), WorkerServiceClient::new(a.channel()));
+    while going() {
+        let results = [
+            MsmServiceClient::new(channel.clone()).compute(mutant(&job, &mut random)).await.err(),
+            BasesServiceClient::new(channel.clone())
+                .upload_bases(mutant(&upload, &mut random))
+                .await
+                .err(),
+        ];
+        for refusal in results.map(|status| status.map(Failure::from)) {
+            counts[usize::from(refusal.is_some())] += 1;
+            assert!(
+                refusal.as_ref().is_none_or(|failure| !matches!(
+                    failure.reason,
+                    Reason::Internal | Reason::Unavailable
+                )),
+                "{refusal:?}"
+            );
+        }
+        if let Ok(replies) = tasks.run_task(mutant(&task, &mut random)).await {
+            replies.into_inner().into_stream().count().await;
+        }
+    }
+    println!("{counts:?} mutated requests were accepted and refused");
+    assert!(counts[0] > 0 && counts[1] > 0);
+    assert!(!(a.log() + &front.log()).contains("panicked"));
+    probe.run(Split::Auto).await.unwrap();
+    drained(&front);
+    wait_until("the worker is idle", || a.metric("worker_active_tasks", &[]) == 0.0);
+}
+
+/// Half of the mutants are sealed again, so that they get past the checksum to the readers.
+#[tokio::test(flavor = "multi_thread")]
+async fn mutated_stored_objects_give_the_right_point_or_an_error() {
+    let (shell, a) = (Shell::new(), Server::start("worker --base-memory 0 --table-memory 0"));
+    let url = format!("file://{}", shell.path("store").display());
+    let (front, store) =
+        (coordinator(&[&a.address], &format!("--store {url}")), Store::open(&url).unwrap());
+    shell.write("points", known(BN254).points(0..200));
+    shell.ok(&format!(
+        "bases add points --format raw --group bn254-g1 --name key --server {}",
+        front.address
+    ));
+    let probe = Probe { id: "key".to_owned(), ..Probe::small(client(&front.address).await).await };
+    let mut objects = Vec::new();
+    for folder in ["names", "sets", "chunks"] {
+        let key = store.list(folder).await.unwrap().remove(0).key;
+        objects.push((store.get(&key).await.unwrap().unwrap(), key));
+    }
+
+    let (mut random, going, mut counts) = (StdRng::seed_from_u64(3), lasting(3), [0, 0]);
+    for (content, key) in objects.iter().cycle().take_while(|_| going()) {
+        if random.random() {
+            store.put(key, mutate(content.to_vec(), &mut random).into()).await.unwrap();
+        } else {
+            let file = format!("store/{key}");
+            shell.write(&file, mutate(std::fs::read(shell.path(&file)).unwrap(), &mut random));
+        }
+        counts[usize::from(probe.run(Split::Auto).await.is_err())] += 1;
+        probe.client.list_bases().await.ok();
+        store.put(key, content.clone()).await.unwrap();
+    }
+    println!("{counts:?} mutated objects were harmless and refused");
+    assert!(counts[1] > 0 && !(a.log() + &front.log()).contains("panicked"));
+    probe.run(Split::Auto).await.unwrap();
+}

@@ -1,0 +1,163 @@
+//! Reaching a cluster: several coordinators, TLS, tokens, deadlines and retries.
+
+use std::{
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::Duration,
+};
+
+use bucketworks_proto::{Failure, Reason, transport};
+use tokio::time::{Instant, sleep, timeout_at};
+use tonic::{
+    Request, Status,
+    metadata::AsciiMetadataValue,
+    service::{Interceptor, interceptor::InterceptedService},
+    transport::{Certificate, Channel, ClientTlsConfig, Endpoint},
+};
+
+use crate::Error;
+
+/// The pause before a retry, if the server suggests none, and the longest that it may suggest.
+const PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+/// How to connect. Start from the default. It holds a secret, so it cannot be printed.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct ConnectOptions {
+    /// A bearer token.
+    pub token: Option<String>,
+    /// The certificates to trust for `https` URLs, in PEM. By default, the system's.
+    pub ca: Option<Vec<u8>>,
+    /// The longest that a call may take, with its retries. The cluster then stops work on it.
+    pub timeout: Option<Duration>,
+    /// How often a call is made again, on the next coordinator, if the cluster is unavailable or
+    /// overloaded. By default twice.
+    pub retries: u32,
+}
+
+impl Default for ConnectOptions {
+    fn default() -> Self {
+        Self { token: None, ca: None, timeout: None, retries: 2 }
+    }
+}
+
+pub(crate) struct Connection {
+    channels: Vec<Channel>,
+    /// The coordinator in use, modulo their number.
+    current: AtomicUsize,
+    authorization: Option<AsciiMetadataValue>,
+    timeout: Option<Duration>,
+    retries: u32,
+}
+
+/// What every request of one attempt carries.
+#[derive(Clone)]
+pub(crate) struct Headers {
+    authorization: Option<AsciiMetadataValue>,
+    deadline: Option<Instant>,
+}
+
+impl Interceptor for Headers {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        if let Some(value) = self.authorization.clone() {
+            request.metadata_mut().insert("authorization", value);
+        }
+        if let Some(deadline) = self.deadline {
+            // A little later than our own, so that the caller sees a deadline and not a cancellation.
+            request.set_timeout(deadline.duration_since(Instant::now()) + PAUSE);
+        }
+        Ok(request)
+    }
+}
+
+/// The way to one coordinator.
+pub(crate) type Link = InterceptedService<Channel, Headers>;
+
+fn endpoint(url: &str, options: &ConnectOptions) -> Result<Endpoint, tonic::transport::Error> {
+    let scheme = if options.ca.is_some() { "https" } else { "http" };
+    let endpoint = transport::endpoint(if url.contains("://") {
+        url.to_owned()
+    } else {
+        format!("{scheme}://{url}")
+    })?;
+    if endpoint.uri().scheme_str() != Some("https") {
+        return Ok(endpoint);
+    }
+    endpoint.tls_config(match &options.ca {
+        Some(pem) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem)),
+        None => ClientTlsConfig::new().with_native_roots(),
+    })
+}
+
+impl Connection {
+    /// Starts with the first of these that answers.
+    pub(crate) async fn open(urls: &str, options: &ConnectOptions) -> Result<Self, Error> {
+        let authorization = options.token.as_ref().map(|token| {
+            let mut value = AsciiMetadataValue::try_from(format!("Bearer {token}"))
+                .map_err(|_| Failure::invalid("a token is one line of visible ASCII characters"))?;
+            value.set_sensitive(true);
+            Ok::<_, Failure>(value)
+        });
+        let authorization = authorization.transpose()?;
+        let unreachable = |error: tonic::transport::Error| Error::Connect {
+            url: urls.to_owned(),
+            source: error.into(),
+        };
+        let endpoints = urls.split(',').map(|url| endpoint(url.trim(), options));
+        let endpoints: Vec<_> = endpoints.collect::<Result<_, _>>().map_err(unreachable)?;
+        if options.ca.is_some()
+            && endpoints.iter().any(|one| one.uri().scheme_str() != Some("https"))
+        {
+            return Err(
+                Failure::invalid("a CA is given, but an `http` URL would not use TLS").into()
+            );
+        }
+
+        let (mut channels, mut first): (Vec<_>, _) =
+            (endpoints.iter().map(Endpoint::connect_lazy).collect(), 0);
+        let channel = loop {
+            match endpoints[first].connect().await {
+                Ok(channel) => break channel,
+                Err(error) if first + 1 == endpoints.len() => return Err(unreachable(error)),
+                Err(_) => first += 1,
+            }
+        };
+        channels[first] = channel;
+        let ConnectOptions { timeout, retries, .. } = *options;
+        Ok(Self { channels, current: first.into(), authorization, timeout, retries })
+    }
+
+    /// Makes a call that may be made twice.
+    pub(crate) async fn call<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        call: impl Fn(Link) -> F,
+    ) -> Result<T, Error> {
+        let deadline = self.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        let attempts = async {
+            let mut left = self.retries;
+            loop {
+                let current = self.current.load(Relaxed);
+                let headers = Headers { authorization: self.authorization.clone(), deadline };
+                match call(Link::new(self.channels[current % self.channels.len()].clone(), headers))
+                    .await
+                {
+                    Err(Error::Failed(Failure {
+                        reason: Reason::Unavailable | Reason::Overloaded,
+                        retry_after,
+                        ..
+                    })) if left > 0 => {
+                        // Calls that fail together move on by one coordinator, not by one each.
+                        self.current.compare_exchange(current, current + 1, Relaxed, Relaxed).ok();
+                        sleep(retry_after.unwrap_or(PAUSE).min(LONGEST_PAUSE)).await;
+                        left -= 1;
+                    }
+                    settled => return settled,
+                }
+            }
+        };
+        let Some(deadline) = deadline else { return attempts.await };
+        let late =
+            |_| Failure::new(Reason::DeadlineExceeded, "the call did not end within its timeout");
+        timeout_at(deadline, attempts).await.map_err(late)?
+    }
+}

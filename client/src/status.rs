@@ -1,0 +1,95 @@
+//! The state of the cluster.
+
+use std::time::Duration;
+
+use bucketworks_proto::v1::{self, cluster_service_client::ClusterServiceClient};
+
+use crate::{Client, Error, seconds};
+
+/// The cluster, as one coordinator sees it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Status {
+    /// Jobs and uploads in progress on that coordinator.
+    pub jobs: u32,
+    /// The memory that they have set aside.
+    pub buffered_bytes: u64,
+    /// By name.
+    pub workers: Vec<WorkerStatus>,
+}
+
+/// Whether a worker gets work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum WorkerState {
+    /// It does.
+    Ready,
+    /// It has just failed a call, or does not answer.
+    Failing,
+    /// It returned a wrong sum in an audit, and gets none until it is restarted.
+    Ejected,
+}
+
+/// One worker.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct WorkerStatus {
+    /// Its name.
+    pub name: String,
+    /// Where the coordinator reaches it.
+    pub address: String,
+    /// Whether it gets work.
+    pub state: WorkerState,
+    /// What does its arithmetic.
+    pub backend: String,
+    /// The threads that it computes on.
+    pub threads: u32,
+    /// What its share is in proportion to: BN254 G1 additions a second, as reckoned.
+    pub speed: f64,
+    /// Running or queued, from all coordinators.
+    pub tasks: u32,
+    /// The work that it still owes this coordinator.
+    pub backlog: Duration,
+    /// Its budget for bases and tables.
+    pub memory_bytes: u64,
+    /// What its bases take.
+    pub base_bytes: u64,
+    /// What its tables take.
+    pub table_bytes: u64,
+    /// The points that it has been given, over all sets.
+    pub points: u64,
+    /// Those of them that have their table.
+    pub warm_points: u64,
+}
+
+impl Client {
+    /// The workers, their load and their warmth.
+    pub async fn status(&self) -> Result<Status, Error> {
+        let call = |link| async {
+            Ok(ClusterServiceClient::new(link).get_status(v1::GetStatusRequest {}).await?)
+        };
+        let v1::GetStatusResponse { jobs, buffered_bytes, workers } =
+            self.connection.call(call).await?.into_inner();
+        let worker = |worker: v1::WorkerStatus| WorkerStatus {
+            state: match worker.state() {
+                v1::WorkerState::Ready => WorkerState::Ready,
+                v1::WorkerState::Ejected => WorkerState::Ejected,
+                _ => WorkerState::Failing,
+            },
+            name: worker.name,
+            address: worker.address,
+            backend: worker.backend,
+            threads: worker.threads,
+            speed: worker.speed,
+            tasks: worker.tasks,
+            backlog: seconds(worker.backlog_seconds),
+            memory_bytes: worker.memory_bytes,
+            base_bytes: worker.base_bytes,
+            table_bytes: worker.table_bytes,
+            points: worker.points,
+            warm_points: worker.warm_points,
+        };
+        Ok(Status { jobs, buffered_bytes, workers: workers.into_iter().map(worker).collect() })
+    }
+}

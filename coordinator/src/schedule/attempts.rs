@@ -1,0 +1,325 @@
+//! One task's attempts: retries, a second attempt beside a straggler, and audits.
+//!
+//! Exactly one answer is ever accepted, so a late or repeated one cannot be added twice. An audited
+//! task needs two workers to agree, and whoever then disagrees with them is wrong.
+
+use std::time::Duration;
+
+use bucketworks_proto::{Failure, Reason};
+
+/// Failed attempts after which a task fails. A worker that is only busy does not count.
+const FAILURES: usize = 3;
+/// An attempt straggles once it has taken this many times as long as expected.
+const STRAGGLE: f64 = 3.0;
+/// How often to look again for an idle worker, or for one that is no longer busy.
+const RECHECK: Duration = Duration::from_millis(50);
+/// How long a task waits for any worker at all, and for one that is not busy.
+const NO_WORKER_PATIENCE: Duration = Duration::from_secs(5);
+const BUSY_PATIENCE: Duration = Duration::from_secs(30);
+
+/// A worker that could run the task.
+#[derive(Clone, Copy)]
+pub struct Candidate<W> {
+    /// Which one.
+    pub worker: W,
+    /// The seconds of work that it has already.
+    pub backlog: f64,
+    /// The seconds that this task should take on it.
+    pub seconds: f64,
+}
+
+/// What to do next.
+#[derive(Debug, PartialEq)]
+pub enum Step<W, A> {
+    /// Start an attempt, then ask again.
+    Start {
+        /// Where.
+        worker: W,
+        /// Whether it may use tables. Only the first does: an audit must not share their faults,
+        /// and a stand-in should not build tables for stripes that are not its own.
+        tables: bool,
+    },
+    /// Ask again when an attempt ends, or at this time if that is sooner.
+    Wait(Option<Duration>),
+    /// Stop all attempts.
+    Done {
+        /// Who answered.
+        worker: W,
+        /// The answer to use.
+        answer: A,
+        /// Who gave another.
+        wrong: Option<W>,
+        /// Who was asked earlier and is still not done.
+        overtaken: Option<W>,
+    },
+    /// Stop all attempts, and fail the job.
+    Fail(Failure),
+}
+
+/// The state of one task, on workers `W` that give answers `A`. Times count from any fixed moment.
+pub struct Attempts<W, A> {
+    preferred: Option<W>,
+    audit: bool,
+    /// No attempt straggles sooner than this.
+    hedge_after: Duration,
+    started: usize,
+    /// With the time at which each straggles.
+    running: Vec<(W, Duration)>,
+    failed: Vec<(W, Failure)>,
+    /// Workers that said they were busy, and when.
+    busy: Vec<(W, Duration)>,
+    answers: Vec<(W, A)>,
+    overtaken: Option<W>,
+    /// Since when it has found no worker to take it.
+    waiting: Option<Duration>,
+}
+
+impl<W: Clone + PartialEq, A: Clone + PartialEq> Attempts<W, A> {
+    /// A task that starts on `preferred`, or else wherever it should finish first.
+    pub fn new(preferred: Option<W>, audit: bool, hedge_after: Duration) -> Self {
+        Self {
+            preferred,
+            audit,
+            hedge_after,
+            started: 0,
+            running: Vec::new(),
+            failed: Vec::new(),
+            busy: Vec::new(),
+            answers: Vec::new(),
+            overtaken: None,
+            waiting: None,
+        }
+    }
+
+    /// An attempt has ended.
+    pub fn finished(&mut self, now: Duration, worker: W, result: Result<A, Failure>) {
+        let Some(position) = self.running.iter().position(|(running, _)| *running == worker) else {
+            return;
+        };
+        self.running.remove(position);
+        match result {
+            Ok(answer) => {
+                let earlier = self.running[..position].first().filter(|(_, late)| *late <= now);
+                self.overtaken = earlier.map(|(worker, _)| worker.clone());
+                self.answers.push((worker, answer));
+            }
+            Err(failure) if failure.reason == Reason::Overloaded => {
+                self.busy.retain(|(busy, _)| *busy != worker);
+                self.busy.push((worker, now));
+                self.waiting.get_or_insert(now);
+            }
+            Err(failure) => {
+                self.failed.push((worker, failure));
+                self.waiting = None;
+            }
+        }
+    }
+
+    /// The next step, given the workers that are there now.
+    pub fn next(&mut self, now: Duration, fleet: &[Candidate<W>]) -> Step<W, A> {
+        if let Some(step) = self.verdict() {
+            return step;
+        }
+        let needed =
+            if self.audit { (self.answers.len() + 1).max(2) } else { 1 } - self.answers.len();
+        let involved = |worker: &W| {
+            self.running.iter().any(|(other, _)| other == worker)
+                || self.answers.iter().any(|(other, _)| other == worker)
+        };
+        let mut free: Vec<_> =
+            fleet.iter().filter(|candidate| !involved(&candidate.worker)).collect();
+        if free.is_empty() && self.running.is_empty() && !fleet.is_empty() {
+            if self.answers.len() > 1 {
+                return Step::Fail(disagreement("there is no third worker to settle it"));
+            }
+            // A lone worker audits itself, which still catches a wrong table.
+            free.extend(fleet);
+        }
+        free.retain(|candidate| {
+            !self
+                .busy
+                .iter()
+                .any(|(busy, since)| *busy == candidate.worker && now < *since + RECHECK)
+        });
+
+        if self.running.len() >= needed {
+            match self.running.iter().map(|&(_, late)| late).min() {
+                _ if self.running.len() > needed => return Step::Wait(None),
+                Some(late) if now < late => return Step::Wait(Some(late)),
+                _ => free.retain(|candidate| candidate.backlog == 0.0),
+            }
+        }
+        let rank = |candidate: &&Candidate<W>| {
+            let failures =
+                self.failed.iter().filter(|(failed, _)| *failed == candidate.worker).count();
+            let preferred = self.preferred.as_ref() == Some(&candidate.worker);
+            (failures, !preferred, (candidate.backlog + candidate.seconds).to_bits())
+        };
+        match free
+            .into_iter()
+            .min_by_key(rank)
+            .filter(|_| !self.out_of_patience(now, BUSY_PATIENCE))
+        {
+            Some(Candidate { worker, backlog, seconds }) => {
+                let expected = Duration::try_from_secs_f64(STRAGGLE * (backlog + seconds));
+                let late =
+                    now.saturating_add(expected.unwrap_or(Duration::MAX).max(self.hedge_after));
+                self.running.push((worker.clone(), late));
+                self.started += 1;
+                let first = self.started == 1 || self.preferred.as_ref() == Some(worker);
+                Step::Start { worker: worker.clone(), tables: first && self.answers.is_empty() }
+            }
+            None => self.wait(now, fleet.is_empty()),
+        }
+    }
+
+    /// Whether an audit has found different answers.
+    pub fn is_disputed(&self) -> bool {
+        self.answers.windows(2).any(|pair| pair[0].1 != pair[1].1)
+    }
+
+    fn out_of_patience(&self, now: Duration, patience: Duration) -> bool {
+        self.running.is_empty() && self.waiting.is_some_and(|since| now >= since + patience)
+    }
+
+    fn wait(&mut self, now: Duration, no_worker: bool) -> Step<W, A> {
+        if self.running.is_empty() {
+            self.waiting.get_or_insert(now);
+        }
+        if no_worker && self.out_of_patience(now, NO_WORKER_PATIENCE) {
+            Step::Fail(Failure::new(Reason::Unavailable, "no worker answers"))
+        } else if self.out_of_patience(now, BUSY_PATIENCE) {
+            Step::Fail(Failure::overloaded("every worker is busy", BUSY_PATIENCE))
+        } else {
+            Step::Wait(Some(now + RECHECK))
+        }
+    }
+
+    fn verdict(&self) -> Option<Step<W, A>> {
+        let votes = |answer: &A| self.answers.iter().filter(|(_, other)| other == answer).count();
+        let agreed =
+            self.answers.iter().find(|(_, answer)| votes(answer) > usize::from(self.audit));
+        if let Some((worker, answer)) = agreed.cloned() {
+            let wrong = self.answers.iter().find(|(_, other)| *other != answer);
+            let wrong = wrong.map(|(worker, _)| worker.clone());
+            return Some(Step::Done { worker, answer, wrong, overtaken: self.overtaken.clone() });
+        }
+        if self.answers.len() > 2 {
+            return Some(Step::Fail(disagreement("a third gave yet another")));
+        }
+        let (_, last) = self.failed.last()?;
+        if !matches!(last.reason, Reason::Unavailable | Reason::Internal) {
+            return Some(Step::Fail(last.clone()));
+        }
+        let spent = self.failed.len() >= FAILURES;
+        spent.then(|| {
+            Step::Fail(last.clone().within(format_args!("{FAILURES} attempts failed, the last")))
+        })
+    }
+}
+
+fn disagreement(why: &str) -> Failure {
+    Failure::new(Reason::Internal, format!("an audit found two different sums, and {why}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    /// Runs a task on idle workers 0, 1, ..., where `reply` says how long each takes and what it
+    /// answers. Returns the attempts, whether each had tables, and the last step.
+    fn run(
+        workers: usize,
+        audit: bool,
+        reply: impl Fn(usize) -> (u32, Result<u8, Reason>),
+    ) -> (Vec<(usize, bool)>, Step<usize, u8>) {
+        let fleet: Vec<_> =
+            (0..workers).map(|worker| Candidate { worker, backlog: 0.0, seconds: 1.0 }).collect();
+        let (mut attempts, mut now) = (Attempts::new(Some(0), audit, SECOND), Duration::ZERO);
+        let (mut started, mut running) = (Vec::new(), Vec::<(Duration, usize)>::new());
+        loop {
+            match attempts.next(now, &fleet) {
+                Step::Start { worker, tables } => {
+                    started.push((worker, tables));
+                    running.push((now + SECOND * reply(worker).0, worker));
+                    running.sort();
+                }
+                Step::Wait(until)
+                    if running
+                        .first()
+                        .is_some_and(|first| until.is_none_or(|until| first.0 <= until)) =>
+                {
+                    let worker;
+                    (now, worker) = running.remove(0);
+                    attempts.finished(
+                        now,
+                        worker,
+                        reply(worker).1.map_err(|reason| Failure::new(reason, "")),
+                    );
+                }
+                Step::Wait(until) => now = until.expect("it would wait for ever"),
+                last => return (started, last),
+            }
+        }
+    }
+
+    fn done(worker: usize, wrong: Option<usize>, overtaken: Option<usize>) -> Step<usize, u8> {
+        Step::Done { worker, answer: 7, wrong, overtaken }
+    }
+
+    fn reason(step: Step<usize, u8>) -> Reason {
+        let Step::Fail(failure) = step else { panic!("{step:?}") };
+        failure.reason
+    }
+
+    #[test]
+    fn a_failure_moves_to_another_worker_up_to_three_times() {
+        let second =
+            run(3, false, |worker| (1, if worker == 0 { Err(Reason::Unavailable) } else { Ok(7) }));
+        assert_eq!(second, (vec![(0, true), (1, false)], done(1, None, None)));
+        let (started, last) = run(9, false, |_| (1, Err(Reason::Internal)));
+        assert_eq!((started.len(), reason(last)), (3, Reason::Internal));
+    }
+
+    #[test]
+    fn bad_input_is_not_retried() {
+        let (started, last) = run(3, false, |_| (1, Err(Reason::ScalarOutOfRange)));
+        assert_eq!((started.len(), reason(last)), (1, Reason::ScalarOutOfRange));
+    }
+
+    #[test]
+    fn a_straggler_gets_one_rival_and_the_first_answer_wins() {
+        let raced = |first| run(5, false, |worker| (if worker == 0 { first } else { 9 }, Ok(7)));
+        assert_eq!(raced(2), (vec![(0, true)], done(0, None, None)));
+        assert_eq!(raced(5), (vec![(0, true), (1, false)], done(0, None, None)));
+        assert_eq!(raced(20), (vec![(0, true), (1, false)], done(1, None, Some(0))));
+    }
+
+    #[test]
+    fn busy_workers_are_no_failures_and_no_workers_are_not_waited_for_long() {
+        let (started, last) = run(2, false, |_| (1, Err(Reason::Overloaded)));
+        assert!(started.len() > 2 * FAILURES);
+        assert_eq!(reason(last), Reason::Overloaded);
+        assert_eq!(reason(run(0, false, |_| (1, Ok(7))).1), Reason::Unavailable);
+    }
+
+    #[test]
+    fn an_audit_runs_without_tables_and_a_third_worker_settles_it() {
+        assert_eq!(
+            run(3, true, |_| (1, Ok(7))),
+            (vec![(0, true), (1, false)], done(0, None, None))
+        );
+        assert_eq!(
+            run(1, true, |_| (1, Ok(7))),
+            (vec![(0, true), (0, false)], done(0, None, None))
+        );
+        for liar in [0, 1] {
+            let reply = |worker| (1, Ok(if worker == liar { 8 } else { 7 }));
+            assert_eq!(run(3, true, reply).1, done(1 - liar, Some(liar), None));
+            assert_eq!(reason(run(2, true, reply).1), Reason::Internal);
+        }
+        assert_eq!(reason(run(9, true, |worker| (1, Ok(worker as u8))).1), Reason::Internal);
+    }
+}

@@ -1,0 +1,52 @@
+//! The state of the cluster, for its operator.
+
+use std::time::Duration;
+
+use bucketworks_proto::{
+    v1::{GetStatusResponse, WorkerState, WorkerStatus},
+    worker::v1::DescribeRequest,
+};
+use futures::future::join_all;
+use tokio::time::timeout;
+
+use crate::State;
+
+/// A worker that takes longer to describe itself is shown as it was when it joined.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+pub(crate) async fn status(state: &State) -> GetStatusResponse {
+    let (members, views) = (state.fleet.members(), state.fleet.views(None));
+    let workers = members.iter().map(async |member| {
+        let fresh = timeout(PATIENCE, member.client().describe(DescribeRequest {})).await;
+        let fresh = fresh.ok().and_then(Result::ok).map(tonic::Response::into_inner);
+        let view = views.iter().find(|view| view.member == *member);
+        let state = match (member.is_ejected(), &fresh, view) {
+            (true, ..) => WorkerState::Ejected,
+            (_, Some(_), Some(_)) => WorkerState::Ready,
+            _ => WorkerState::Failing,
+        };
+        let about = fresh.unwrap_or_else(|| member.about.clone());
+        WorkerStatus {
+            name: about.name,
+            address: member.address.clone(),
+            state: state.into(),
+            backend: about.backend,
+            threads: about.threads,
+            speed: view.map_or(0.0, |view| view.speed),
+            tasks: about.tasks,
+            backlog_seconds: view.map_or(0.0, |view| view.backlog),
+            memory_bytes: about.memory_bytes,
+            base_bytes: about.base_bytes,
+            table_bytes: about.table_bytes,
+            points: about.points,
+            warm_points: about.warm_points,
+        }
+    });
+    let mut workers = join_all(workers.collect::<Vec<_>>()).await;
+    workers.sort_by(|a, b| a.name.cmp(&b.name));
+    GetStatusResponse {
+        jobs: state.metrics.active_jobs.get() as u32,
+        buffered_bytes: state.metrics.buffered_bytes.get() as u64,
+        workers,
+    }
+}
