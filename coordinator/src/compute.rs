@@ -17,7 +17,7 @@ use tracing::Instrument;
 
 use crate::{
     State,
-    dispatch::{Dispatch, Piece},
+    dispatch::{Dispatch, Piece, Tally},
     exchange::Source,
     job::{Bases, Job, among},
     manifest::Manifest,
@@ -106,12 +106,15 @@ async fn run(
     let (tallies, worker_seconds) = dispatch.finish().await?;
     let compute_seconds = lap("compute");
 
+    let trivial = matches!(&tallies[..], [Tally { partials, .. }] if partials.len() == 1 && partials[0].shift == 0);
     let outputs: Vec<_> = job.msms.iter().map(|msm| msm.output).collect();
     let results = outputs.into_iter().zip(tallies).map(|(output, tally)| MsmResult {
         shares: tally.shares(),
         point: output.encode(&output.group().combine(tally.partials)).into(),
     });
-    let results = spawn_blocking(move || results.collect()).await?;
+    // One sum with nothing to double takes less time than moving to another thread.
+    let results =
+        if trivial { results.collect() } else { spawn_blocking(move || results.collect()).await? };
     let combine_seconds = lap("combine");
     let timings = Timings {
         admit_seconds,

@@ -4,7 +4,7 @@
 //! instance and not its address, so one that takes over another's address starts afresh.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, btree_map::Entry},
     convert::Infallible,
     io,
     net::SocketAddr,
@@ -79,9 +79,9 @@ impl Discovery {
                     _ => tracing::debug!(host, "the lookup found nothing"),
                 }
                 for &address in addresses.iter() {
-                    if !channels.contains_key(&address) {
+                    if let Entry::Vacant(entry) = channels.entry(address) {
                         match self.channel(host, address) {
-                            Ok(channel) => drop(channels.insert(address, (channel, None))),
+                            Ok(channel) => _ = entry.insert((channel, None)),
                             Err(error) => {
                                 tracing::error!(host, ?error, "cannot set up a connection")
                             }

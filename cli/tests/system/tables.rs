@@ -131,7 +131,8 @@ fn two_sets_that_do_not_fit_shrink_and_are_not_rebuilt() {
         dev.check("key", 0..300);
         dev.check("other", 300..600);
     }
-    assert!(columns("key") < alone && columns("key") + columns("other") <= 200_000);
+    let [key, other] = ["key", "other"].map(columns);
+    assert!(key < alone && key + other <= 200_000, "{alone}, then {key} and {other}");
     assert_eq!(dev.server.metric("table_loads_total", BUILT), built);
     assert_eq!(dev.server.metric("table_lookups_total", &["cold"]), 0.0);
 }

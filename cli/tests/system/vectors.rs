@@ -11,7 +11,7 @@ fn folder(name: &str) -> Option<PathBuf> {
     let root = std::env::var_os("BUCKETWORKS_VECTORS");
     if root.is_none() {
         // Past the harness's capture, so that it is seen.
-        writeln!(std::io::stderr(), "skipped: {name} needs BUCKETWORKS_VECTORS").unwrap();
+        writeln!(std::io::stderr(), "skipped: {name} needs BUCKETWORKS_VECTORS").ok();
     }
     root.map(|root| PathBuf::from(root).join(name))
 }

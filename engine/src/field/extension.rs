@@ -108,6 +108,7 @@ impl<F: Field, const D: usize> Extension<F, D> {
         } else {
             let (adjugate, norm) = self.adjugate_and_norm(&self.tighten(denominator));
             let wide = self.matrix_product(&self.tighten(&fraction.numerators), &adjugate);
+            #[expect(clippy::needless_range_loop, reason = "k is the power of the generator")]
             for k in 0..D {
                 fraction.numerators[k] = *self.base.reduce(&wide[k]);
             }

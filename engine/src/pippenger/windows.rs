@@ -24,8 +24,10 @@ const BUCKET: f32 = 1.25;
 /// What a term loses for each doubling of one thread's buckets beyond `CACHE_BYTES`.
 const MISS: f32 = 0.06;
 const CACHE_BYTES: f32 = 3e6;
-/// Finding one of Luo's digits. The gaps between his buckets add to their cost too.
-const LOOKUP: f32 = 0.04;
+/// Finding one of Luo's digits and its multiple, and the misses that each bit beyond 14 adds to
+/// that. The gaps between his buckets add to their cost too.
+const LOOKUP: f32 = 0.05;
+const LOOKUP_MISS: f32 = 0.03;
 
 /// The bits `low..low + bits` of every magnitude, which make one digit.
 #[derive(Clone, Copy, Debug)]
@@ -160,10 +162,11 @@ impl Cutter<'_> {
             if index_bits < PARTED_INDEX_BITS { 1.0 } else { sharing.min(MAX_PARTS as f32) };
         let bytes = buckets / parts * self.row_bytes as f32;
         let misses = MISS * (bytes / CACHE_BYTES).log2().max(0.0);
+        let lookup = LOOKUP + LOOKUP_MISS * bits.saturating_sub(14) as f32;
         let (lookup, gaps) = match multipliers {
             Multipliers::One => (0.0, 0.0),
-            Multipliers::OneTwo => (LOOKUP, 0.15),
-            Multipliers::OneThree | Multipliers::OneTwoThree => (LOOKUP, 0.5),
+            Multipliers::OneTwo => (lookup, 0.15),
+            Multipliers::OneThree | Multipliers::OneTwoThree => (lookup, 0.5),
         };
         (1.0 + misses + lookup, (BUCKET + gaps) * buckets * sharing / parts + 1.0)
     }

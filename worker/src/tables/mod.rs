@@ -88,13 +88,16 @@ impl Set {
         sizes.fold((0, 0), |sum, size| (sum.0 + size.0, sum.1 + size.1))
     }
 
-    /// Switches to a layout. Tables that have all its columns drop the others at once.
+    /// Switches to a layout. Tables that have all its columns drop the others at once. Of the rest,
+    /// those that are no larger serve until they are replaced.
     fn adopt(&mut self, layout: Layout) {
         self.layout = layout;
+        let fits = |table: &Table| table.columns().len() <= layout.columns().count();
         for slot in self.slots.values_mut() {
             let table = slot.table.take().filter(|_| layout != Layout::NONE);
-            slot.table =
-                table.map(|table| Table::new(layout, |column| table.get(column)).unwrap_or(table));
+            slot.table = table.and_then(|table| {
+                Table::new(layout, |column| table.get(column)).or(Some(table).filter(fits))
+            });
         }
     }
 }

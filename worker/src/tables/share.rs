@@ -18,7 +18,9 @@ pub(super) fn share(sets: &[(Planner, Layout)], mut memory: u64) -> Vec<Layout> 
     for (rank, index) in order.into_iter().enumerate() {
         let ((planner, present), share) = (&sets[index], memory / (sets.len() - rank) as u64);
         let (best, kept) = (planner.within(share), planner.shrink(*present, share));
-        let rebuild = kept.layout == Layout::NONE || best.gain > kept.gain * REBUILD_GAIN;
+        // A table that must shrink only drops columns, and so stays warm.
+        let grows = kept.layout == *present && best.gain > kept.gain * REBUILD_GAIN;
+        let rebuild = grows || kept.layout == Layout::NONE;
         let plan = if rebuild { best } else { kept };
         (layouts[index], memory) = (plan.layout, memory - plan.bytes);
     }
@@ -40,6 +42,7 @@ mod tests {
         assert!(alone.contains(both[0]) && alone != both[0]);
         let columns: Vec<_> = both.iter().map(|layout| layout.columns().count()).collect();
         assert!(!columns.contains(&0) && columns.iter().sum::<usize>() <= 16, "{both:?}");
-        assert_eq!(share(&[set(both[0]), set(both[1])], memory), both);
+        let settled = share(&[set(both[0]), set(both[1])], memory);
+        assert_eq!(share(&[set(settled[0]), set(settled[1])], memory), settled);
     }
 }
