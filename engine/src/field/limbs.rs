@@ -59,6 +59,9 @@ impl<V, const L: usize> Deref for Elem<V, L> {
 /// The *head* of a value is what is left of it after the shift that leaves this many bits of p.
 const HEAD_BITS: u64 = 16;
 
+/// The digits of this many rows fit the 16 registers of AVX2, beside a sum and a product.
+const BLOCK_ROWS: usize = 13;
+
 impl<V: Vector, const L: usize, const W: u32> Limbs<V, L, W> {
     const ALL: Mask = Mask::MAX >> (8 - V::LANES);
     /// Whether the columns of a product fit the registers while it is reduced.
@@ -143,7 +146,13 @@ impl<V: Vector, const L: usize, const W: u32> Limbs<V, L, W> {
         let t = halves.as_flattened_mut();
         unroll!(i < L, {
             supply(i, t);
-            if i + 2 < L {
+            if const { !Self::INTERLEAVED } && i + 2 < L {
+                const { assert!(Self::INTERLEAVED || L == 2 * BLOCK_ROWS + 2) };
+                if i + 3 == L {
+                    self.fold_block(t);
+                    self.fold_block(&mut t[BLOCK_ROWS..]);
+                }
+            } else if i + 2 < L {
                 let digit = self.low_bits(t[i]);
                 t[i + 1] = t[i + 1] + (t[i] >> W);
                 add_row(&mut t[i + 1..], digit, &self.fold);
@@ -171,6 +180,35 @@ impl<V: Vector, const L: usize, const W: u32> Limbs<V, L, W> {
             (out.0[j], carry) = (if j + 1 < L { self.low_bits(limb) } else { limb }, limb >> W);
         }
         self.debug_assert_bounds(out, 1, 3);
+    }
+
+    /// [`BLOCK_ROWS`] rows of [`Self::reduce`], column by column. Where the columns do not fit the
+    /// registers, that loads and stores each once for the block instead of once for every row.
+    #[inline(always)]
+    fn fold_block(&self, t: &mut [V]) {
+        enter!(self, {
+            let t = &mut t[..BLOCK_ROWS + L];
+            let (mut digits, mut carry) = ([self.splat(0); BLOCK_ROWS], self.splat(0));
+            unroll!(column < BLOCK_ROWS, {
+                let sum = self.fold_column(t[column], &digits, column) + carry;
+                (digits[column], carry) = (self.low_bits(sum), sum >> W);
+            });
+            t[BLOCK_ROWS] = t[BLOCK_ROWS] + carry;
+            unroll!(j < L, {
+                t[BLOCK_ROWS + j] = self.fold_column(t[BLOCK_ROWS + j], &digits, BLOCK_ROWS + j);
+            });
+        });
+    }
+
+    /// Adds what the rows before a column put in it.
+    #[inline(always)]
+    fn fold_column(&self, mut sum: V, digits: &[V; BLOCK_ROWS], column: usize) -> V {
+        unroll!(row < BLOCK_ROWS, {
+            if row < column && column - row <= L {
+                sum = sum.add_low(digits[row], self.fold[column - row - 1].fetch());
+            }
+        });
+        sum
     }
 
     /// Limb j of the sum of the terms.
