@@ -1,9 +1,11 @@
 //! Free-form comparisons, for tuning.
 
-use std::num::NonZeroUsize;
+use std::{num::NonZeroUsize, rc::Rc};
 
 use anyhow::Result;
-use bucketworks_engine::{BackendKind, Engine, Form, Group, Layout, Multipliers, Options};
+use bucketworks_engine::{
+    BackendKind, Engine, Form, Group, Layout, Multipliers, Options, ScalarEncoding,
+};
 
 use crate::{
     cluster,
@@ -68,6 +70,9 @@ pub(crate) struct Args {
     /// The multipliers of those tables: 1 or 1,2 or 1,3 or 1,2,3. Repeat the flag for several
     #[arg(long, default_value = "1")]
     multipliers: Vec<Multipliers>,
+    /// Run those tables with threads on parts of the buckets, on whole sets, or both: true, false
+    #[arg(long, value_delimiter = ',')]
+    parts: Vec<bool>,
     /// Also run through gRPC, with default settings
     #[arg(long)]
     grpc: bool,
@@ -111,7 +116,17 @@ impl Args {
                         let engine = Engine::new(&options)?;
                         let mut bases = engine.load_unchecked(group, &input.points)?;
                         engine.build(&mut bases, layout)?;
-                        contestants.push(input.loaded(&layout.to_string(), engine, bases));
+                        let (bases, input) = (Rc::new(bases), &input);
+                        for parts in self.parts.iter().copied().map(Some).chain([None]) {
+                            options.tuning.parts = parts;
+                            let (engine, bases) = (Engine::new(&options)?, bases.clone());
+                            let name = parts.map_or(layout.to_string(), |parts| {
+                                format!("{layout}, parts {parts}")
+                            });
+                            contestants.push(input.contestant(&name, move || {
+                                Ok(engine.msm(&bases, 0, ScalarEncoding::Le, &input.scalars)?)
+                            }));
+                        }
                     }
                 }
                 if self.grpc {

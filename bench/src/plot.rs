@@ -55,7 +55,7 @@ pub(crate) fn run(path: &Path, repeats: usize) -> Result<()> {
         .build_cartesian_2d(*LOG_SIZES.start()..*LOG_SIZES.end(), 0.0..top)?;
     chart
         .configure_mesh()
-        .max_light_lines(0)
+        .light_line_style(TRANSPARENT)
         .label_style(("sans-serif", 15))
         .x_desc("points")
         .x_label_formatter(&|log_size| format!("2^{log_size}"))

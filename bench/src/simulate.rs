@@ -27,10 +27,10 @@ pub(crate) struct Args {
     #[arg(long, default_value = "110")]
     addition_nanos: f64,
     /// What a task costs beside its bytes and its arithmetic
-    #[arg(long, default_value = "0.5")]
+    #[arg(long, default_value = "1.2")]
     task_millis: f64,
     /// The most that one coordinator relays, whatever its link
-    #[arg(long, default_value = "1000")]
+    #[arg(long, default_value = "720")]
     relay_megabytes: f64,
     /// Where the plot goes
     #[arg(long, default_value = "docs/scaling.svg")]
@@ -171,7 +171,7 @@ impl Args {
         let workers = |log: &u32| (1 << log).to_string();
         chart
             .configure_mesh()
-            .max_light_lines(0)
+            .light_line_style(TRANSPARENT)
             .label_style(("sans-serif", 15))
             .x_desc("workers")
             .x_label_formatter(&workers)

@@ -1,6 +1,7 @@
 //! Reaching a cluster: several coordinators, TLS, tokens, deadlines and retries.
 
 use std::{
+    net::SocketAddr,
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
     time::Duration,
 };
@@ -74,7 +75,11 @@ impl Interceptor for Headers {
 pub(crate) type Link = InterceptedService<Channel, Headers>;
 
 fn endpoint(url: &str, options: &ConnectOptions) -> Result<Endpoint, tonic::transport::Error> {
-    let scheme = if options.ca.is_some() { "https" } else { "http" };
+    // A token leaves this machine in clear text only if the URL says so.
+    let local = url.starts_with("localhost:")
+        || url.parse().is_ok_and(|address: SocketAddr| address.ip().is_loopback());
+    let secure = options.ca.is_some() || (options.token.is_some() && !local);
+    let scheme = if secure { "https" } else { "http" };
     let endpoint = transport::endpoint(if url.contains("://") {
         url.to_owned()
     } else {
@@ -142,7 +147,7 @@ impl Connection {
                     .await
                 {
                     Err(Error::Failed(Failure {
-                        reason: Reason::Unavailable | Reason::Overloaded,
+                        reason: Reason::Unavailable | Reason::StoreUnavailable | Reason::Overloaded,
                         retry_after,
                         ..
                     })) if left > 0 => {
@@ -159,5 +164,21 @@ impl Connection {
         let late =
             |_| Failure::new(Reason::DeadlineExceeded, "the call did not end within its timeout");
         timeout_at(deadline, attempts).await.map_err(late)?
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_makes_tls_the_default_beyond_loopback() {
+        let options = ConnectOptions { token: Some("secret".to_owned()), ..Default::default() };
+        let plain =
+            |url| endpoint(url, &options).is_ok_and(|one| one.uri().scheme_str() == Some("http"));
+        assert!(
+            ["127.0.0.1:7400", "localhost:7400", "http://host.invalid:7400"].into_iter().all(plain)
+        );
+        assert!(!plain("host.invalid:7400"));
     }
 }

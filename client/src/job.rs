@@ -218,7 +218,7 @@ pub struct Sum {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Timings {
-    /// Checking the header, finding the bases, and waiting for memory for one-shot bases.
+    /// Checking the header, finding the bases, and waiting for the first data and for memory for it.
     pub admit: Duration,
     /// Reading and checking the data. Workers may be computing already.
     pub receive: Duration,

@@ -40,10 +40,21 @@ pub(crate) struct Catalog {
 fn failure(error: Error) -> Failure {
     let reason = match error {
         Error::Full => Reason::StoreFull,
-        Error::Objects(_) | Error::Redis(_) => Reason::Unavailable,
+        Error::Objects(_) | Error::Redis(_) => Reason::StoreUnavailable,
         _ => Reason::Internal,
     };
     Failure::new(reason, error)
+}
+
+/// One unreadable object must not hide all the others from a listing.
+fn skip_damaged<T>(read: Result<Option<T>, Failure>) -> Result<Option<T>, Failure> {
+    match read {
+        Err(failure) if failure.reason == Reason::Internal => {
+            tracing::warn!(%failure, "leaving an object out of a listing");
+            Ok(None)
+        }
+        read => read,
+    }
 }
 
 fn set_key(id: impl std::fmt::Display) -> String {
@@ -118,7 +129,9 @@ impl Catalog {
     ) -> Result<T, Failure> {
         let Some(known) = self.remembered().get(bases).cloned() else { return stored.await };
         match tokio::time::timeout(PATIENCE, stored).await {
-            Ok(Err(Failure { reason: Reason::Unavailable, .. })) | Err(_) => Ok(instead(known)),
+            Ok(Err(Failure { reason: Reason::StoreUnavailable, .. })) | Err(_) => {
+                Ok(instead(known))
+            }
             Ok(answer) => answer.inspect_err(|_| drop(self.remembered().pop(bases))),
         }
     }
@@ -152,11 +165,8 @@ impl Catalog {
     pub(crate) async fn list(&self) -> Result<Vec<BaseSet>, Failure> {
         let (names, mut sets) = (self.names().await?, Vec::new());
         for entry in self.store.list("sets").await.map_err(failure)? {
-            sets.extend(
-                self.read(&entry.key, Manifest::decode)
-                    .await?
-                    .map(|manifest| manifest.describe(&names)),
-            );
+            let manifest = skip_damaged(self.read(&entry.key, Manifest::decode).await)?;
+            sets.extend(manifest.map(|manifest| manifest.describe(&names)));
         }
         sets.sort_by(|a, b| (&a.names, &a.id).cmp(&(&b.names, &b.id)));
         Ok(sets)
@@ -326,7 +336,8 @@ impl Catalog {
     async fn names(&self) -> Result<Vec<StoredName>, Failure> {
         let mut names = Vec::new();
         for entry in self.store.list("names").await.map_err(failure)? {
-            names.extend(self.read(&entry.key, |bytes| StoredName::decode(bytes).ok()).await?);
+            let name = self.read(&entry.key, |bytes| StoredName::decode(bytes).ok()).await;
+            names.extend(skip_damaged(name)?);
         }
         names.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(names)
@@ -347,6 +358,16 @@ mod tests {
     use bucketworks_curves::{Digest, Group};
 
     use super::*;
+
+    #[tokio::test]
+    async fn a_damaged_name_hides_only_itself() {
+        let catalog = Catalog::new(Store::open("memory:").unwrap());
+        let id = Manifest::new(Group::Pallas, 1, Check::Subgroup, vec![Digest([0; 32])]).id;
+        catalog.bind("sound", id, false).await.unwrap();
+        catalog.store.put(&name_key("damaged"), vec![0xff].into()).await.unwrap();
+        assert_eq!(catalog.names().await.unwrap().len(), 1);
+        assert_eq!(catalog.named("damaged").await.unwrap_err().reason, Reason::Internal);
+    }
 
     #[tokio::test]
     async fn the_sweep_takes_only_old_unfinished_uploads() {

@@ -86,6 +86,8 @@ async fn run(
         state.metrics.phase_duration.with_label_values(&[phase]).observe(seconds);
         seconds
     };
+    // A header alone reserves nothing.
+    reader.fill().await?;
     let _reservation = state.one_shot.reserve(job.one_shot_bytes).await;
     let admit_seconds = lap("admit");
 

@@ -96,9 +96,13 @@ impl Discovery {
                 match answer.unwrap_or_else(|_| Err("it does not answer".to_owned())) {
                     Ok(about) => {
                         *trouble = None;
-                        Some(fleet.admit(about, |about| {
-                            Member::new(about, address.to_string(), channel.clone())
-                        }))
+                        let address = address.to_string();
+                        let new = |about| Member::new(about, address.clone(), channel.clone());
+                        // A worker with two addresses is found only at the one that it joined by.
+                        Some(
+                            Some(fleet.admit(about, new))
+                                .filter(|member| member.address == address),
+                        )
                     }
                     Err(cause) => {
                         if trouble.replace(cause.clone()).as_ref() != Some(&cause) {
@@ -108,10 +112,11 @@ impl Discovery {
                     }
                 }
             });
-            let found: Vec<Option<Arc<Member>>> = join_all(checks.collect::<Vec<_>>()).await;
+            let found: Vec<Option<Option<Arc<Member>>>> =
+                join_all(checks.collect::<Vec<_>>()).await;
             let complete = addresses.iter().all(|found| !found.is_empty())
                 && found.iter().all(Option::is_some);
-            let found: Vec<_> = found.into_iter().flatten().collect();
+            let found: Vec<_> = found.into_iter().flatten().flatten().collect();
             found.iter().for_each(|member| member.suspect.store(false, Relaxed));
             fleet.retain(&found);
             sleep(EAGER_POLL).await;

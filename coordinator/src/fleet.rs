@@ -108,19 +108,21 @@ impl Fleet {
         self.members.borrow().iter().filter(|member| !member.is_ejected()).count()
     }
 
-    /// The members that can take a group's work, or any.
-    ///
+    /// The members to give a group's work to, or any work. Suspects are the last resort.
+    pub(crate) fn views(&self, group: Option<Group>) -> Vec<View> {
+        let (suspects, sound): (Vec<_>, Vec<_>) =
+            self.all_views(group).into_iter().partition(|view| view.member.suspect.load(Relaxed));
+        if sound.is_empty() { suspects } else { sound }
+    }
+
     /// A stated speed is halved for each whole factor of two by which its member lags the best.
     /// Finer steps would move stripes about with every bit of noise.
-    pub(crate) fn views(&self, group: Option<Group>) -> Vec<View> {
+    fn all_views(&self, group: Option<Group>) -> Vec<View> {
         let mut members = self.members();
         members.retain(|member| {
             let knows = |group: Group| member.about.groups.iter().any(|name| name == group.name());
             !member.is_ejected() && group.is_none_or(knows)
         });
-        if members.iter().any(|member| !member.suspect.load(Relaxed)) {
-            members.retain(|member| !member.suspect.load(Relaxed));
-        }
         let best = members.iter().filter_map(|member| member.lag()).fold(f64::MAX, f64::min);
         let views = members.into_iter().map(|member| {
             let halvings = member.lag().map_or(0.0, |lag| (lag - best).clamp(0.0, 20.0).floor());
@@ -160,11 +162,12 @@ impl Fleet {
         loop {
             drop(preferred.take());
             let candidate = |View { member, speed, backlog }| Candidate {
+                suspect: member.suspect.load(Relaxed),
                 worker: member,
                 backlog,
                 seconds: work / speed,
             };
-            let fleet: Vec<_> = self.views(Some(group)).into_iter().map(candidate).collect();
+            let fleet: Vec<_> = self.all_views(Some(group)).into_iter().map(candidate).collect();
             match attempts.next(start.elapsed(), &fleet) {
                 Step::Start { worker, tables } => {
                     let result = call(worker.call(work), tables);

@@ -24,6 +24,10 @@ use crate::{
 };
 
 const POLL: Duration = Duration::from_millis(100);
+/// A larger job that leaves a worker out does so for its slowness, and so does it every time.
+const SPREAD_POINTS: u64 = 1 << 21;
+/// A worker holds all the chunks of one call at once, whatever its memory for bases.
+const CALL_CHUNKS: usize = 256;
 /// A worker that takes longer to answer is left out of a report.
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -67,7 +71,7 @@ async fn usual_spans(
     let workers: Vec<_> =
         views.iter().map(|view| Worker { backlog: 1.0, ..View::worker(view) }).collect();
     let shares = schedule::shares(&target, Split::Unspecified, &workers);
-    Ok(match shares.len() < views.len() {
+    Ok(match shares.len() < views.len() && manifest.count <= SPREAD_POINTS {
         true => views
             .into_iter()
             .map(|view| (view.member, schedule::spans(range.clone()).collect()))
@@ -87,10 +91,17 @@ pub(crate) async fn prepare(
 ) -> Result<impl Stream<Item = Result<Vec<Warmth>, Failure>>, Failure> {
     let source = Source { manifest: manifest.clone(), one_shot: None };
     let shares = usual_spans(&state, &manifest).await?;
-    try_join_all(
-        shares.iter().map(|(member, spans)| source.prepare(&state, member, spans).boxed()),
-    )
-    .await?;
+    let (state, source) = (&*state, &source);
+    let handovers = shares.iter().map(|(member, spans)| {
+        let handover = async move {
+            for spans in spans.chunks(CALL_CHUNKS) {
+                source.prepare(state, member, spans).await?;
+            }
+            Ok::<_, Failure>(())
+        };
+        handover.boxed()
+    });
+    try_join_all(handovers.collect::<Vec<_>>()).await?;
 
     let members: Arc<[_]> = shares.into_iter().map(|(member, _)| member).collect();
     Ok(stream::try_unfold(Some(Duration::ZERO), move |pause| {

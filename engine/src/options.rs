@@ -81,6 +81,8 @@ pub struct Tuning {
     pub signed_digits: bool,
     pub gap_reduction: Option<bool>,
     pub glv: Option<bool>,
+    /// Whether threads that share a window take parts of its buckets.
+    pub parts: Option<bool>,
     /// Use every column of a table, even where fewer would be faster.
     pub whole_table: bool,
 }
@@ -93,6 +95,7 @@ impl Default for Tuning {
             signed_digits: true,
             gap_reduction: None,
             glv: None,
+            parts: None,
             whole_table: false,
         }
     }

@@ -47,7 +47,9 @@ pub enum Reason {
     PermissionDenied,
     /// The cluster has all the work that it can queue. The call may succeed later.
     Overloaded,
-    /// The server, its workers or its store cannot be reached. The call may succeed later.
+    /// The store cannot be reached. The call may succeed later.
+    StoreUnavailable,
+    /// The server or its workers cannot be reached. The call may succeed later.
     Unavailable,
     /// Something that should not happen did.
     Internal,
@@ -70,14 +72,21 @@ impl Reason {
             Self::PermissionDenied => Code::PermissionDenied,
             Self::StoreFull | Self::Overloaded => Code::ResourceExhausted,
             Self::Stalled | Self::DeadlineExceeded => Code::DeadlineExceeded,
-            Self::Unavailable => Code::Unavailable,
+            Self::StoreUnavailable | Self::Unavailable => Code::Unavailable,
             Self::Internal => Code::Internal,
         }
     }
 
     /// Whether the fault is the request's, so that no other server would do better.
     pub fn is_callers(self) -> bool {
-        !matches!(self, Self::Unavailable | Self::Overloaded | Self::Internal | Self::ChunksMissing)
+        !matches!(
+            self,
+            Self::StoreUnavailable
+                | Self::Unavailable
+                | Self::Overloaded
+                | Self::Internal
+                | Self::ChunksMissing
+        )
     }
 }
 

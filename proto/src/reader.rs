@@ -80,6 +80,11 @@ request!(v1::UploadBasesRequest, v1::upload_bases_request::Part, v1::UploadHeade
 request!(v1::ComputeRequest, v1::compute_request::Part, v1::ComputeHeader, Points => Point, Scalars => Scalar);
 request!(worker::v1::RunTaskRequest, worker::v1::run_task_request::Part, worker::v1::TaskHeader, Points => Point, Scalars => Scalar);
 
+async fn in_time<T>(read: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    let stalled = |_| Failure::new(Reason::Stalled, format!("no data came for {IDLE:?}"));
+    tokio::time::timeout(IDLE, read).await.map_err(stalled)?
+}
+
 /// Reads whole items from a stream that is cut anywhere.
 pub struct Reader<M> {
     stream: Streaming<M>,
@@ -91,7 +96,7 @@ impl<M: Request> Reader<M> {
     /// Reads the header.
     pub async fn open(stream: Streaming<M>) -> Result<(M::Header, Self), Failure> {
         let mut reader = Self { stream, rest: (Item::Point, Bytes::new()) };
-        match reader.next().await? {
+        match in_time(reader.next()).await? {
             Some(Part::Header(header)) => Ok((header, reader)),
             _ => Err(Failure::invalid("the stream must start with a header")),
         }
@@ -134,8 +139,12 @@ impl<M: Request> Reader<M> {
         Ok(())
     }
 
-    /// Waits for data, and returns whether there is any.
-    async fn fill(&mut self) -> Result<bool, Failure> {
+    /// Waits for data, and returns whether there is any. Empty messages buy a sender no time.
+    pub async fn fill(&mut self) -> Result<bool, Failure> {
+        in_time(self.skip_to_data()).await
+    }
+
+    async fn skip_to_data(&mut self) -> Result<bool, Failure> {
         while self.rest.1.is_empty() {
             match self.next().await? {
                 Some(Part::Data(item, data)) => self.rest = (item, data),
@@ -149,9 +158,7 @@ impl<M: Request> Reader<M> {
     }
 
     async fn next(&mut self) -> Result<Option<Part<M::Header>>, Failure> {
-        let stalled = |_| Failure::new(Reason::Stalled, format!("no data came for {IDLE:?}"));
-        let message =
-            tokio::time::timeout(IDLE, self.stream.message()).await.map_err(stalled)??;
+        let message = self.stream.message().await?;
         message
             .map(|message| {
                 message.into_part().ok_or_else(|| Failure::invalid("a message is empty"))

@@ -26,6 +26,8 @@ pub struct Candidate<W> {
     pub backlog: f64,
     /// The seconds that this task should take on it.
     pub seconds: f64,
+    /// It has just failed a call, so it comes last.
+    pub suspect: bool,
 }
 
 /// What to do next.
@@ -35,7 +37,7 @@ pub enum Step<W, A> {
     Start {
         /// Where.
         worker: W,
-        /// Whether it may use tables. Only the first does: an audit must not share their faults,
+        /// Whether it may use tables. Only the preferred worker does: an audit must not share their faults,
         /// and a stand-in should not build tables for stripes that are not its own.
         tables: bool,
     },
@@ -62,7 +64,6 @@ pub struct Attempts<W, A> {
     audit: bool,
     /// No attempt straggles sooner than this.
     hedge_after: Duration,
-    started: usize,
     /// With the time at which each straggles.
     running: Vec<(W, Duration)>,
     failed: Vec<(W, Failure)>,
@@ -81,7 +82,6 @@ impl<W: Clone + PartialEq, A: Clone + PartialEq> Attempts<W, A> {
             preferred,
             audit,
             hedge_after,
-            started: 0,
             running: Vec::new(),
             failed: Vec::new(),
             busy: Vec::new(),
@@ -122,6 +122,14 @@ impl<W: Clone + PartialEq, A: Clone + PartialEq> Attempts<W, A> {
         }
         let needed =
             if self.audit { (self.answers.len() + 1).max(2) } else { 1 } - self.answers.len();
+        if let Some(failure) = self.last_straw() {
+            // A second attempt that fails must not end a first that is only late.
+            return if self.running.len() < needed {
+                Step::Fail(failure)
+            } else {
+                Step::Wait(None)
+            };
+        }
         let involved = |worker: &W| {
             self.running.iter().any(|(other, _)| other == worker)
                 || self.answers.iter().any(|(other, _)| other == worker)
@@ -146,28 +154,32 @@ impl<W: Clone + PartialEq, A: Clone + PartialEq> Attempts<W, A> {
             match self.running.iter().map(|&(_, late)| late).min() {
                 _ if self.running.len() > needed => return Step::Wait(None),
                 Some(late) if now < late => return Step::Wait(Some(late)),
-                _ => free.retain(|candidate| candidate.backlog == 0.0),
+                _ => free.retain(|candidate| candidate.backlog == 0.0 && !candidate.suspect),
             }
         }
         let rank = |candidate: &&Candidate<W>| {
             let failures =
                 self.failed.iter().filter(|(failed, _)| *failed == candidate.worker).count();
             let preferred = self.preferred.as_ref() == Some(&candidate.worker);
-            (failures, !preferred, (candidate.backlog + candidate.seconds).to_bits())
+            (
+                failures,
+                candidate.suspect,
+                !preferred,
+                (candidate.backlog + candidate.seconds).to_bits(),
+            )
         };
         match free
             .into_iter()
             .min_by_key(rank)
             .filter(|_| !self.out_of_patience(now, BUSY_PATIENCE))
         {
-            Some(Candidate { worker, backlog, seconds }) => {
+            Some(Candidate { worker, backlog, seconds, .. }) => {
                 let expected = Duration::try_from_secs_f64(STRAGGLE * (backlog + seconds));
                 let late =
                     now.saturating_add(expected.unwrap_or(Duration::MAX).max(self.hedge_after));
                 self.running.push((worker.clone(), late));
-                self.started += 1;
-                let first = self.started == 1 || self.preferred.as_ref() == Some(worker);
-                Step::Start { worker: worker.clone(), tables: first && self.answers.is_empty() }
+                let tables = self.preferred.as_ref() == Some(worker) && self.answers.is_empty();
+                Step::Start { worker: worker.clone(), tables }
             }
             None => self.wait(now, fleet.is_empty()),
         }
@@ -204,16 +216,17 @@ impl<W: Clone + PartialEq, A: Clone + PartialEq> Attempts<W, A> {
             let wrong = wrong.map(|(worker, _)| worker.clone());
             return Some(Step::Done { worker, answer, wrong, overtaken: self.overtaken.clone() });
         }
-        if self.answers.len() > 2 {
-            return Some(Step::Fail(disagreement("a third gave yet another")));
-        }
-        let (_, last) = self.failed.last()?;
-        if !matches!(last.reason, Reason::Unavailable | Reason::Internal) {
-            return Some(Step::Fail(last.clone()));
-        }
-        let spent = self.failed.len() >= FAILURES;
-        spent.then(|| {
-            Step::Fail(last.clone().within(format_args!("{FAILURES} attempts failed, the last")))
+        (self.answers.len() > 2).then(|| Step::Fail(disagreement("a third gave yet another")))
+    }
+
+    /// The failure after which no more attempts start.
+    fn last_straw(&self) -> Option<Failure> {
+        let mut failures = self.failed.iter().map(|(_, failure)| failure);
+        let anywhere =
+            |failure: &&Failure| !matches!(failure.reason, Reason::Unavailable | Reason::Internal);
+        failures.clone().find(anywhere).cloned().or_else(|| {
+            let last = failures.nth(FAILURES - 1)?.clone();
+            Some(last.within(format_args!("{FAILURES} attempts failed, the last")))
         })
     }
 }
@@ -235,8 +248,9 @@ mod tests {
         audit: bool,
         reply: impl Fn(usize) -> (u32, Result<u8, Reason>),
     ) -> (Vec<(usize, bool)>, Step<usize, u8>) {
-        let fleet: Vec<_> =
-            (0..workers).map(|worker| Candidate { worker, backlog: 0.0, seconds: 1.0 }).collect();
+        let fleet: Vec<_> = (0..workers)
+            .map(|worker| Candidate { worker, backlog: 0.0, seconds: 1.0, suspect: false })
+            .collect();
         let (mut attempts, mut now) = (Attempts::new(Some(0), audit, SECOND), Duration::ZERO);
         let (mut started, mut running) = (Vec::new(), Vec::<(Duration, usize)>::new());
         loop {
@@ -295,6 +309,27 @@ mod tests {
         assert_eq!(raced(2), (vec![(0, true)], done(0, None, None)));
         assert_eq!(raced(5), (vec![(0, true), (1, false)], done(0, None, None)));
         assert_eq!(raced(20), (vec![(0, true), (1, false)], done(1, None, Some(0))));
+    }
+
+    #[test]
+    fn a_rival_that_fails_leaves_the_straggler_running() {
+        for reason in [Reason::ChunksMissing, Reason::Internal] {
+            let reply = |worker| if worker == 0 { (20, Ok(7)) } else { (1, Err(reason)) };
+            assert_eq!(run(5, false, reply).1, done(0, None, None));
+        }
+    }
+
+    #[test]
+    fn only_one_run_of_an_audit_has_tables_even_if_it_starts_second() {
+        let fleet = [0, 1].map(|worker| Candidate {
+            worker,
+            backlog: 0.0,
+            seconds: 1.0,
+            suspect: worker == 0,
+        });
+        let mut attempts = Attempts::<_, u8>::new(Some(0), true, SECOND);
+        assert_eq!(attempts.next(SECOND, &fleet), Step::Start { worker: 1, tables: false });
+        assert_eq!(attempts.next(SECOND, &fleet), Step::Start { worker: 0, tables: true });
     }
 
     #[test]

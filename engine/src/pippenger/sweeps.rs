@@ -1,6 +1,6 @@
 //! Sharing the windows among any number of threads.
 //!
-//! Windows are grouped into sweeps. Where they are too few for the threads, each sweep takes only
+//! Windows are grouped into sweeps. Where they are too few for the threads, each sweep may take only
 //! a part of their buckets, and skips the digits of the others.
 //!
 //! A thread starts a sweep of its own while there is one. After that it joins the sweep with the
@@ -14,7 +14,7 @@ use std::sync::{
 
 use super::windows::Window;
 
-/// Every part reads every digit, which is about 2% of an addition.
+/// Every part reads every digit, so more would cost more than they save.
 pub(super) const MAX_PARTS: u32 = 4;
 /// A part owns runs of this many buckets. Digits are spread evenly over those, whatever their size.
 const RUN: u32 = 64;
@@ -96,7 +96,7 @@ impl Board {
 
 /// Equal sweeps, as many as a multiple of the threads, finish together.
 fn sweeps(windows: &[Window], threads: usize) -> Vec<Sweep> {
-    let wide = windows.iter().filter(|window| window.index_bits >= PARTED_INDEX_BITS).count();
+    let wide = windows.iter().filter(|window| window.parted).count();
     let mut parts = 1;
     while parts < MAX_PARTS
         && (wide * parts as usize) < 3 * threads

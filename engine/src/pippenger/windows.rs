@@ -24,6 +24,8 @@ const BUCKET: f32 = 1.25;
 /// What a term loses for each doubling of one thread's buckets beyond `CACHE_BYTES`.
 const MISS: f32 = 0.06;
 const CACHE_BYTES: f32 = 3e6;
+/// What a term loses when threads take parts: each reads every digit, and its bases sparsely.
+const PART: f32 = 0.06;
 /// Finding one of Luo's digits and its multiple, and the misses that each bit beyond 14 adds to
 /// that. The gaps between his buckets add to their cost too.
 const LOOKUP: f32 = 0.05;
@@ -48,6 +50,8 @@ pub(super) struct Window {
     pub(super) places: Vec<Place>,
     /// The terms that reach its places.
     pub(super) terms: u64,
+    /// Whether threads should share it by parts of its buckets.
+    pub(super) parted: bool,
     /// Where its buckets start among those of its sweep.
     pub(super) first_bucket: usize,
 }
@@ -120,13 +124,15 @@ impl Cutter<'_> {
             Some(bits) => bits..=bits,
             None => 1..=(terms[0].ilog2() + 3).min(MAX_WINDOW_BITS),
         };
-        let prices: Vec<_> =
-            widths.map(|bits| (bits, self.prices(bits, terms.len(), multipliers))).collect();
-        let mut best = vec![(0.0, 0); terms.len() + 1];
+        let options = widths.flat_map(|bits| [false, true].map(|parted| (bits, parted)));
+        let prices: Vec<_> = options
+            .filter_map(|option| Some((option, self.prices(option, terms.len(), multipliers)?)))
+            .collect();
+        let mut best = vec![(0.0, 0, false); terms.len() + 1];
         for low in (0..terms.len()).rev() {
-            let choices = prices.iter().map(|&(bits, (per_term, fixed))| {
+            let choices = prices.iter().map(|&((bits, parted), (per_term, fixed))| {
                 let rest = best[terms.len().min(low + bits as usize)].0;
-                (terms[low] as f32 * per_term + fixed + rest, bits)
+                (terms[low] as f32 * per_term + fixed + rest, bits, parted)
             });
             best[low] = choices.min_by(|a, b| a.0.total_cmp(&b.0)).expect("at least one width");
         }
@@ -135,7 +141,7 @@ impl Cutter<'_> {
             Some(low + best[low].1 as usize).filter(|&low| low < terms.len())
         });
         let windows = lows.map(|low| {
-            let bits = best[low].1;
+            let (_, bits, parted) = best[low];
             let places = (0..count).filter(|&j| low < piece(j).len()).map(|j| Place {
                 low: (piece(j).start + low) as u32,
                 bits: bits.min((piece(j).len() - low) as u32),
@@ -146,6 +152,7 @@ impl Cutter<'_> {
                 index_bits: bits - signed,
                 places: places.collect(),
                 terms: terms[low],
+                parted,
                 first_bucket: 0,
             }
         });
@@ -153,13 +160,23 @@ impl Cutter<'_> {
     }
 
     /// What a window of this width costs for each term, and in all for its buckets, in additions.
-    fn prices(&self, bits: u32, span: usize, multipliers: Multipliers) -> (f32, f32) {
+    /// With more threads than windows, several share one: each takes either a part of its buckets,
+    /// or some of its terms and a whole set of buckets.
+    fn prices(
+        &self,
+        (bits, parted): (u32, bool),
+        span: usize,
+        multipliers: Multipliers,
+    ) -> Option<(f32, f32)> {
         let index_bits = bits - u32::from(self.signed());
         let buckets = (1u32 << index_bits) as f32 * multipliers.density();
-        // With more threads than windows and parts, several fill and reduce the same buckets.
         let sharing = (self.threads as f32 * bits as f32 / span as f32).max(1.0);
-        let parts =
-            if index_bits < PARTED_INDEX_BITS { 1.0 } else { sharing.min(MAX_PARTS as f32) };
+        let possible = index_bits >= PARTED_INDEX_BITS && sharing > 1.0;
+        if self.tuning.parts.map_or(parted && !possible, |forced| parted != (forced && possible)) {
+            return None;
+        }
+        let (parts, skipping) =
+            if parted { (sharing.min(MAX_PARTS as f32), PART) } else { (1.0, 0.0) };
         let bytes = buckets / parts * self.row_bytes as f32;
         let misses = MISS * (bytes / CACHE_BYTES).log2().max(0.0);
         let lookup = LOOKUP + LOOKUP_MISS * bits.saturating_sub(14) as f32;
@@ -168,6 +185,6 @@ impl Cutter<'_> {
             Multipliers::OneTwo => (lookup, 0.15),
             Multipliers::OneThree | Multipliers::OneTwoThree => (lookup, 0.5),
         };
-        (1.0 + misses + lookup, (BUCKET + gaps) * buckets * sharing / parts + 1.0)
+        Some((1.0 + misses + lookup + skipping, (BUCKET + gaps) * buckets * sharing / parts + 1.0))
     }
 }

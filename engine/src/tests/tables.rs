@@ -47,7 +47,7 @@ fn one_table_serves_every_sub_range_and_scalar_length() {
 fn each_method_saves_additions_on_any_number_of_threads() {
     let case = Case::distinct(GROUP, uniform(GROUP, 12, 600));
     for threads in [1, 2, 4] {
-        let options = whole(Tuning { glv: Some(false), ..Tuning::default() });
+        let options = whole(Tuning { glv: Some(false), parts: Some(true), ..Tuning::default() });
         let engine =
             Engine::new(&Options { threads: std::num::NonZero::new(threads), ..options }).unwrap();
         let [pippenger, elastic, bgmw, luo] = [

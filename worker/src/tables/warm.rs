@@ -15,6 +15,8 @@ use crate::{State, task::CancelOnDrop};
 
 /// How often it looks for the columns that another worker is building.
 const POLL: Duration = Duration::from_millis(250);
+/// How often it plans even if nothing has changed, so that idle stripes give their memory up.
+const REVIEW: Duration = Duration::from_secs(600);
 
 pub(crate) struct Warmer<'a> {
     state: &'a Arc<State>,
@@ -42,7 +44,9 @@ impl<'a> Warmer<'a> {
             let order = tables.order(&claimed);
             let changed = match order {
                 Some(_) => tables.changed.notified().now_or_never().is_some(),
-                None if claimed.is_empty() => tables.changed.notified().map(|()| true).await,
+                None if claimed.is_empty() => {
+                    timeout(REVIEW, tables.changed.notified()).map(|_| true).await
+                }
                 None => {
                     claimed.clear();
                     timeout(POLL, tables.changed.notified()).await.is_ok()
