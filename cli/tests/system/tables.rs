@@ -115,7 +115,7 @@ async fn a_stampede_on_a_cold_set_loads_each_key_once_and_waits_for_no_table() {
 
 #[test]
 fn two_sets_that_do_not_fit_shrink_and_are_not_rebuilt() {
-    let dev = Dev::start("--table-memory 200kB");
+    let dev = Dev::start("--table-memory 130kB");
     let columns = |name: &str| {
         let table = &dev.shell.json(&format!("bases show {name}"))["tables"][0];
         assert_eq!(table["warm_points"], 300);
@@ -132,7 +132,7 @@ fn two_sets_that_do_not_fit_shrink_and_are_not_rebuilt() {
         dev.check("other", 300..600);
     }
     let [key, other] = ["key", "other"].map(columns);
-    assert!(key < alone && key + other <= 200_000, "{alone}, then {key} and {other}");
+    assert!(key < alone && key + other <= 130_000, "{alone}, then {key} and {other}");
     assert_eq!(dev.server.metric("table_loads_total", BUILT), built);
     assert_eq!(dev.server.metric("table_lookups_total", &["cold"]), 0.0);
 }
