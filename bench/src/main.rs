@@ -6,7 +6,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{Parser, Subcommand, ValueEnum};
 use sysinfo::{CpuRefreshKind, RefreshKind, System};
 
 mod cluster;
@@ -63,6 +63,11 @@ enum Suite {
     },
     /// Srazali's sweeps on MNT4-298 G1: size, window and scalar width, against double-and-add
     Sweep(compare::Switches),
+}
+
+/// A suite's parts in their own order: those that were named, or all if none was.
+fn chosen<P: ValueEnum + PartialEq>(named: &[P]) -> impl Iterator<Item = &P> {
+    P::value_variants().iter().filter(|part| named.is_empty() || named.contains(part))
 }
 
 fn main() -> Result<()> {

@@ -32,9 +32,7 @@ pub(crate) enum Part {
 pub(crate) fn run(parts: &[Part], repeats: usize) -> Result<()> {
     head(&["Case", "First, ms", "Second, ms", "Second / first", "Target"]);
     let mut notes = Vec::new();
-    for part in
-        Part::value_variants().iter().filter(|part| parts.is_empty() || parts.contains(part))
-    {
+    for part in crate::chosen(parts) {
         match part {
             Part::Overhead => notes.push(overhead(repeats)?),
             Part::Scaling => scaling(repeats)?,

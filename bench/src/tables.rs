@@ -35,16 +35,13 @@ pub(crate) enum Part {
 
 pub(crate) fn run(parts: &[Part], repeats: usize) -> Result<()> {
     head(&["Case", "First, ms", "Second, ms", "Second / first", "Target"]);
-    Part::value_variants()
-        .iter()
-        .filter(|part| parts.is_empty() || parts.contains(part))
-        .try_for_each(|part| match part {
-            Part::Gains => gains(repeats),
-            Part::Blob => blob(repeats),
-            Part::Planner => planner(repeats),
-            Part::Warming => cluster::warming(&Input::new(BN254, 20, Shape::Uniform)?),
-            Part::Methods => methods(repeats),
-        })
+    crate::chosen(parts).try_for_each(|part| match part {
+        Part::Gains => gains(repeats),
+        Part::Blob => blob(repeats),
+        Part::Planner => planner(repeats),
+        Part::Warming => cluster::warming(&Input::new(BN254, 20, Shape::Uniform)?),
+        Part::Methods => methods(repeats),
+    })
 }
 
 /// An engine and its bases, with the table that the planner picks within `factor` times their size.

@@ -96,9 +96,7 @@ pub(crate) fn against_the_fastest(input: &Input, repeats: usize) -> Result<(Time
 pub(crate) fn run(parts: &[Part], repeats: usize) -> Result<()> {
     head(&["Case", "First, ms", "Second, ms", "Second / first", "Target"]);
     let mut notes = Vec::new();
-    for part in
-        Part::value_variants().iter().filter(|part| parts.is_empty() || parts.contains(part))
-    {
+    for part in crate::chosen(parts) {
         match part {
             Part::Large => notes.push(large(repeats)?),
             Part::Grpc => grpc(repeats)?,

@@ -1,5 +1,7 @@
 //! `bucketworks groups` and `bucketworks doctor`: what this binary can do on this machine.
 
+use std::num::NonZeroUsize;
+
 use anyhow::Result;
 use bucketworks_curves::{Group, PointCodec, PointEncoding};
 use bucketworks_engine::{Backend, BackendKind, Cpu, Options};
@@ -10,11 +12,16 @@ use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 use crate::Output;
 
 /// The memory that this process may use: its container's limit, or all of the machine's.
-pub(crate) fn memory() -> u64 {
+fn memory() -> u64 {
     let system = System::new_with_specifics(
         RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
     );
     system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
+}
+
+/// What one of `workers` in this process gets by default for its bases, and again for its tables.
+pub(crate) fn default_budget(workers: NonZeroUsize) -> u64 {
+    memory() / 100 * 35 / workers.get() as u64
 }
 
 pub(crate) fn groups() -> Output {

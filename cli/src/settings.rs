@@ -111,7 +111,6 @@ impl WorkerFlags {
     /// For one of `among` workers in this process, without TLS.
     pub(crate) fn config(&self, name: String, among: NonZeroUsize) -> Result<worker::Config> {
         let options = self.engine.options(among)?;
-        let share = || machine::memory() / 100 * 35 / among.get() as u64;
         Ok(worker::Config {
             name,
             backend: Arc::new(Cpu::new(&options)?),
@@ -119,7 +118,9 @@ impl WorkerFlags {
             speed: self.speed,
             queue: self.max_tasks.get().into(),
             tls: None,
-            base_memory: self.base_memory.map_or_else(share, |size| size.0),
+            base_memory: self
+                .base_memory
+                .map_or_else(|| machine::default_budget(among), |size| size.0),
             tables: worker::TableConfig {
                 memory: self.tables.memory(among),
                 constraints: self.tables.constraints(),

@@ -25,8 +25,7 @@ pub(crate) struct Flags {
 impl Flags {
     /// The memory of one of `workers` in this process.
     pub(crate) fn memory(&self, workers: NonZeroUsize) -> u64 {
-        let share = || machine::memory() / 100 * 35 / workers.get() as u64;
-        self.table_memory.map_or_else(share, |size| size.0)
+        self.table_memory.map_or_else(|| machine::default_budget(workers), |size| size.0)
     }
 
     pub(crate) fn constraints(&self) -> Constraints {
