@@ -1,0 +1,60 @@
+{{- define "bucketworks.coordinatorEnv" -}}
+- name: BUCKETWORKS_WORKER
+  value: {{ include "bucketworks.workerHost" . }}:7401
+{{- include "bucketworks.redisEnv" (list . "BUCKETWORKS_STORE" "store") }}
+{{- end }}
+
+{{- $name := printf "%s-coordinator" (include "bucketworks.name" .) }}
+{{- $id := list . "coordinator" }}
+{{- $pod := dict
+  "root" . "own" .Values.coordinator "id" $id "name" $name "role" "coordinator" "port" 7400
+  "linger" 5
+  "env" (include "bucketworks.coordinatorEnv" .)
+  "secrets" (dict
+    "coordinatorTls" (dict "BUCKETWORKS_TLS_CERT" "tls.crt" "BUCKETWORKS_TLS_KEY" "tls.key")
+    "tokens" (dict "BUCKETWORKS_TOKENS" "tokens")
+    "workerClientTls" (dict
+      "BUCKETWORKS_CLIENT_CERT" "tls.crt" "BUCKETWORKS_CLIENT_KEY" "tls.key"
+      "BUCKETWORKS_WORKER_CA" "ca.crt"))
+}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $name }}
+  labels: {{- include "bucketworks.labels" $id | nindent 4 }}
+spec:
+  replicas: {{ int .Values.coordinator.replicas }}
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels: {{- include "bucketworks.selector" $id | nindent 6 }}
+  template:
+    metadata: {{- include "bucketworks.podMetadata" $pod | nindent 6 }}
+    spec:
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "bucketworks.selector" $id | nindent 14 }}
+      {{- include "bucketworks.server" $pod | nindent 6 }}
+---
+{{ include "bucketworks.disruptionBudget" $pod }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ $name }}
+  labels: {{- include "bucketworks.labels" $id | nindent 4 }}
+  {{- with .Values.service.annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+spec:
+  type: {{ .Values.service.type }}
+  selector: {{- include "bucketworks.selector" $id | nindent 4 }}
+  ports:
+    - name: grpc
+      port: 7400
+      targetPort: grpc
+      {{- /* A mesh would take a port named grpc for plain text. */}}
+      appProtocol: {{ if .Values.secrets.coordinatorTls }}https{{ else }}grpc{{ end }}

@@ -1,0 +1,6 @@
+secrets:
+  redisPassword: ""
+  redisUrls: redis-urls
+  redisCa: coordinator-tls
+redis:
+  bundled: false
