@@ -33,11 +33,16 @@ pub(crate) fn peak_memory(process: impl std::fmt::Display) -> Result<ByteSize> {
     Ok(ByteSize::kib(peak.context("no peak memory in /proc")?.parse()?))
 }
 
+/// `BUCKETWORKS_BINARY`, or the binary beside this one.
+pub(crate) fn binary() -> Result<std::path::PathBuf> {
+    let beside = std::env::current_exe()?.with_file_name("bucketworks");
+    Ok(std::env::var_os("BUCKETWORKS_BINARY").map_or(beside, Into::into))
+}
+
 impl Process {
-    /// Starts `BUCKETWORKS_BINARY`, or the binary beside this one, and returns its gRPC address.
+    /// Starts a server, and returns its gRPC address.
     pub(crate) fn server(arguments: &str) -> Result<(Self, String)> {
-        let beside = std::env::current_exe()?.with_file_name("bucketworks");
-        let binary = std::env::var_os("BUCKETWORKS_BINARY").map_or(beside, Into::into);
+        let binary = binary()?;
         let mut command = Command::new(&binary);
         command.args(arguments.split_whitespace());
         command.args(["--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0"]);

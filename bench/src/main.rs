@@ -13,6 +13,7 @@ mod cluster;
 mod compare;
 mod input;
 mod plot;
+mod provers;
 mod race;
 mod service;
 mod simulate;
@@ -46,6 +47,12 @@ enum Suite {
         /// Run only these parts
         #[arg(value_enum)]
         parts: Vec<service::Part>,
+    },
+    /// Whole proofs, adding bases, and when to stay in process
+    Provers {
+        /// Run only these parts
+        #[arg(value_enum)]
+        parts: Vec<provers::Part>,
     },
     /// The real scheduler on simulated clusters, as a table and a plot
     Simulate(simulate::Args),
@@ -90,6 +97,7 @@ fn main() -> Result<()> {
         Suite::Targets { parts } => targets::run(&parts, repeats.get()),
         Suite::Tables { parts } => tables::run(&parts, repeats.get()),
         Suite::Service { parts } => service::run(&parts, repeats.get()),
+        Suite::Provers { parts } => provers::run(&parts, repeats.get()),
         Suite::Simulate(args) => args.run(),
         Suite::Sizes { plot } => plot::run(&plot, repeats.get()),
         Suite::Sweep(switches) => sweep::run(&switches, repeats.get()),

@@ -89,7 +89,7 @@ fn blob(repeats: usize) -> Result<()> {
     let vectors =
         std::env::var_os("BUCKETWORKS_VECTORS").context("the blob needs BUCKETWORKS_VECTORS")?;
     let setup = Path::new(&vectors).join("eth-kzg/trusted_setup.txt");
-    let file = PointFile::open(&setup, PointFormat::EthSetup, None, None)?;
+    let file = PointFile::open(&setup, PointFormat::EthSetup, &Default::default())?;
     let (points, engine) =
         (file.points(), Engine::new(&with(|options| options.threads = NonZeroUsize::new(1)))?);
     let mut bases = engine.bases(

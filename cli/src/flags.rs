@@ -9,9 +9,11 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use bucketworks_client::{Client, ConnectOptions, Error, Group, Reason};
+use bucketworks_client::{
+    Client, ConnectOptions, Error, Group, PointEncoding, Progress, Reason, blocking,
+};
 use bucketworks_engine::{BackendKind, Form, Options};
-use bucketworks_provers::{PointFile, PointFormat};
+use bucketworks_provers::{PointFile, PointFormat, PointOptions};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use strum::VariantArray;
@@ -64,6 +66,9 @@ pub(crate) struct Server {
     /// Give a call up, on the cluster too, after this long
     #[arg(long, value_name = "SECONDS", env = "BUCKETWORKS_TIMEOUT", global = true, value_parser = seconds)]
     timeout: Option<Duration>,
+    /// How often a call is made again if the cluster is unavailable or overloaded
+    #[arg(long, value_name = "N", env = "BUCKETWORKS_RETRIES", global = true, default_value_t = ConnectOptions::default().retries)]
+    retries: u32,
 }
 
 pub(crate) fn seconds(text: &str) -> Result<Duration> {
@@ -71,32 +76,52 @@ pub(crate) fn seconds(text: &str) -> Result<Duration> {
 }
 
 impl Server {
-    /// Connects. On a terminal, an upload that lasts shows a progress bar.
     pub(crate) async fn connect(&self) -> Result<Client> {
-        let style =
-            ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len}, {eta} left")?;
-        let bar = ProgressBar::hidden().with_style(style).with_finish(ProgressFinish::AndClear);
+        Ok(Client::connect_with(&self.server, &self.options()?)
+            .await?
+            .with_progress(progress_bar()?))
+    }
+
+    pub(crate) fn connect_blocking(&self) -> Result<blocking::Client> {
+        let client = blocking::Client::connect_with(&self.server, &self.options()?)?;
+        Ok(client.with_progress(progress_bar()?))
+    }
+
+    pub(crate) async fn connect_quietly(&self) -> Result<Client> {
+        Ok(self.connect().await?.with_progress(drop))
+    }
+
+    fn options(&self) -> Result<ConnectOptions> {
         let token = self.token_file.as_deref().map(read_text).transpose()?;
         let token = token.or_else(|| std::env::var("BUCKETWORKS_TOKEN").ok());
         let ca = self.ca.as_deref().map(|path| read_pem(path, "CERTIFICATE")).transpose()?;
         let mut options = ConnectOptions::default();
         options.token = token.map(|token| token.trim().to_owned());
-        (options.ca, options.timeout) = (ca.map(String::into_bytes), self.timeout);
-        Ok(Client::connect_with(&self.server, &options).await?.with_progress(move |progress| {
-            if bar.is_hidden()
-                && bar.elapsed() > Duration::from_millis(300)
-                && std::io::stderr().is_terminal()
-            {
-                bar.set_draw_target(ProgressDrawTarget::stderr());
-            }
-            if bar.message() != progress.step {
-                bar.set_message(progress.step);
-                bar.reset_eta();
-            }
-            bar.set_length(progress.total);
-            bar.set_position(progress.done);
-        }))
+        (options.ca, options.timeout, options.retries) =
+            (ca.map(String::into_bytes), self.timeout, self.retries);
+        Ok(options)
     }
+}
+
+/// Shows on a terminal, once a step has lasted.
+fn progress_bar() -> Result<impl Fn(Progress) + Send + Sync> {
+    let style =
+        ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len}, {eta} left")?;
+    let bar = ProgressBar::hidden().with_style(style).with_finish(ProgressFinish::AndClear);
+    Ok(move |progress: Progress| {
+        if bar.is_hidden()
+            && bar.elapsed() > Duration::from_millis(300)
+            && std::io::stderr().is_terminal()
+        {
+            bar.set_draw_target(ProgressDrawTarget::stderr());
+        }
+        if bar.message() != progress.step {
+            bar.set_message(progress.step);
+            bar.reset_eta();
+        }
+        bar.set_length(progress.total);
+        bar.set_position(progress.done);
+    })
 }
 
 #[derive(clap::Args, Clone, Default)]
@@ -122,6 +147,11 @@ impl Engine {
             (self.backend, self.form, self.threads.or(Some(share)));
         Ok(options)
     }
+
+    /// An engine that has this process to itself.
+    pub(crate) fn local(&self) -> Result<bucketworks_engine::Engine> {
+        Ok(bucketworks_engine::Engine::new(&self.options(NonZeroUsize::MIN)?)?)
+    }
 }
 
 #[derive(clap::Args)]
@@ -132,9 +162,12 @@ pub(crate) struct Layout {
     /// The group, if the format does not imply it; see `bucketworks groups`
     #[arg(long)]
     pub(crate) group: Option<Group>,
-    /// The part of a key file to take. For eth-setup: lagrange (the default) or monomial
+    /// The part of a key file to take; an unknown one gets the list
     #[arg(long, requires = "format")]
     section: Option<String>,
+    /// The encoding within a key file, if the file does not say and it is not its tool's default
+    #[arg(long, requires = "format", value_parser = variant::<PointEncoding>(), ignore_case = true)]
+    encoding: Option<PointEncoding>,
     /// Skip the subgroup check. Points are still checked to be on the curve
     #[arg(long, requires = "format")]
     pub(crate) trusted: bool,
@@ -143,8 +176,10 @@ pub(crate) struct Layout {
 impl Layout {
     pub(crate) fn open(&self, path: &Path) -> Result<PointFile> {
         let format = self.format.context("a file of points needs `--format`")?;
-        PointFile::open(path, format, self.group, self.section.as_deref())
-            .with_context(|| path.display().to_string())
+        let mut options = PointOptions::default();
+        (options.group, options.encoding) = (self.group, self.encoding);
+        options.section.clone_from(&self.section);
+        PointFile::open(path, format, &options).with_context(|| path.display().to_string())
     }
 }
 

@@ -13,9 +13,11 @@ mod bases;
 mod cluster;
 mod demo;
 mod flags;
+mod load;
 mod machine;
 mod msm;
 mod probes;
+mod prove;
 mod security;
 mod servers;
 mod settings;
@@ -50,6 +52,10 @@ enum Command {
     Bases(bases::Args),
     /// Compute one MSM, and print the point in hex
     Msm(msm::Args),
+    /// Make a Groth16 proof from a key and a witness of snarkjs
+    Prove(prove::Args),
+    /// Put a cluster under load, check every result, and report throughput and latency
+    Bench(load::Args),
     /// Show the workers, their load and their warmth
     Status(flags::Server),
     /// Show the table that a worker would build, its memory and its expected gain
@@ -66,6 +72,16 @@ struct Output {
     json: serde_json::Value,
 }
 
+impl Output {
+    fn print(self, json: bool) -> Result<()> {
+        let text = if json { self.json.to_string() } else { self.text };
+        if !text.is_empty() {
+            writeln!(std::io::stdout(), "{text}")?;
+        }
+        Ok(())
+    }
+}
+
 async fn run(Cli { json, command, .. }: Cli) -> Result<()> {
     let output = match command {
         Command::Dev(args) => return args.run().await,
@@ -74,16 +90,14 @@ async fn run(Cli { json, command, .. }: Cli) -> Result<()> {
         Command::Demo(args) => args.run().await?,
         Command::Bases(args) => args.run().await?,
         Command::Msm(args) => args.run().await?,
+        Command::Prove(args) => tokio::task::block_in_place(|| args.run())?,
+        Command::Bench(args) => return args.run(|output| output.print(json)).await,
         Command::Status(server) => status::run(&server).await?,
         Command::Plan(args) => args.run()?,
         Command::Groups => machine::groups(),
         Command::Doctor => machine::doctor()?,
     };
-    let text = if json { output.json.to_string() } else { output.text };
-    if !text.is_empty() {
-        writeln!(std::io::stdout(), "{text}")?;
-    }
-    Ok(())
+    output.print(json)
 }
 
 fn main() -> ExitCode {

@@ -1,15 +1,12 @@
 //! `bucketworks msm`.
 
-use std::{num::NonZeroUsize, path::PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use bucketworks_client::{
-    Bases, Check, Client, Group, Job, Msm, PointEncoding, ScalarEncoding, Scalars, Share, Split,
-    Timings,
+    Bases, Check, Group, Job, Msm, PointEncoding, Provider, Scalars, Share, Split, Sum, Timings,
 };
-use bucketworks_curves::PointCodec;
-use bucketworks_engine as engine;
-use bucketworks_provers::{PointFile, ScalarFormat, read_scalars};
+use bucketworks_provers::{ScalarFormat, read_scalars};
 use serde_json::{Value, json};
 
 use crate::{
@@ -65,17 +62,15 @@ pub(crate) fn shares_json(shares: &[Share]) -> Value {
 
 impl Args {
     pub(crate) async fn run(self) -> Result<Output> {
-        let (point, mut json) = match &self.points {
+        let mut job = Job::default();
+        let sums = match &self.points {
             None => {
                 let client = self.server.connect().await?;
                 let set = client.get_bases(self.bases.as_deref().unwrap_or_default()).await?;
-                ensure!(
-                    self.layout.group.is_none_or(|group| group == set.group),
-                    "those bases are in {}",
-                    set.group
-                );
-                self.remote(&client, Job::default(), set.id.into(), self.read_scalars(set.group)?)
-                    .await?
+                let fits = self.layout.group.is_none_or(|group| group == set.group);
+                ensure!(fits, "those bases are in {}", set.group);
+                self.add(&mut job, set.id.into(), self.read_scalars(set.group)?);
+                client.compute(job).await?
             }
             Some(path) => {
                 let file = self.layout.open(path)?;
@@ -86,79 +81,38 @@ impl Args {
                     "wrong length: there are {points} points but {count} scalars; `--offset 0` takes the first points"
                 );
                 let check = if self.layout.trusted { Check::Curve } else { Check::Subgroup };
-                let result = if self.local {
-                    self.local(&file, check, &scalars).map(|point| (point, json!({ "shares": [] })))
-                } else {
-                    let mut job = Job::default();
-                    let bases = job.one_shot(file.points().clone(), check);
-                    self.remote(&self.server.connect().await?, job, bases, scalars).await
+                let bases = job.one_shot(file.points().clone(), check);
+                self.add(&mut job, bases, scalars);
+                let sums = match self.local {
+                    true => self.engine.local()?.compute(job),
+                    false => self.server.connect().await?.compute(job).await,
                 };
-                result.map_err(|error| {
-                    error.downcast().map_or_else(|other| other, |error| locate(error, &file, path))
-                })?
+                sums.map_err(|error| locate(error, &file, path))?
             }
         };
-        let text = hex::encode(point);
-        (json["point"], json["encoding"]) =
-            (text.clone().into(), self.output_format.to_string().into());
+        let Sum { point, shares, job, timings, .. } = &sums[0];
+        let (text, encoding) = (hex::encode(point), self.output_format.to_string());
+        let mut json =
+            json!({ "point": text, "encoding": encoding, "shares": shares_json(shares) });
+        if !self.local {
+            let Timings { admit, receive, compute, combine, workers, .. } = timings;
+            let [admit, receive, compute, combine, workers] =
+                [admit, receive, compute, combine, workers].map(|time| time.as_secs_f64());
+            json["job"] = job.as_str().into();
+            json["seconds"] = json!({ "admit": admit, "receive": receive, "compute": compute, "combine": combine, "workers": workers });
+        }
         Ok(Output { text, json })
     }
 
     fn read_scalars(&self, group: Group) -> Result<Scalars> {
-        let read = || {
-            Ok::<_, anyhow::Error>(read_scalars(
-                std::fs::read(&self.scalars)?,
-                self.scalar_format,
-                group,
-                self.reduce,
-            )?)
-        };
-        read().with_context(|| self.scalars.display().to_string())
+        let content = std::fs::read(&self.scalars).map_err(Into::into);
+        let scalars = content
+            .and_then(|content| read_scalars(content, self.scalar_format, group, self.reduce));
+        scalars.with_context(|| self.scalars.display().to_string())
     }
 
-    async fn remote(
-        &self,
-        client: &Client,
-        mut job: Job,
-        bases: Bases,
-        scalars: Scalars,
-    ) -> Result<(Vec<u8>, Value)> {
-        let vector = job.vector(scalars);
-        job.msm(
-            Msm::new(vector, bases)
-                .base_offset(self.offset.unwrap_or(0))
-                .output(self.output_format),
-        )
-        .split(self.split);
-        let sum = client.compute(job).await?.remove(0);
-        let Timings { admit, receive, compute, combine, workers, .. } = sum.timings;
-        let [admit, receive, compute, combine, workers] =
-            [admit, receive, compute, combine, workers].map(|time| time.as_secs_f64());
-        let seconds = json!({ "admit": admit, "receive": receive, "compute": compute, "combine": combine, "workers": workers });
-        Ok((
-            sum.point,
-            json!({ "shares": shares_json(&sum.shares), "job": sum.job, "seconds": seconds }),
-        ))
-    }
-
-    fn local(&self, file: &PointFile, check: Check, scalars: &Scalars) -> Result<Vec<u8>> {
-        let (points, scalars) = (file.points(), scalars.canonical()?);
-        let output = PointCodec::new(points.group(), self.output_format)?;
-        let engine = engine::Engine::new(&self.engine.options(NonZeroUsize::MIN)?)?;
-        let bases = match engine.bases(
-            points.group(),
-            points.encoding(),
-            &points.read(0..points.count())?,
-            check,
-        ) {
-            Err(engine::Error::Input(error)) => Err(bucketworks_client::Error::from(error))?,
-            bases => bases?,
-        };
-        Ok(output.encode(&engine.msm(
-            &bases,
-            self.offset.unwrap_or(0).try_into()?,
-            ScalarEncoding::Le,
-            &scalars,
-        )?))
+    fn add(&self, job: &mut Job, bases: Bases, scalars: Scalars) {
+        let msm = Msm::new(job.vector(scalars), bases).base_offset(self.offset.unwrap_or(0));
+        job.msm(msm.output(self.output_format)).split(self.split);
     }
 }

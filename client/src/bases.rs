@@ -1,14 +1,14 @@
-//! Storing, finding and removing base sets.
+//! Finding, preparing and removing base sets.
 
-use bucketworks_curves::{Check, Digest, Group, chunk_range};
+use bucketworks_curves::Group;
 use bucketworks_proto::{
     Failure, Reason,
-    v1::{self, bases_service_client::BasesServiceClient, upload_bases_request::Part},
+    v1::{self, bases_service_client::BasesServiceClient},
 };
 
-use crate::{Client, Error, Points, Progress, connection::Link};
+use crate::{Client, Error, Progress, connection::Link};
 
-type Service = BasesServiceClient<Link>;
+pub(crate) type Service = BasesServiceClient<Link>;
 
 /// A base set that the cluster has.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,18 +24,6 @@ pub struct BaseSet {
     pub subgroup_checked: bool,
     /// The names that stand for it.
     pub names: Vec<String>,
-}
-
-/// How to store a base set. Start from the default.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Upload {
-    /// A name for it: up to 128 characters from `A-Za-z0-9._-`.
-    pub name: Option<String>,
-    /// Allows the name to move from other points.
-    pub replace: bool,
-    /// Skips the subgroup check.
-    pub trusted: bool,
 }
 
 /// One worker's precomputed table for a base set.
@@ -65,40 +53,13 @@ fn warmths(workers: Vec<v1::Warmth>) -> Vec<Warmth> {
     workers.into_iter().map(warmth).collect()
 }
 
-fn base_set(set: Option<v1::BaseSet>) -> Result<BaseSet, Error> {
+pub(crate) fn base_set(set: Option<v1::BaseSet>) -> Result<BaseSet, Error> {
     let v1::BaseSet { id, group, count, subgroup_checked, names } =
         set.ok_or_else(|| Failure::new(Reason::Internal, "the reply has no base set"))?;
     Ok(BaseSet { id, group: group.parse()?, count, subgroup_checked, names })
 }
 
 impl Client {
-    /// Stores points as a base set. Only the chunks that the cluster lacks are sent, so calling
-    /// this again resumes an upload that was cut off, and is cheap if the set is there.
-    pub async fn add_bases(&self, points: &Points, upload: &Upload) -> Result<BaseSet, Error> {
-        if upload.name.as_deref() == Some("") {
-            return Err(Failure::invalid("the name is empty").into());
-        }
-        let mut header = v1::UploadHeader {
-            points: Some(points.announce(if upload.trusted {
-                Check::Curve
-            } else {
-                Check::Subgroup
-            })),
-            name: upload.name.clone().unwrap_or_default(),
-            replace: upload.replace,
-            ..Default::default()
-        };
-        // Hashing reads every point, so first let the server refuse what the header alone rules out.
-        let request = &v1::FindMissingChunksRequest { header: Some(header.clone()) };
-        self.unary(|mut bases| async move { bases.find_missing_chunks(request.clone()).await })
-            .await?;
-        let (client, source) = (self.clone(), points.clone());
-        header.chunk_digests =
-            tokio::task::spawn_blocking(move || client.digests(&source)).await??.into();
-        let upload = |link| self.upload(link, header.clone(), points.clone());
-        base_set(self.connection.call(upload).await?.bases)
-    }
-
     /// Every base set.
     pub async fn list_bases(&self) -> Result<Vec<BaseSet>, Error> {
         let list =
@@ -151,61 +112,12 @@ impl Client {
         Ok(warmths(self.unary(ask).await?.workers))
     }
 
-    async fn unary<T, F: Future<Output = Result<tonic::Response<T>, tonic::Status>>>(
+    pub(crate) async fn unary<T, F: Future<Output = Result<tonic::Response<T>, tonic::Status>>>(
         &self,
         call: impl Fn(Service) -> F,
     ) -> Result<T, Error> {
         self.connection
             .call(|link| async { Ok(call(Service::new(link)).await?.into_inner()) })
             .await
-    }
-
-    /// Sends the chunks that the cluster lacks by now.
-    async fn upload(
-        &self,
-        link: Link,
-        mut header: v1::UploadHeader,
-        points: Points,
-    ) -> Result<v1::UploadBasesResponse, Error> {
-        let (mut service, progress) = (Service::new(link), self.progress.clone());
-        let request = v1::FindMissingChunksRequest { header: Some(header.clone()) };
-        let missing = service.find_missing_chunks(request).await?.into_inner().missing_chunks;
-        let chunks = (0..).take(points.chunks().count());
-        header.skipped_chunks =
-            chunks.filter(|index| missing.binary_search(index).is_err()).collect();
-
-        let call = |messages| async move { service.upload_bases(messages).await };
-        let produce = move |send: &dyn Fn(v1::UploadBasesRequest) -> bool| {
-            send(Part::Header(header).into());
-            for chunk in
-                missing.into_iter().map(|index| chunk_range(index as usize, points.count()))
-            {
-                if !points.send(chunk.clone(), |piece| send(Part::Points(piece).into()))? {
-                    break;
-                }
-                progress(Progress {
-                    step: "sending points",
-                    done: chunk.end,
-                    total: points.count(),
-                });
-            }
-            Ok(())
-        };
-        Self::stream(call, produce).await
-    }
-
-    fn digests(&self, points: &Points) -> Result<Vec<u8>, Error> {
-        let mut digests = Vec::new();
-        for chunk in points.chunks() {
-            let raw =
-                points.codec.decode(&points.read(chunk.clone())?, chunk.start, Check::Curve)?;
-            digests.extend(Digest::of(&raw).0);
-            (self.progress)(Progress {
-                step: "hashing points",
-                done: chunk.end,
-                total: points.count(),
-            });
-        }
-        Ok(digests)
     }
 }

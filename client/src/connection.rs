@@ -2,6 +2,7 @@
 
 use std::{
     net::SocketAddr,
+    num::NonZeroU64,
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
     time::Duration,
 };
@@ -17,7 +18,7 @@ use tonic::{
 
 use crate::Error;
 
-/// The pause before a retry, if the server suggests none, and the longest that it may suggest.
+/// The pause before the first retry, which then doubles, and the longest that any is.
 const PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
@@ -32,13 +33,17 @@ pub struct ConnectOptions {
     /// The longest that a call may take, with its retries. The cluster then stops work on it.
     pub timeout: Option<Duration>,
     /// How often a call is made again, on the next coordinator, if the cluster is unavailable or
-    /// overloaded. By default twice.
+    /// overloaded. The pauses double from 0.1 s, and the default of 8 adds up to about 16 s.
     pub retries: u32,
+    /// A job goes to one more coordinator for each this many scalars, up to all of them. By default
+    /// 2^22.
+    pub scalars_per_coordinator: NonZeroU64,
 }
 
 impl Default for ConnectOptions {
     fn default() -> Self {
-        Self { token: None, ca: None, timeout: None, retries: 2 }
+        let scalars_per_coordinator = const { NonZeroU64::new(1 << 22).unwrap() };
+        Self { token: None, ca: None, timeout: None, retries: 8, scalars_per_coordinator }
     }
 }
 
@@ -49,6 +54,7 @@ pub(crate) struct Connection {
     authorization: Option<AsciiMetadataValue>,
     timeout: Option<Duration>,
     retries: u32,
+    scalars_per_coordinator: NonZeroU64,
 }
 
 /// What every request of one attempt carries.
@@ -128,8 +134,20 @@ impl Connection {
             }
         };
         channels[first] = channel;
-        let ConnectOptions { timeout, retries, .. } = *options;
-        Ok(Self { channels, current: first.into(), authorization, timeout, retries })
+        let ConnectOptions { timeout, retries, scalars_per_coordinator, .. } = *options;
+        Ok(Self {
+            channels,
+            current: first.into(),
+            authorization,
+            timeout,
+            retries,
+            scalars_per_coordinator,
+        })
+    }
+
+    /// The coordinators that should share a job of this many scalars.
+    pub(crate) fn parts(&self, scalars: u64) -> usize {
+        (scalars / self.scalars_per_coordinator).min(self.channels.len() as u64) as usize
     }
 
     /// Makes a call that may be made twice.
@@ -137,24 +155,36 @@ impl Connection {
         &self,
         call: impl Fn(Link) -> F,
     ) -> Result<T, Error> {
+        self.call_at(0, call).await
+    }
+
+    /// The same, starting with the coordinator that is `turn` places after the one in use.
+    pub(crate) async fn call_at<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        turn: usize,
+        call: impl Fn(Link) -> F,
+    ) -> Result<T, Error> {
         let deadline = self.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         let attempts = async {
-            let mut left = self.retries;
+            let (first, count, mut failed) = (self.current.load(Relaxed), self.channels.len(), 0);
             loop {
-                let current = self.current.load(Relaxed);
+                let (current, left) = (first + failed, failed < self.retries as usize);
                 let headers = Headers { authorization: self.authorization.clone(), deadline };
-                match call(Link::new(self.channels[current % self.channels.len()].clone(), headers))
+                match call(Link::new(self.channels[(current + turn) % count].clone(), headers))
                     .await
                 {
                     Err(Error::Failed(Failure {
                         reason: Reason::Unavailable | Reason::StoreUnavailable | Reason::Overloaded,
                         retry_after,
                         ..
-                    })) if left > 0 => {
-                        // Calls that fail together move on by one coordinator, not by one each.
-                        self.current.compare_exchange(current, current + 1, Relaxed, Relaxed).ok();
-                        sleep(retry_after.unwrap_or(PAUSE).min(LONGEST_PAUSE)).await;
-                        left -= 1;
+                    })) if left => {
+                        if turn == 0 {
+                            // Calls that fail together move on by one coordinator, not by one each.
+                            self.current.fetch_max(current + 1, Relaxed);
+                        }
+                        let pause = PAUSE * (1 << failed.min(6));
+                        sleep(pause.max(retry_after.unwrap_or_default()).min(LONGEST_PAUSE)).await;
+                        failed += 1;
                     }
                     settled => return settled,
                 }

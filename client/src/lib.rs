@@ -1,5 +1,8 @@
 //! The Rust SDK: store bases in a Bucketworks cluster once, then send only scalars.
 //!
+//! [`Provider`] has the calls that a prover needs, in the types of arkworks or in bytes, on a
+//! [`blocking::Client`] or on the engine. [`Client`] has the same for async programs. In bytes:
+//!
 //! ```no_run
 //! use bucketworks_client::{Client, Group, Job, Msm, PointEncoding, Points, ScalarEncoding, Scalars, Upload};
 //!
@@ -18,22 +21,36 @@
 
 use std::{sync::Arc, time::Duration};
 
+pub mod ark;
 mod bases;
+pub mod blocking;
+mod compute;
 mod connection;
 mod job;
+#[cfg(feature = "engine")]
+mod local;
 mod points;
+mod provider;
+mod spread;
 mod status;
+mod sum;
+mod upload;
 
-pub use bases::{BaseSet, Upload, Warmth};
+pub use bases::{BaseSet, Warmth};
 pub use bucketworks_curves::{
     Check, Error as InputError, Group, PointEncoding, PointFault, ScalarEncoding,
 };
+#[cfg(feature = "engine")]
+pub use bucketworks_engine::{Engine, Options as EngineOptions};
 pub use bucketworks_proto::{Failure, Reason};
 pub use connection::ConnectOptions;
 use connection::Connection;
-pub use job::{Bases, Job, Msm, Scalars, Share, Split, Sum, Timings, Vector};
+pub use job::{Bases, Job, Msm, Scalars, Split, Vector};
 pub use points::Points;
+pub use provider::Provider;
 pub use status::{Status, WorkerState, WorkerStatus};
+pub use sum::{Share, Sum, Timings};
+pub use upload::Upload;
 
 /// Why a call failed.
 #[derive(Debug, thiserror::Error)]
@@ -53,6 +70,14 @@ pub enum Error {
     /// The points could not be read from their source.
     #[error("cannot read the points")]
     Read(#[from] std::io::Error),
+}
+
+impl Error {
+    fn is_about_the_input(&self) -> bool {
+        use Reason::*;
+        let Self::Failed(failure) = self else { return false };
+        matches!(failure.reason, InvalidRequest | ScalarOutOfRange | PastTheEnd | UnknownBases)
+    }
 }
 
 /// Implements the conversions that lead to [`Error::Failed`].

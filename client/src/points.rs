@@ -73,6 +73,13 @@ impl Points {
         Ok(bytes)
     }
 
+    /// Those of a range that is within the count.
+    pub(crate) fn slice(&self, Range { start, end }: Range<u64>) -> Self {
+        let whole = self.read.clone();
+        let read = Arc::new(move |part: Range<u64>| whole(start + part.start..start + part.end));
+        Self { count: end - start, read, ..*self }
+    }
+
     pub(crate) fn announce(&self, check: Check) -> v1::Points {
         v1::Points::new(self.group(), self.encoding, self.count, check)
     }

@@ -99,6 +99,17 @@ impl Fleet {
         self.metrics.workers.set(self.count() as i64);
     }
 
+    /// Keeps the backlog's gauge up to date.
+    pub(crate) async fn report_backlog(&self) -> std::convert::Infallible {
+        loop {
+            let sums =
+                |(work, speed), view: View| (work + view.backlog * view.speed, speed + view.speed);
+            let (work, speed) = self.all_views(None).into_iter().fold((0.0, 0.0), sums);
+            self.metrics.backlog.set(if speed > 0.0 { work / speed } else { 0.0 });
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        }
+    }
+
     /// Resolves when a call has failed, which is a reason to check the members at once.
     pub(crate) async fn doubted(&self) {
         self.doubts.notified().await;

@@ -157,6 +157,13 @@ impl Coordinator {
         registry: &Registry,
     ) -> Result<Self, Error> {
         let metrics = Metrics::register(registry)?;
+        let limit = limits.scalar_memory.saturating_add(limits.one_shot_memory);
+        metrics.buffer_limit.set(limit.try_into().unwrap_or(i64::MAX));
+        let durations = metrics.store_duration.clone();
+        let store = store.observed(move |time, succeeded| {
+            let outcome = if succeeded { "ok" } else { "failed" };
+            durations.with_label_values(&[outcome]).observe(time.as_secs_f64());
+        });
         Ok(Self(Arc::new(State {
             limits,
             audit_rate,
@@ -196,6 +203,7 @@ impl Coordinator {
         tokio::select! {
             served = transport::serve(listener, self.0.tls.clone(), routes, DESCRIPTORS, shutdown) => Ok(served?),
             never = self.0.discovery.watch(&self.0.fleet) => match never {},
+            never = self.0.fleet.report_backlog() => match never {},
             never = self.0.catalog.sweep_hourly() => match never {},
         }
     }

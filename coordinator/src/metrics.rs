@@ -2,8 +2,9 @@
 
 use bucketworks_curves::Group;
 use prometheus::{
-    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry,
-    exponential_buckets, register_histogram_vec_with_registry as histograms,
+    Gauge, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts,
+    Registry, exponential_buckets, register_gauge_with_registry,
+    register_histogram_vec_with_registry as histograms,
     register_histogram_with_registry as histogram,
     register_int_counter_vec_with_registry as counters,
     register_int_counter_with_registry as counter, register_int_gauge_with_registry as gauge,
@@ -20,7 +21,10 @@ pub(crate) struct Metrics {
     pub(crate) ejections: IntCounter,
     pub(crate) active_jobs: IntGauge,
     pub(crate) buffered_bytes: IntGauge,
+    pub(crate) buffer_limit: IntGauge,
     pub(crate) workers: IntGauge,
+    pub(crate) backlog: Gauge,
+    pub(crate) store_duration: HistogramVec,
 }
 
 impl Metrics {
@@ -58,6 +62,19 @@ impl Metrics {
                 "Memory set aside for scalars and one-shot bases",
             )?,
             workers: gauge("workers", "Workers that can take work")?,
+            buffer_limit: gauge("buffer_limit_bytes", "The most that may be set aside")?,
+            backlog: register_gauge_with_registry!(
+                opts(
+                    "backlog_seconds",
+                    "What the fleet needs for this coordinator's unfinished tasks"
+                ),
+                registry
+            )?,
+            store_duration: histograms!(
+                seconds("store_operation_duration_seconds", "Calls to the base store"),
+                &["outcome"],
+                registry
+            )?,
         };
         // A series that first appears at 1 has no rate.
         for group in Group::ALL.iter().map(|group| group.name()).chain(["unknown"]) {
@@ -71,6 +88,12 @@ impl Metrics {
             (&metrics.audits, vec!["agreed", "settled", "unsettled"]),
         ] {
             values.into_iter().for_each(|value| drop(counters.with_label_values(&[value])));
+        }
+        for (histograms, values) in [
+            (&metrics.phase_duration, &["admit", "receive", "compute", "combine"][..]),
+            (&metrics.store_duration, &["ok", "failed"]),
+        ] {
+            values.iter().for_each(|value| drop(histograms.with_label_values(&[value])));
         }
         Ok(metrics)
     }

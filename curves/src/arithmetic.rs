@@ -127,7 +127,7 @@ impl<C: Curve> Arkworks<C> {
     }
 }
 
-impl<C: Curve> Arithmetic for Arkworks<C> {
+impl<C: Curve + crate::typed::Curve> Arithmetic for Arkworks<C> {
     fn complete(&self, bytes: &mut [u8], given: Given, check: Check) -> Result<(), PointFault> {
         let (x, y) = bytes.split_at(bytes.len() / 2);
         let x = Self::coordinate(x, given)?;
@@ -138,7 +138,11 @@ impl<C: Curve> Arithmetic for Arkworks<C> {
                 .filter(|point| !point.is_zero() && point.is_on_curve()),
         };
         let point = point.ok_or(PointFault::OffCurve)?;
-        if check == Check::Subgroup && !point.is_in_correct_subgroup_assuming_on_curve() {
+        let member = || match C::GROUP.annihilator() {
+            Some(annihilator) => annihilator.kills(point),
+            None => point.is_in_correct_subgroup_assuming_on_curve(),
+        };
+        if check == Check::Subgroup && !member() {
             return Err(PointFault::OffSubgroup);
         }
         if !matches!(given, Given::Canonical) {

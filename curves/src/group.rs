@@ -2,10 +2,14 @@
 
 use std::{fmt, marker::PhantomData, str::FromStr, sync::LazyLock};
 
+use ark_ec::short_weierstrass::Affine;
+
 use crate::{
     Edwards, Endomorphism, Error, Parameters,
     arithmetic::{Arithmetic, Arkworks},
     points::Dialect,
+    subgroup::Annihilator,
+    typed,
 };
 
 macro_rules! groups {
@@ -48,7 +52,34 @@ macro_rules! groups {
             pub(crate) fn dialect(self) -> Dialect {
                 match self { $(Self::$variant => Dialect::$dialect,)* }
             }
+
+            /// For the curves whose arkworks crates multiply by r. The others' tests are faster.
+            pub(crate) fn annihilator(self) -> Option<&'static Annihilator> {
+                match self { $(Self::$variant => {
+                    static TEST: LazyLock<Option<Annihilator>> = LazyLock::new(|| {
+                        let group = Some(Group::$variant).filter(|one| one.dialect() == Dialect::Zexe)?;
+                        Annihilator::new(group.endomorphism()?, &group.parameters().order)
+                    });
+                    TEST.as_ref()
+                })* }
+            }
         }
+
+        $(
+            impl typed::Sealed for $config {
+                fn read(raw: &[u8]) -> Affine<Self> {
+                    Arkworks::read(raw)
+                }
+
+                fn write(point: &Affine<Self>, raw: &mut [u8]) {
+                    Arkworks::write(point, raw);
+                }
+            }
+
+            impl typed::Curve for $config {
+                const GROUP: Group = Group::$variant;
+            }
+        )*
     };
 }
 
@@ -71,7 +102,7 @@ groups! {
     Mnt6_753G2 "mnt6-753-g2" ark_mnt6_753::g2::Config, Plain;
     Pallas "pallas" ark_pallas::PallasConfig, Plain;
     Vesta "vesta" ark_vesta::VestaConfig, Plain;
-    Grumpkin "grumpkin" ark_grumpkin::GrumpkinConfig, Plain;
+    Grumpkin "grumpkin" ark_grumpkin::GrumpkinConfig, Grumpkin;
 }
 
 /// One summand of an MSM, worth `2^shift * point`.

@@ -15,6 +15,8 @@ mod points;
 #[cfg(feature = "reference")]
 pub mod reference;
 mod scalars;
+mod subgroup;
+pub mod typed;
 
 pub use error::{Error, PointFault};
 pub use group::{Group, Partial};

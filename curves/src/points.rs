@@ -35,6 +35,10 @@ pub enum PointEncoding {
     ZcashCompressed,
     /// EIP-196, EIP-197, EIP-2537, EIP-2539 and EIP-3026.
     Evm,
+    /// gnark-crypto's `RawBytes`.
+    Gnark,
+    /// gnark-crypto's `Bytes`.
+    GnarkCompressed,
 }
 
 /// How much of a point's membership is verified.
@@ -51,6 +55,7 @@ pub enum Check {
 pub(crate) enum Dialect {
     Plain,
     Bn254,
+    Grumpkin,
     Bls12_381,
     /// BLS12-377 and BW6-761.
     Zexe,
@@ -70,6 +75,9 @@ impl Flags {
     const ARKWORKS: Self = Self { mask: 0xc0, smaller: 0, larger: 0x80, infinity: 0x40 };
     const ZCASH: Self = Self { mask: 0xe0, smaller: 0, larger: 0, infinity: 0x40 };
     const ZCASH_COMPRESSED: Self = Self { mask: 0xe0, smaller: 0x80, larger: 0xa0, infinity: 0xc0 };
+    /// gnark's where the field leaves only two bits.
+    const GNARK_COMPRESSED: Self = Self { mask: 0xc0, smaller: 0x80, larger: 0xc0, infinity: 0x40 };
+    const GNARK: Self = Self { mask: 0xc0, ..Self::NONE };
 }
 
 /// Reads and writes one group's points in one encoding.
@@ -111,11 +119,12 @@ impl PointCodec {
         use PointEncoding::*;
         let raw = Self::raw(group);
         let bits = group.parameters().modulus.bits() as usize;
-        let compressed = matches!(encoding, ArkworksCompressed | ZcashCompressed);
+        let compressed = matches!(encoding, ArkworksCompressed | ZcashCompressed | GnarkCompressed);
         Ok(match (encoding, group.dialect()) {
             (Raw, _) => raw,
             (Montgomery, _) => Self { montgomery: true, ..raw },
-            (Zcash | ZcashCompressed | Arkworks | ArkworksCompressed, Dialect::Bls12_381) => {
+            (Zcash | ZcashCompressed | Arkworks | ArkworksCompressed, Dialect::Bls12_381)
+            | (Gnark | GnarkCompressed, Dialect::Bls12_381 | Dialect::Zexe) => {
                 let flags = if compressed { Flags::ZCASH_COMPRESSED } else { Flags::ZCASH };
                 Self { big_endian: true, highest_first: true, compressed, flags, ..raw }
             }
@@ -124,7 +133,11 @@ impl PointCodec {
                 let extra = (bits + 2).div_ceil(8) - width;
                 Self { width, extra, compressed, flags: Flags::ARKWORKS, ..raw }
             }
-            (Evm, dialect) if dialect != Dialect::Plain => Self {
+            (Gnark | GnarkCompressed, Dialect::Bn254 | Dialect::Grumpkin) => {
+                let flags = if compressed { Flags::GNARK_COMPRESSED } else { Flags::GNARK };
+                Self { big_endian: true, highest_first: true, compressed, flags, ..raw }
+            }
+            (Evm, dialect @ (Dialect::Bn254 | Dialect::Bls12_381 | Dialect::Zexe)) => Self {
                 width: raw.width.next_multiple_of(32),
                 big_endian: true,
                 highest_first: dialect == Dialect::Bn254,

@@ -67,13 +67,20 @@ impl Engine {
     ) -> Result<Bases, Error> {
         let codec = PointCodec::new(group, encoding)?;
         bucketworks_curves::Error::whole("point", points.len() as u64, codec.point_bytes(), 0)?;
-        let chunks =
-            points.chunks(CHUNK_POINTS * codec.point_bytes()).zip((0..).step_by(CHUNK_POINTS));
-        let stripes = chunks.map(|(chunk, first)| {
-            let raw = self.cpu.validate(&codec, chunk, first, check)?;
-            self.cpu.load(group, &raw, check)
-        });
-        Ok(Bases::new(group, check, stripes.collect::<Result<_, _>>()?))
+        let mut bases = Bases::new(group, check, Vec::new());
+        let mut chunks = points.chunks(CHUNK_POINTS * codec.point_bytes());
+        chunks.try_for_each(|chunk| self.append(&mut bases, &codec, chunk))?;
+        Ok(bases)
+    }
+
+    /// Validates and loads one more chunk. Those before it must be full, and have no table.
+    #[doc(hidden)]
+    pub fn append(&self, bases: &mut Bases, codec: &PointCodec, chunk: &[u8]) -> Result<(), Error> {
+        let raw = self.cpu.validate(codec, chunk, bases.count as u64, bases.check)?;
+        let stripe = self.cpu.load(bases.group, &raw, bases.check)?;
+        bases.count += stripe.count;
+        bases.stripes.push(stripe);
+        Ok(())
     }
 
     /// Loads `raw` points that the caller has made in the subgroup, with no check.

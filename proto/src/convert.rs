@@ -37,7 +37,9 @@ mirror!(
     ArkworksCompressed,
     Zcash,
     ZcashCompressed,
-    Evm
+    Evm,
+    Gnark,
+    GnarkCompressed
 );
 mirror!(ScalarEncoding, "scalar", Le, Be, Montgomery);
 

@@ -1,26 +1,30 @@
-//! Reads the files in which provers keep their keys and witnesses.
+//! Reads the files in which provers keep their keys and witnesses, and makes [`groth16`] proofs.
 //!
 //! A format is always stated, never guessed: the same bytes often make valid, but different,
 //! points or scalars in another.
 
 use std::io;
 
-mod eth_setup;
+pub mod groth16;
+mod iden3;
+mod keys;
+mod plain;
 mod points;
 mod scalars;
+mod source;
 mod text;
 
-pub use points::{PointFile, PointFormat};
+pub use points::{PointFile, PointFormat, PointOptions};
 pub use scalars::{ScalarFormat, read_scalars};
 
-/// Why a file cannot be read. No error holds the value of a scalar.
+/// Why a file cannot be read, or a proof made. No error holds the value of a scalar.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The file cannot be opened or read.
     #[error(transparent)]
     Io(#[from] io::Error),
-    /// The content is not valid points or scalars.
+    /// The content is not valid points or scalars, or the provider failed.
     #[error(transparent)]
     Content(#[from] bucketworks_client::Error),
     /// A line of a text file is not what the format has there.
@@ -34,6 +38,14 @@ pub enum Error {
     /// The file as a whole does not fit the format, group or section that was asked for.
     #[error("{0}")]
     Mismatch(String),
+    /// The circuit cannot be synthesised.
+    #[error(transparent)]
+    Synthesis(#[from] ark_relations::gr1cs::SynthesisError),
+    /// The proof that was made does not verify.
+    #[error(
+        "the proof does not verify: the witness does not satisfy the key's circuit, or the key is damaged"
+    )]
+    Unsatisfied,
 }
 
 impl From<bucketworks_client::InputError> for Error {

@@ -1,19 +1,11 @@
 //! Files of points: laid end to end, or inside a key file.
 
-use std::{
-    fmt,
-    fs::File,
-    io::{Read, Seek, SeekFrom},
-    path::Path,
-    str::FromStr,
-    sync::{Mutex, PoisonError},
-};
+use std::{fmt, path::Path, str::FromStr};
 
-use bucketworks_client::{Group, InputError, PointEncoding, Points};
-use bucketworks_curves::PointCodec;
+use bucketworks_client::{Check, Group, PointEncoding, Points};
 use strum::VariantArray;
 
-use crate::{Error, eth_setup};
+use crate::{Error, iden3, keys, plain, source::Source};
 
 /// How a file holds its points.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,12 +15,24 @@ pub enum PointFormat {
     Plain(PointEncoding),
     /// Ethereum's `trusted_setup.txt`. Its sections are `lagrange`, the default, and `monomial`.
     EthSetup,
+    /// Powers of tau, from snarkjs: `tau-g1`, the default, `tau-g2` and `lagrange-K`.
+    Ptau,
+    /// A proving key of snarkjs: `a`, `b1`, `b2`, `c` and `h` for Groth16, or `srs` for PLONK.
+    Zkey,
+    /// halo2's `ParamsKZG`: `monomial`, the default, and `lagrange`.
+    Halo2Params,
+    /// gnark-crypto's `kzg.SRS` or `kzg.ProvingKey`.
+    GnarkSrs,
+    /// A proving key of ark-groth16: `a`, `b1`, `b2`, `h` and `l`.
+    ArkworksGroth16,
 }
 
 impl PointFormat {
     /// Every format.
     pub fn all() -> impl Iterator<Item = Self> {
-        PointEncoding::VARIANTS.iter().copied().map(Self::Plain).chain([Self::EthSetup])
+        use PointFormat::*;
+        let keys = [EthSetup, Ptau, Zkey, Halo2Params, GnarkSrs, ArkworksGroth16];
+        PointEncoding::VARIANTS.iter().copied().map(Plain).chain(keys)
     }
 }
 
@@ -37,6 +41,11 @@ impl From<PointFormat> for &'static str {
         match format {
             PointFormat::Plain(encoding) => encoding.into(),
             PointFormat::EthSetup => "eth-setup",
+            PointFormat::Ptau => "ptau",
+            PointFormat::Zkey => "zkey",
+            PointFormat::Halo2Params => "halo2-params",
+            PointFormat::GnarkSrs => "gnark-srs",
+            PointFormat::ArkworksGroth16 => "arkworks-groth16",
         }
     }
 }
@@ -56,6 +65,18 @@ impl FromStr for PointFormat {
     }
 }
 
+/// What a file does not say about its points. Start from the default.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct PointOptions {
+    /// Their group, if the file and its format leave that open.
+    pub group: Option<Group>,
+    /// The part of a key file to take.
+    pub section: Option<String>,
+    /// Their encoding, if the file does not say and it is not its tool's default.
+    pub encoding: Option<PointEncoding>,
+}
+
 /// The points of a file. They are decoded and validated only when they are used.
 pub struct PointFile {
     pub(crate) points: Points,
@@ -64,25 +85,33 @@ pub struct PointFile {
 }
 
 impl PointFile {
-    /// Opens a file. The group is needed where the format does not imply one.
-    pub fn open(
-        path: &Path,
-        format: PointFormat,
-        group: Option<Group>,
-        section: Option<&str>,
-    ) -> Result<Self, Error> {
-        let file = File::open(path)?;
-        let encoding = match format {
-            PointFormat::EthSetup => return eth_setup::read(file, group, section),
-            PointFormat::Plain(encoding) => encoding,
+    /// Opens a file, and checks its structure. Its points stay in it until they are read.
+    pub fn open(path: &Path, format: PointFormat, options: &PointOptions) -> Result<Self, Error> {
+        let file = Source::open(path)?;
+        let binary = |points| Self { points, lines: Vec::new() };
+        let opened = match format {
+            PointFormat::Plain(encoding) => {
+                plain::read(file.clone(), encoding, options).map(binary)
+            }
+            PointFormat::EthSetup => keys::eth_setup::read(&file, options),
+            PointFormat::Ptau => keys::ptau::read(file.clone(), options).map(binary),
+            PointFormat::Zkey => keys::zkey::read(file.clone(), options).map(binary),
+            PointFormat::Halo2Params => keys::halo2::read(file.clone(), options).map(binary),
+            PointFormat::GnarkSrs => keys::gnark::read(file.clone(), options).map(binary),
+            PointFormat::ArkworksGroth16 => keys::arkworks::read(file.clone(), options).map(binary),
         };
-        if section.is_some() {
-            return Err(Error::Mismatch(format!("the {format} format has no sections")));
+        // A good point may start with any four bytes.
+        let good = |opened: &Self| {
+            keys::starts_well(&opened.points, 1, Check::Curve).is_ok_and(|well| well)
+        };
+        if let Some((kind, flag)) =
+            iden3::recognise(&file)?.filter(|&(kind, _)| kind != <&str>::from(format))
+            && !opened.as_ref().is_ok_and(good)
+        {
+            return Err(Error::Mismatch(format!("this is a {kind} file; try `{flag} {kind}`")));
         }
-        let group = group.ok_or_else(|| {
-            Error::Mismatch(format!("the {format} format does not say its group; add `--group`"))
-        })?;
-        Ok(Self { points: plain(file, group, encoding)?, lines: Vec::new() })
+        let opened = opened?;
+        options.confirm(opened.points.group(), opened.points.encoding()).map(|()| opened)
     }
 
     /// Its points.
@@ -94,22 +123,4 @@ impl PointFile {
     pub fn line(&self, index: u64) -> Option<usize> {
         self.lines.get(usize::try_from(index).ok()?).copied()
     }
-}
-
-fn plain(mut file: File, group: Group, encoding: PointEncoding) -> Result<Points, Error> {
-    let (metadata, size) = (file.metadata()?, PointCodec::new(group, encoding)?.point_bytes());
-    if !metadata.is_file() {
-        // A pipe can be read only once.
-        let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes)?;
-        return Ok(Points::from_bytes(group, encoding, bytes)?);
-    }
-    let (count, file) = (InputError::whole("point", metadata.len(), size, 0)?, Mutex::new(file));
-    Ok(Points::from_fn(group, encoding, count, move |range| {
-        let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut bytes = vec![0; (range.end - range.start) as usize * size];
-        file.seek(SeekFrom::Start(range.start * size as u64))?;
-        file.read_exact(&mut bytes)?;
-        Ok(bytes.into())
-    })?)
 }

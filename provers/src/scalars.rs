@@ -5,6 +5,7 @@ use num_bigint::BigUint;
 
 use crate::{
     Error,
+    iden3::{self, Container},
     text::{self, Line},
 };
 
@@ -36,6 +37,8 @@ pub enum ScalarFormat {
     Hex,
     /// One decimal or `0x` number a line.
     Text,
+    /// A witness of circom and snarkjs.
+    Wtns,
 }
 
 /// Reads the content of a file. With `reduce`, scalars need not be below the group order.
@@ -45,14 +48,40 @@ pub fn read_scalars(
     group: Group,
     reduce: bool,
 ) -> Result<Scalars, Error> {
+    // With its version, this start is too long to be a scalar's by chance.
+    if format != ScalarFormat::Wtns && content.starts_with(b"wtns\x02\0\0\0") {
+        return Err(Error::Mismatch("this is a wtns file; try `--scalar-format wtns`".to_owned()));
+    }
     let (encoding, bytes) = match format {
         ScalarFormat::Le => (ScalarEncoding::Le, content),
         ScalarFormat::Be => (ScalarEncoding::Be, content),
         ScalarFormat::Montgomery => (ScalarEncoding::Montgomery, content),
         ScalarFormat::Hex => (ScalarEncoding::Be, hex_string(&content)?),
         ScalarFormat::Text => (ScalarEncoding::Le, numbers(&content, group, reduce)?),
+        ScalarFormat::Wtns => {
+            return Ok(
+                Scalars::new(group, ScalarEncoding::Le, wtns(content, group)?)?.reduce(reduce)
+            );
+        }
     };
     Ok(Scalars::new(group, encoding, bytes)?.reduce(reduce))
+}
+
+/// Section 1 has the field and the count, and section 2 the values, which are not Montgomery's.
+fn wtns(content: Vec<u8>, group: Group) -> Result<bytes::Bytes, Error> {
+    let file = Container::open(content.into(), "wtns", 2)?;
+    let mut header = file.section(1, "the header")?;
+    let (size, prime) = iden3::take_prime(&mut header)?;
+    if (size, &prime) != (group.scalar_bytes(), &group.parameters().order) {
+        let owner =
+            Group::ALL.iter().find(|other| other.parameters().order == prime && **other != group);
+        let owner = owner.map_or("another field".to_owned(), Group::to_string);
+        return Err(Error::Mismatch(format!("the witness is for {owner}, not for {group}")));
+    }
+    let (count, mut section) = (header.take_u32("the count")?, file.section(2, "the values")?);
+    let values = section.take("the values", count.into(), size)?;
+    section.finish("section 2")?;
+    Ok(values.read()?)
 }
 
 fn hex_string(content: &[u8]) -> Result<Vec<u8>, Error> {

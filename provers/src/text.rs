@@ -40,6 +40,11 @@ pub(crate) fn lines(bytes: &[u8]) -> Result<impl Iterator<Item = Line<'_>>, Erro
             error.valid_up_to()
         ))
     })?;
+    if !text.contains('\n') && text.trim().contains('\r') {
+        return Err(Error::Mismatch(
+            "the lines end with CR alone; save the file with LF or CRLF".to_owned(),
+        ));
+    }
     let lines = text.trim_start_matches('\u{feff}').lines().zip(1..);
     Ok(lines
         .map(|(text, number)| Line { number, text: text.trim() })

@@ -3,7 +3,10 @@
 //! A blob is written whole or not at all, and is read back exactly or not at all. This crate is
 //! internal, but what it has stored stays readable.
 
-use std::{sync::Arc, time::SystemTime};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant, SystemTime},
+};
 
 use bytes::Bytes;
 use object_store::{local::LocalFileSystem, memory::InMemory};
@@ -67,14 +70,17 @@ pub struct Entry {
 
 /// A handle to a store. Keys are paths of letters, digits, dots and hyphens, never users' text.
 #[derive(Clone)]
-pub struct Store(Arc<Medium>);
+pub struct Store {
+    medium: Arc<Medium>,
+    observer: Arc<dyn Fn(Duration, bool) + Send + Sync>,
+}
 
 impl Store {
     /// Opens `memory:`, `file:///directory`, which is made if need be, or a Redis URL, which is not
     /// connected to before the first call.
     pub fn open(text: &str) -> Result<Self, Error> {
         let url = Url::parse(text).map_err(|_| Error::Url)?;
-        Ok(Self(Arc::new(match url.scheme() {
+        let medium = match url.scheme() {
             "memory" => Medium::Objects(Box::new(InMemory::new())),
             "file" => {
                 let directory = url.to_file_path().map_err(|()| Error::Url)?;
@@ -86,12 +92,19 @@ impl Store {
                 Medium::Redis(Box::new([Connection::new(text)?, Connection::new(text)?]))
             }
             _ => return Err(Error::Url),
-        })))
+        };
+        Ok(Self { medium: Arc::new(medium), observer: Arc::new(|_, _| ()) })
+    }
+
+    /// The same store, reporting how long each call to its medium took and whether it succeeded.
+    #[must_use]
+    pub fn observed(self, observer: impl Fn(Duration, bool) + Send + Sync + 'static) -> Self {
+        Self { observer: Arc::new(observer), ..self }
     }
 
     /// The blob under `key`, if there is one.
     pub async fn get(&self, key: &str) -> Result<Option<Bytes>, Error> {
-        let Some(sealed) = self.0.get(key).await? else { return Ok(None) };
+        let Some(sealed) = self.timed(self.medium.get(key)).await? else { return Ok(None) };
         let key = key.to_owned();
         hashing(sealed.len(), move || blob::open(&key, sealed)).await?.map(Some)
     }
@@ -108,18 +121,25 @@ impl Store {
 
     /// Removes a blob, if it is there.
     pub async fn delete(&self, key: &str) -> Result<(), Error> {
-        self.0.delete(key).await
+        self.timed(self.medium.delete(key)).await
     }
 
     /// Every blob below a folder, in no order.
     pub async fn list(&self, folder: &str) -> Result<Vec<Entry>, Error> {
-        self.0.list(folder).await
+        self.timed(self.medium.list(folder)).await
     }
 
     async fn write(&self, key: &str, content: Bytes, replace: bool) -> Result<bool, Error> {
         let owned = key.to_owned();
         let sealed = hashing(content.len(), move || blob::seal(&owned, content)).await?;
-        self.0.put(key, sealed, replace).await
+        self.timed(self.medium.put(key, sealed, replace)).await
+    }
+
+    async fn timed<T>(&self, call: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        let start = Instant::now();
+        let result = call.await;
+        (self.observer)(start.elapsed(), result.is_ok());
+        result
     }
 }
 

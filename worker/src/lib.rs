@@ -104,7 +104,7 @@ struct State {
 impl Worker {
     /// Sets a worker up, with its metrics in `registry`.
     pub fn new(config: Config, registry: &Registry) -> Result<Self, Error> {
-        let metrics = Metrics::register(&config.name, registry)?;
+        let metrics = Metrics::register(&config, registry)?;
         let stripes = Stripes::new(config.base_memory, metrics.base_bytes.clone());
         let (Config { backend, express, queue, .. }, admitted) = (&config, &metrics.admitted);
         Ok(Self(Arc::new(State {

@@ -108,6 +108,10 @@ impl Task {
         (self.header.high_bit - self.header.low_bit).div_ceil(64) as usize
     }
 
+    fn terms(&self) -> u64 {
+        self.header.spans.iter().map(|span| u64::from(span.length)).sum()
+    }
+
     async fn load(&self, key: Key, raw: Bytes) -> Result<Arc<Stripe>, Failure> {
         let backend = self.state.config.backend.clone();
         let stripe = spawn_blocking(move || match Digest::of(&raw) == key.digest {
@@ -126,8 +130,7 @@ impl Task {
         if self.header.set.is_empty() || !self.header.tables {
             return vec![None; stripes.len()];
         }
-        let terms = self.header.spans.iter().map(|span| u64::from(span.length)).sum();
-        let tables = self.state.tables.visit(&self.header.set, stripes, Some(terms));
+        let tables = self.state.tables.visit(&self.header.set, stripes, Some(self.terms()));
         let result = if tables.iter().all(Option::is_some) { "warm" } else { "cold" };
         self.state.metrics.table_lookups.with_label_values(&[result]).inc();
         tables
@@ -164,6 +167,7 @@ impl Task {
         // The doublings within the task's bits are done here, so only those below them are left.
         let outcome = outcome.map_err(failure)?;
         let point = self.group.combine(outcome.partials).into();
+        metrics.points.inc_by(self.terms());
         metrics.additions.inc_by(outcome.additions);
         let seconds = start.elapsed().as_secs_f64();
         metrics.task_duration.observe(seconds);

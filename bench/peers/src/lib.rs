@@ -18,6 +18,8 @@ use halo2curves::{
     group::Curve,
 };
 
+pub mod groth16;
+
 /// Whether arkworks was compiled with its assembly, which it chooses by target feature.
 pub const ARKWORKS_ASSEMBLY: bool = cfg!(all(target_feature = "bmi2", target_feature = "adx"));
 

@@ -31,6 +31,23 @@ pub(crate) fn le(group: Group, scalars: impl IntoIterator<Item = BigUint>) -> Ve
     scalars.into_iter().flat_map(padded).collect()
 }
 
+/// Says so past the test harness's capture, so that it is seen.
+pub(crate) fn skip(why: &str) {
+    writeln!(std::io::stderr(), "skipped: {why}").ok();
+}
+
+/// A folder of the public test vectors, if they are at hand.
+pub(crate) fn vectors(name: &str) -> Option<PathBuf> {
+    let root = std::env::var_os("BUCKETWORKS_VECTORS");
+    if root.is_none() {
+        skip(&format!(
+            "{} needs BUCKETWORKS_VECTORS",
+            std::thread::current().name().unwrap_or(name)
+        ));
+    }
+    root.map(|root| PathBuf::from(root).join(name))
+}
+
 pub(crate) fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     let start = Instant::now();
     while !condition() {
@@ -184,6 +201,7 @@ impl Shell {
         let output = command(arguments)
             .current_dir(&self.directory)
             .env("BUCKETWORKS_SERVER", &self.server)
+            .env("BUCKETWORKS_RETRIES", "2")
             .output()
             .unwrap();
         let [stdout, stderr] = [output.stdout, output.stderr]

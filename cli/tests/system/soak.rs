@@ -28,7 +28,7 @@ use crate::{
 };
 
 /// Is true until the time in `BUCKETWORKS_SOAK_SECONDS` has passed.
-fn lasting(default: u64) -> impl Fn() -> bool {
+pub(crate) fn lasting(default: u64) -> impl Fn() -> bool {
     let seconds =
         std::env::var("BUCKETWORKS_SOAK_SECONDS").map_or(default, |text| text.parse().unwrap());
     let end = Instant::now() + Duration::from_secs(seconds);
@@ -128,7 +128,7 @@ async fn faults_give_no_wrong_point_and_leak_nothing() {
 }
 
 /// Changes, inserts, removes or repeats a few bytes, with a liking for the extremes.
-fn mutate(mut bytes: Vec<u8>, random: &mut StdRng) -> Vec<u8> {
+pub(crate) fn mutate(mut bytes: Vec<u8>, random: &mut StdRng) -> Vec<u8> {
     for _ in 0..random.random_range(1..4) {
         let at = random.random_range(0..=bytes.len());
         let end = bytes.len().min(at + random.random_range(0..3));

@@ -1,24 +1,15 @@
 //! Public test vectors, from the folder that `BUCKETWORKS_VECTORS` names.
 
-use std::{fs, io::Write, path::PathBuf};
+use std::{fs, path::PathBuf};
 
 use bucketworks_curves::{Check, Group, PointCodec, PointEncoding};
 use serde_json::Value;
 
-use crate::harness::Cluster;
-
-fn folder(name: &str) -> Option<PathBuf> {
-    let root = std::env::var_os("BUCKETWORKS_VECTORS");
-    if root.is_none() {
-        // Past the harness's capture, so that it is seen.
-        writeln!(std::io::stderr(), "skipped: {name} needs BUCKETWORKS_VECTORS").ok();
-    }
-    root.map(|root| PathBuf::from(root).join(name))
-}
+use crate::harness::{Cluster, vectors};
 
 #[test]
 fn ethereum_blobs_give_their_published_commitments() {
-    let Some(folder) = folder("eth-kzg") else { return };
+    let Some(folder) = vectors("eth-kzg") else { return };
     let cluster = Cluster::start("");
     let shell = &cluster.shell;
     let setup = fs::read_to_string(folder.join("trusted_setup.txt")).unwrap();
@@ -134,7 +125,7 @@ fn precompile(cluster: &Cluster, file: PathBuf, group: Group) {
 
 /// Runs every file of a folder. Its name says whether it is about G1 or G2.
 fn precompiles(name: &str, [g1, g2]: [Group; 2], count: usize) {
-    let Some(folder) = folder(name) else { return };
+    let Some(folder) = vectors(name) else { return };
     let (cluster, files) =
         (Cluster::start(""), fs::read_dir(folder).unwrap().map(Result::unwrap).collect::<Vec<_>>());
     assert_eq!(files.len(), count);
@@ -164,7 +155,7 @@ fn eip_3026() {
 
 #[test]
 fn eip_196_and_the_g2_points_of_eip_197() {
-    let Some(folder) = folder("eip196") else { return };
+    let Some(folder) = vectors("eip196") else { return };
     precompile(&Cluster::start(""), folder.join("bn256ScalarMul.json"), Group::Bn254G1);
 
     let cases: Vec<Value> =

@@ -6,16 +6,15 @@ use std::time::{Duration, Instant};
 
 use bucketworks_engine::{Column, Layout};
 use bucketworks_store::{Cache, Error};
-use prometheus::IntCounterVec;
 
-use crate::stripes::Key;
+use crate::{metrics::Metrics, stripes::Key};
 
 /// If a builder dies, the others wait this long before they build in its place.
 const CLAIM: Duration = Duration::from_secs(30);
 
 pub(super) struct Columns<'a> {
     cache: Option<&'a Cache>,
-    faults: &'a IntCounterVec,
+    metrics: &'a Metrics,
     /// A cache that does not answer is left alone until then.
     resting: Instant,
 }
@@ -30,8 +29,8 @@ fn claim_key(key: Key, layout: Layout) -> String {
 }
 
 impl<'a> Columns<'a> {
-    pub(super) fn new(cache: Option<&'a Cache>, faults: &'a IntCounterVec) -> Self {
-        Self { cache, faults, resting: Instant::now() }
+    pub(super) fn new(cache: Option<&'a Cache>, metrics: &'a Metrics) -> Self {
+        Self { cache, metrics, resting: Instant::now() }
     }
 
     pub(super) async fn get(&mut self, key: Key, column: Column, bytes: usize) -> Option<Vec<u8>> {
@@ -63,7 +62,9 @@ impl<'a> Columns<'a> {
         call: impl AsyncFnOnce(&Cache) -> Result<T, Error>,
     ) -> Option<T> {
         let start = Instant::now();
-        let error = match call(self.cache.filter(|_| start >= self.resting)?).await {
+        let result = call(self.cache.filter(|_| start >= self.resting)?).await;
+        self.metrics.cache_duration.observe(start.elapsed().as_secs_f64());
+        let error = match result {
             Ok(value) => return Some(value),
             Err(error) => error,
         };
@@ -76,7 +77,7 @@ impl<'a> Columns<'a> {
                 "unavailable"
             }
         };
-        let count = self.faults.with_label_values(&[fault]);
+        let count = self.metrics.cache_faults.with_label_values(&[fault]);
         count.inc();
         if count.get().is_power_of_two() {
             tracing::warn!(%error, times = count.get(), "going on without the table cache");

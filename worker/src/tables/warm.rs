@@ -34,7 +34,7 @@ enum Fault {
 impl<'a> Warmer<'a> {
     pub(crate) fn new(state: &'a Arc<State>) -> Self {
         let cache = state.config.tables.cache.as_ref();
-        Self { state, cache: Columns::new(cache, &state.metrics.cache_faults) }
+        Self { state, cache: Columns::new(cache, &state.metrics) }
     }
 
     pub(crate) async fn run(mut self) -> Infallible {

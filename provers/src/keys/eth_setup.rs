@@ -3,27 +3,22 @@
 //! It has the G1 count n and the G2 count m, then n Lagrange points of G1, m monomial points of G2
 //! and, except in older files, n monomial points of G1. Each is a line of compressed hex.
 
-use std::{fs::File, io::Read};
-
 use bucketworks_client::{Group, PointEncoding, Points};
 
 use crate::{
-    Error, PointFile,
+    Error, PointFile, PointOptions,
+    source::Source,
     text::{self, Line},
 };
 
 /// The file is read whole. Mainnet's has 0.8 MB.
 const MAX_BYTES: u64 = 1 << 28;
 
-pub(crate) fn read(
-    file: File,
-    group: Option<Group>,
-    section: Option<&str>,
-) -> Result<PointFile, Error> {
-    let mut content = Vec::new();
-    if file.take(MAX_BYTES + 1).read_to_end(&mut content)? as u64 > MAX_BYTES {
+pub(crate) fn read(file: &Source, options: &PointOptions) -> Result<PointFile, Error> {
+    if file.len() > MAX_BYTES {
         return Err(Error::Mismatch(format!("an eth-setup file may have {MAX_BYTES} bytes")));
     }
+    let (content, group, section) = (file.read()?, options.group, options.section.as_deref());
     let lines: Vec<_> = text::lines(&content)?.collect();
     let [g1, g2, points @ ..] = &lines[..] else {
         return Err(Error::Mismatch("the file ends before its two counts".to_owned()));

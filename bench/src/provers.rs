@@ -1,0 +1,139 @@
+//! What a prover sees: a whole proof, adding bases, and the size at which a cluster pays.
+
+use std::{
+    process::Command,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use ark_bn254::{Bn254, Fr};
+use bucketworks_client::{Bases, Check, Error, Job, Points, Provider, Sum, blocking::Client};
+use bucketworks_curves::{Group, PointCodec, reference::KnownBases};
+use bucketworks_engine::Options;
+use bucketworks_peers::groth16::{self, Chain};
+use bucketworks_provers::groth16::Prover;
+use clap::ValueEnum;
+
+use crate::{
+    cluster::{self, Process},
+    input::{Input, Shape},
+    race::{Contestant, Spread, head, millis, race},
+    targets::{BN254, Target, row},
+};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum Part {
+    /// A proof of 2^18 constraints through a warm cluster, against ark-groth16
+    Groth16,
+    /// `bases add` against an MSM, and the subgroup checks
+    Upload,
+    /// The engine in process against a cluster, by size
+    Crossover,
+}
+
+pub(crate) fn run(parts: &[Part], repeats: usize) -> Result<()> {
+    crate::chosen(parts).try_for_each(|part| match part {
+        Part::Groth16 => proof(repeats),
+        Part::Upload => upload(repeats),
+        Part::Crossover => crossover(repeats),
+    })
+}
+
+/// Keeps the jobs that it is given, so that they can be timed by themselves.
+struct Recorder<'a>(&'a Client, &'a std::sync::Mutex<Vec<Job>>);
+
+impl Provider for Recorder<'_> {
+    fn register_points(&self, points: &Points, check: Check) -> Result<Bases, Error> {
+        self.0.register_points(points, check)
+    }
+
+    fn compute(&self, job: Job) -> Result<Vec<Sum>, Error> {
+        let mut jobs = self.1.lock().expect("nothing panics under the lock");
+        if jobs.len() < 2 {
+            jobs.push(job.clone());
+        }
+        drop(jobs);
+        self.0.compute(job)
+    }
+}
+
+fn proof(repeats: usize) -> Result<()> {
+    // With its two public variables, this fills a domain of 2^18.
+    let (circuit, r, s) = (Chain((1 << 18) - 2), Fr::from(5), Fr::from(7));
+    let (_server, address) = Process::server("dev --workers 1 --table-memory 0")?;
+    let (key, client, jobs) =
+        (groth16::key(circuit)?, Client::connect(&address)?, Default::default());
+    let prover = Prover::<Bn254, _>::new(Recorder(&client, &jobs), &key)?;
+    let theirs = || Ok(format!("{:?}", groth16::prove(circuit, &key, r, s)?).into_bytes());
+    let ours = || Ok(format!("{:?}", prover.prove_with(circuit, r, s)?).into_bytes());
+    let msms = || {
+        let jobs: Vec<Job> = jobs.lock().expect("nothing panics under the lock").clone();
+        jobs.into_iter().try_for_each(|job| client.compute(job).map(drop))?;
+        Ok(Vec::new())
+    };
+    let expected = &theirs()?;
+    let contestants = [
+        Contestant { name: "ours".to_owned(), run: Box::new(ours), expected },
+        Contestant { name: "ark-groth16".to_owned(), run: Box::new(theirs), expected },
+        Contestant { name: "its MSMs alone".to_owned(), run: Box::new(msms), expected: &[] },
+    ];
+    let times = race(&contestants, repeats)?;
+    head(&["Case", "First, ms", "Second, ms", "Second / first", "Target"]);
+    row("Groth16, BN254, 2^18 constraints", &times[0], &times[1], Target::AtLeast(1.8));
+    row("The share of MSM", &times[0], &times[2], Target::None);
+    Ok(())
+}
+
+fn upload(repeats: usize) -> Result<()> {
+    let (input, file) = (Input::new(BN254, 20, Shape::Uniform)?, tempfile::NamedTempFile::new()?);
+    std::fs::write(&file, &input.points)?;
+    let (_server, address) = Process::server("dev --workers 1 --table-memory 0")?;
+    let client = Client::connect(&address)?;
+    let add = || {
+        let mut add = Command::new(cluster::binary()?);
+        add.args(["bases", "add", "--format", "raw", "--group", "bn254-g1", "--name", "key"]);
+        let added = add.args(["--server", &address]).arg(file.path()).output()?;
+        ensure!(added.status.success() && client.remove_bases("key")?, "{added:?}");
+        Ok(Vec::new())
+    };
+    let add = Contestant { name: "add".to_owned(), run: Box::new(add), expected: &[] };
+    let times = race(&[cluster::contestant(&input, "one MSM")?, add], repeats)?;
+    println!();
+    head(&["Case", "First, ms", "Second, ms", "Second / first", "Target"]);
+    row("`bases add` of 2^20 `raw` points of bn254-g1", &times[0], &times[1], Target::AtMost(2.0));
+
+    println!();
+    head(&["Group", "On the curve, s for 2^20", "And in the subgroup, s for 2^20"]);
+    let cheap =
+        |group: &&Group| !group.parameters().prime_order && !group.name().starts_with("mnt");
+    for &group in Group::ALL.iter().filter(cheap) {
+        let (points, codec) =
+            (KnownBases { group, seed: 1 }.points(0..1 << 10), PointCodec::raw(group));
+        let [curve, subgroup] = [Check::Curve, Check::Subgroup].map(|check| {
+            let time = |_| {
+                let start = Instant::now();
+                codec.decode(&points, 0, check).map(|_| start.elapsed() * (1 << 10))
+            };
+            let times = (0..repeats).map(time).collect::<Result<Vec<_>, _>>();
+            times.map(|times| Spread::of(times.iter().map(Duration::as_secs_f64)).median)
+        });
+        println!("| {group} | {:.1} | {:.0} |", curve?, subgroup?);
+    }
+    Ok(())
+}
+
+fn crossover(repeats: usize) -> Result<()> {
+    println!();
+    head(&["Size", "Engine on one thread, ms", "Cluster on all cores, ms", "Cluster / engine"]);
+    let mut options = Options::default();
+    options.threads = Some(std::num::NonZeroUsize::MIN);
+    for log_size in (6..=14).step_by(2) {
+        let input = Input::new(BN254, log_size, Shape::Uniform)?;
+        let contestants =
+            [input.engine("engine", &options)?, cluster::contestant(&input, "cluster")?];
+        let times = race(&contestants, 3 * repeats)?;
+        let [engine, cluster] = [0, 1].map(|index| millis(times[index].median()));
+        println!("| 2^{log_size} | {engine} | {cluster} | {} |", times[1].over(&times[0]));
+    }
+    Ok(())
+}

@@ -1,0 +1,73 @@
+//! `bucketworks prove`.
+
+use std::{fs, path::PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use bucketworks_client::{Check, Provider};
+use bucketworks_provers::groth16::ZkeyProver;
+use serde_json::{Value, json};
+
+use crate::{
+    Output,
+    flags::{Engine, Server},
+};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  bucketworks prove circuit.zkey witness.wtns proof.json public.json"
+)]
+pub(crate) struct Args {
+    /// The proving key, on BN254 or BLS12-381. The cluster keeps its points for the next proof
+    #[arg(value_name = "KEY.zkey")]
+    key: PathBuf,
+    /// The witness
+    #[arg(value_name = "WITNESS.wtns")]
+    witness: PathBuf,
+    /// Where the proof goes, once it has been verified
+    #[arg(value_name = "PROOF.json")]
+    proof: PathBuf,
+    /// Where its public inputs go
+    #[arg(value_name = "PUBLIC.json")]
+    public: PathBuf,
+    /// Skip the subgroup check of the key's points, as `--local` does. The proof's are still checked
+    #[arg(long)]
+    trusted: bool,
+    #[command(flatten)]
+    server: Server,
+    /// Compute in this process, with no cluster
+    #[arg(long, help_heading = "In this process")]
+    local: bool,
+    #[command(flatten, next_help_heading = "In this process")]
+    engine: Engine,
+}
+
+impl Args {
+    pub(crate) fn run(self) -> Result<Output> {
+        let Self { key, witness, proof, public, .. } = &self;
+        let paths = [key, witness, proof, public];
+        let paths =
+            paths.map(|path| fs::canonicalize(path).or_else(|_| std::path::absolute(path)).ok());
+        for (index, output) in [(2, proof), (3, public)] {
+            // A device, such as /dev/stdout, takes any number of writes.
+            let taken =
+                paths[..index].contains(&paths[index]) && (output.is_file() || !output.exists());
+            ensure!(!taken, "{} is named twice, and would be overwritten", output.display());
+        }
+        let name = |path: &PathBuf| path.display().to_string();
+        let wtns = fs::read(witness).with_context(|| name(witness))?;
+
+        let provider: Box<dyn Provider> = match self.local {
+            true => Box::new(self.engine.local()?),
+            false => {
+                Box::new(self.server.connect_blocking().context("`--local` needs no cluster")?)
+            }
+        };
+        let check = if self.trusted || self.local { Check::Curve } else { Check::Subgroup };
+        let prover = ZkeyProver::open(provider, key, check).with_context(|| name(key))?;
+        let made = prover.prove(wtns).with_context(|| name(witness))?;
+        fs::write(proof, &made.proof).with_context(|| name(proof))?;
+        fs::write(public, &made.public).with_context(|| name(public))?;
+        let [proof, public]: [Value; 2] = [made.proof.parse()?, made.public.parse()?];
+        Ok(Output { text: String::new(), json: json!({ "proof": proof, "public": public }) })
+    }
+}

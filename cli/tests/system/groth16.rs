@@ -1,0 +1,181 @@
+//! Whole proofs: against ark-groth16, and against the verification keys of snarkjs.
+
+use std::{fs, path::Path};
+
+use ark_bls12_381::Bls12_381;
+use ark_bn254::Bn254;
+use ark_ec::short_weierstrass::{Affine, SWCurveConfig};
+use ark_ff::{Field, PrimeField, UniformRand, Zero};
+use ark_groth16::{Groth16, Proof, VerifyingKey, prepare_verifying_key};
+use ark_relations::{
+    gr1cs::{
+        ConstraintSynthesizer, ConstraintSystem, ConstraintSystemRef, R1CS_PREDICATE_LABEL,
+        SynthesisError,
+    },
+    lc,
+};
+use ark_serialize::CanonicalSerialize;
+use ark_std::rand::{SeedableRng, rngs::StdRng};
+use bucketworks_client::blocking::Client;
+use bucketworks_provers::groth16::{Groups, Prover};
+use serde_json::Value;
+
+use crate::harness::{Dev, Shell, vectors};
+
+/// Squares three this many times. The result is public.
+#[derive(Clone, Copy)]
+pub(crate) struct Squares(pub(crate) usize);
+
+impl<F: PrimeField> ConstraintSynthesizer<F> for Squares {
+    fn generate_constraints(self, system: ConstraintSystemRef<F>) -> Result<(), SynthesisError> {
+        let mut value = F::from(3u8);
+        let mut last = system.new_witness_variable(|| Ok(value))?;
+        for left in (0..self.0).rev() {
+            value.square_in_place();
+            let next = match left {
+                0 => system.new_input_variable(|| Ok(value))?,
+                _ => system.new_witness_variable(|| Ok(value))?,
+            };
+            system.enforce_r1cs_constraint(|| lc!() + last, || lc!() + last, || lc!() + next)?;
+            last = next;
+        }
+        Ok(())
+    }
+}
+
+fn bytes(value: impl CanonicalSerialize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    value.serialize_uncompressed(&mut bytes).unwrap();
+    bytes
+}
+
+fn equals_ark_groth16<E: Groups>() {
+    let (dev, circuit, rng) =
+        (Dev::start("--workers 2"), Squares(11), &mut StdRng::seed_from_u64(1));
+    let key = Groth16::<E>::generate_random_parameters_with_reduction(circuit, rng).unwrap();
+    let prover = Prover::<E, _>::new(Client::connect(&dev.server.address).unwrap(), &key).unwrap();
+    let (zero, s) = (E::ScalarField::zero(), UniformRand::rand(rng));
+    for r in [zero, UniformRand::rand(rng)] {
+        let theirs = Groth16::<E>::create_proof_with_reduction(circuit, &key, r, s).unwrap();
+        assert_eq!(bytes(prover.prove_with(circuit, r, s).unwrap()), bytes(theirs));
+    }
+    // The witness travels once, and the quotient once.
+    assert_eq!(dev.server.metric("jobs_total", &[]), 4.0);
+
+    let system = ConstraintSystem::new_ref();
+    circuit.generate_constraints(system.clone()).unwrap();
+    system.finalize();
+    let witness =
+        [system.instance_assignment().unwrap(), system.witness_assignment().unwrap()].concat();
+    let matrices = &system.to_matrices().unwrap()[R1CS_PREDICATE_LABEL];
+    let kept = prover.prove_with_matrices(matrices, 11, &witness, s, s).unwrap();
+    assert_eq!(kept, prover.prove_with(circuit, s, s).unwrap());
+    let refusal = prover.prove(Squares(12), rng).unwrap_err().to_string();
+    assert_eq!(refusal, "the witness has 14 variables, but the key is for 13");
+}
+
+#[test]
+fn proofs_equal_those_of_ark_groth16_on_bn254() {
+    equals_ark_groth16::<Bn254>();
+}
+
+#[test]
+fn proofs_equal_those_of_ark_groth16_on_bls12_381() {
+    equals_ark_groth16::<Bls12_381>();
+}
+
+#[test]
+fn proofs_equal_those_of_ark_groth16_on_mnt4_298() {
+    equals_ark_groth16::<ark_mnt4_298::MNT4_298>();
+}
+
+pub(crate) fn read_json(path: impl AsRef<Path>) -> Value {
+    serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
+}
+
+fn element<F: Field>(value: &Value) -> F {
+    let coefficients = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    let parsed = coefficients.iter().map(|one| one.as_str().unwrap().parse().ok().unwrap());
+    F::from_base_prime_field_elems(parsed).unwrap()
+}
+
+fn point<C: SWCurveConfig>(value: &Value) -> Affine<C> {
+    assert_eq!(element::<C::BaseField>(&value[2]), C::BaseField::ONE);
+    Affine::new(element(&value[0]), element(&value[1]))
+}
+
+fn proves_for_snarkjs<E: Groups>(name: &str) {
+    let Some(folder) = vectors(name) else { return };
+    let Dev { shell, server: _server } = &Dev::start("--workers 2");
+    copy(&folder, shell);
+    let key = read_json(folder.join("verification_key.json"));
+    let verifying = prepare_verifying_key(&VerifyingKey::<E> {
+        alpha_g1: point(&key["vk_alpha_1"]),
+        beta_g2: point(&key["vk_beta_2"]),
+        gamma_g2: point(&key["vk_gamma_2"]),
+        delta_g2: point(&key["vk_delta_2"]),
+        gamma_abc_g1: key["IC"].as_array().unwrap().iter().map(point).collect(),
+    });
+    let proofs = ["", "", "--local"].map(|flags| {
+        assert_eq!(shell.ok(&format!("prove circuit.zkey witness.wtns proof public {flags}")), "");
+        let (proof, public) = (read_json(shell.path("proof")), read_json(shell.path("public")));
+        assert_eq!((&proof["protocol"], &proof["curve"]), (&key["protocol"], &key["curve"]));
+        assert_eq!(public, read_json(folder.join("public.json")));
+        let proof =
+            Proof { a: point(&proof["pi_a"]), b: point(&proof["pi_b"]), c: point(&proof["pi_c"]) };
+        let mut public: Vec<E::ScalarField> =
+            public.as_array().unwrap().iter().map(element).collect();
+        assert!(Groth16::<E>::verify_proof(&verifying, &proof, &public).unwrap());
+        public[0] += E::ScalarField::ONE;
+        assert!(!Groth16::<E>::verify_proof(&verifying, &proof, &public).unwrap());
+        proof
+    });
+    assert!(proofs[0].a != proofs[1].a && proofs[0].b != proofs[1].b);
+
+    let mut witness = fs::read(folder.join("witness.wtns")).unwrap();
+    *witness.iter_mut().nth_back(31).unwrap() ^= 1;
+    shell.write("changed.wtns", witness);
+    shell.refuses("prove circuit.zkey changed.wtns new public", "does not satisfy");
+    assert!(!shell.path("new").exists());
+}
+
+pub(crate) fn copy(folder: &Path, shell: &Shell) {
+    for file in fs::read_dir(folder).unwrap().map(Result::unwrap) {
+        shell.write(file.file_name().to_str().unwrap(), fs::read(file.path()).unwrap());
+    }
+}
+
+#[test]
+fn zkey_proofs_verify_on_bn254() {
+    proves_for_snarkjs::<Bn254>("groth16/multiplier2-bn254");
+    proves_for_snarkjs::<Bn254>("groth16/poseidon-bn254");
+}
+
+#[test]
+fn zkey_proofs_verify_on_bls12_381() {
+    proves_for_snarkjs::<Bls12_381>("groth16/multiplier2-bls12_381");
+}
+
+#[test]
+fn files_that_do_not_belong_together_are_refused() {
+    let (Some(root), shell) = (vectors(""), Shell::new()) else { return };
+    for (name, path) in [
+        ("key", "groth16/multiplier2-bn254/circuit.zkey"),
+        ("witness", "groth16/multiplier2-bn254/witness.wtns"),
+        ("longer", "groth16/poseidon-bn254/witness.wtns"),
+        ("foreign", "groth16/multiplier2-bls12_381/witness.wtns"),
+        ("plonk", "plonk-zkey/bn254/circuit.zkey"),
+    ] {
+        shell.write(name, fs::read(root.join(path)).unwrap());
+    }
+    for (arguments, cause) in [
+        ("key longer a b", "longer: the witness has 215 variables, but the key is for 4"),
+        ("key foreign a b", "is for bls12-381-g1, not for bn254-g1"),
+        ("plonk witness a b", "a PLONK key"),
+        ("witness key a b", "this is a wtns file, not a zkey file"),
+        ("key witness ./key b", "named twice"),
+        ("key witness a a", "named twice"),
+    ] {
+        shell.refuses(&format!("prove --local {arguments}"), cause);
+    }
+}

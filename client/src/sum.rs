@@ -1,0 +1,45 @@
+//! What comes back from a job.
+
+use std::time::Duration;
+
+/// The result of one MSM.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Sum {
+    /// The point, in the encoding that was asked for.
+    pub point: Vec<u8>,
+    /// How the work was shared.
+    pub shares: Vec<Share>,
+    /// What the servers' logs call its job. A job that was spread has several, between commas.
+    pub job: String,
+    /// Those of its whole job, or of the part of it that ended last.
+    pub timings: Timings,
+}
+
+/// Where a job's time went. The first four follow each other on the coordinator.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Timings {
+    /// Checking the header, finding the bases, and waiting for the first data and for memory for it.
+    pub admit: Duration,
+    /// Reading and checking the data. Workers may be computing already.
+    pub receive: Duration,
+    /// From the last scalar to the last partial sum.
+    pub compute: Duration,
+    /// Adding the partial sums.
+    pub combine: Duration,
+    /// The arithmetic of all its tasks, added up.
+    pub workers: Duration,
+}
+
+/// What one worker did of an MSM.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Share {
+    /// The worker's name.
+    pub worker: String,
+    /// The number of points.
+    pub points: u64,
+    /// The bits of their scalars.
+    pub bits: std::ops::Range<u32>,
+}

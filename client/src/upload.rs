@@ -1,0 +1,120 @@
+//! Storing points, of which only the chunks that the cluster lacks are sent.
+
+use std::sync::Arc;
+
+use bucketworks_curves::{BasesId, Check, Digest, chunk_range};
+use bucketworks_proto::{
+    Failure, Reason,
+    v1::{self, upload_bases_request::Part},
+};
+
+use crate::{
+    BaseSet, Bases, Client, Error, Points, Progress,
+    bases::{Service, base_set},
+    connection::Link,
+    job::Source,
+};
+
+/// How to store a base set. Start from the default.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Upload {
+    /// A name for it: up to 128 characters from `A-Za-z0-9._-`.
+    pub name: Option<String>,
+    /// Allows the name to move from other points.
+    pub replace: bool,
+    /// Skips the subgroup check.
+    pub trusted: bool,
+}
+
+/// Points that have been hashed, with all that it takes to send them.
+pub(crate) struct Registered {
+    pub(crate) id: String,
+    pub(crate) points: Points,
+    header: v1::UploadHeader,
+}
+
+impl Client {
+    /// Stores points as a base set. Only the chunks that the cluster lacks are sent, so calling
+    /// this again resumes an upload that was cut off, and is cheap if the set is there.
+    pub async fn add_bases(&self, points: &Points, upload: &Upload) -> Result<BaseSet, Error> {
+        if upload.name.as_deref() == Some("") {
+            return Err(Failure::invalid("the name is empty").into());
+        }
+        let check = if upload.trusted { Check::Curve } else { Check::Subgroup };
+        let header = v1::UploadHeader {
+            points: Some(points.announce(check)),
+            name: upload.name.clone().unwrap_or_default(),
+            replace: upload.replace,
+            ..Default::default()
+        };
+        // Hashing reads every point, so first let the server refuse what the header alone rules out.
+        let request = &v1::FindMissingChunksRequest { header: Some(header.clone()) };
+        self.unary(|mut bases| async move { bases.find_missing_chunks(request.clone()).await })
+            .await?;
+        let set = self.hash(points, header).await?;
+        self.connection.call(|link| self.upload(link, &set)).await
+    }
+
+    /// As [`Provider::register_points`](crate::Provider::register_points). If the cluster has the
+    /// points, nothing is sent and a `compute` token is enough. If it loses them, a job sends them
+    /// again.
+    pub async fn register_points(&self, points: &Points, check: Check) -> Result<Bases, Error> {
+        let header =
+            v1::UploadHeader { points: Some(points.announce(check)), ..Default::default() };
+        let set = self.hash(points, header).await?;
+        let stored = match self.get_bases(&set.id).await {
+            Err(Error::Failed(Failure { reason: Reason::UnknownBases, .. })) => false,
+            stored => stored?.subgroup_checked || check == Check::Curve,
+        };
+        if !stored {
+            self.connection.call(|link| self.upload(link, &set)).await?;
+        }
+        Ok(Bases(Source::Registered(Arc::new(set))))
+    }
+
+    /// Sends the chunks that the cluster lacks by now.
+    pub(crate) async fn upload(&self, link: Link, set: &Registered) -> Result<BaseSet, Error> {
+        let (mut service, progress) = (Service::new(link), self.progress.clone());
+        let (mut header, points) = (set.header.clone(), set.points.clone());
+        let request = v1::FindMissingChunksRequest { header: Some(header.clone()) };
+        let missing = service.find_missing_chunks(request).await?.into_inner().missing_chunks;
+        let chunks = (0..).take(points.chunks().count());
+        header.skipped_chunks =
+            chunks.filter(|index| missing.binary_search(index).is_err()).collect();
+
+        let call = |messages| async move { service.upload_bases(messages).await };
+        let produce = move |send: &dyn Fn(v1::UploadBasesRequest) -> bool| {
+            send(Part::Header(header).into());
+            let total = points.count();
+            for chunk in missing.into_iter().map(|index| chunk_range(index as usize, total)) {
+                if !points.send(chunk.clone(), |piece| send(Part::Points(piece).into()))? {
+                    break;
+                }
+                progress(Progress { step: "sending points", done: chunk.end, total });
+            }
+            Ok(())
+        };
+        base_set(Self::stream(call, produce).await?.bases)
+    }
+
+    async fn hash(&self, points: &Points, header: v1::UploadHeader) -> Result<Registered, Error> {
+        let (points, progress) = (points.clone(), self.progress.clone());
+        let hash = move || {
+            let (mut digests, total) = (Vec::new(), points.count());
+            for chunk in points.chunks() {
+                let encoded = points.read(chunk.clone())?;
+                digests.push(Digest::of(&points.codec.decode(
+                    &encoded,
+                    chunk.start,
+                    Check::Curve,
+                )?));
+                progress(Progress { step: "hashing points", done: chunk.end, total });
+            }
+            let id = BasesId::new(points.group(), total, &digests).to_string();
+            let chunk_digests = digests.into_iter().flat_map(|digest| digest.0).collect();
+            Ok(Registered { id, points, header: v1::UploadHeader { chunk_digests, ..header } })
+        };
+        tokio::task::spawn_blocking(hash).await?
+    }
+}
