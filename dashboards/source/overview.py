@@ -1,0 +1,187 @@
+"""The first dashboard to open: is it up, how fast is it, and what holds it back?"""
+
+from grafana import dashboard, graph, stat, variable
+from promql import percentiles, quantile, rate, series, total
+
+GROUP = 'group=~"$group"'
+OK = 'outcome="ok"'
+PHASE = "job_phase_duration_seconds"
+STORE = "store_operation_duration_seconds"
+FIRING = (
+    'ALERTS{alertname=~"Bucketworks.*", alertstate="firing", namespace=~"$namespace"}'
+)
+BUSY = rate("worker_task_duration_seconds_sum", by="worker")
+
+STATE = [
+    stat(
+        "Coordinators",
+        "Coordinators that answer Prometheus.",
+        "none",
+        f"count({series('workers')}) or vector(0)",
+        ("red", 1, "green"),
+    ),
+    stat(
+        "Workers",
+        "Workers that can take work, for the coordinator that has fewest.",
+        "none",
+        f"min({series('workers')}) or vector(0)",
+        ("red", 1, "green"),
+    ),
+    stat(
+        "Alerts",
+        "Alerts that are firing. The Alerts page of Prometheus names them.",
+        "none",
+        f"count({FIRING}) or vector(0)",
+        ("green", 1, "red"),
+    ),
+    stat(
+        "Success",
+        "Jobs that succeed, leaving out bad input and those that clients cancel.",
+        "percentunit",
+        rate("jobs_total", OK)
+        + " / "
+        + rate("jobs_total", 'outcome=~"ok|failed|rejected"'),
+        ("red", 0.95, "green"),
+    ),
+    stat(
+        "Points a second",
+        "Terms of the MSMs that succeeded, in the chosen groups.",
+        "short",
+        rate("points_total", GROUP),
+    ),
+    stat(
+        "Latency, p99",
+        "From header to result, for jobs of every size that succeed.",
+        "s",
+        quantile(0.99, "job_duration_seconds"),
+    ),
+]
+
+SPEED = [
+    graph(
+        "Points a second by group",
+        "Terms of the MSMs that succeeded. A job counts when it ends.",
+        "short",
+        {"{{group}}": rate("points_total", GROUP, by="group") + " > 0"},
+        stacked=True,
+    ),
+    graph(
+        "Jobs a second by group",
+        "Jobs that succeeded, by the group of their first MSM.",
+        "reqps",
+        {"{{group}}": rate("jobs_total", GROUP, OK, by="group") + " > 0"},
+        stacked=True,
+    ),
+    graph(
+        "Job latency",
+        "From header to result, for jobs of every size and group that succeed.",
+        "s",
+        percentiles("job_duration_seconds"),
+    ),
+]
+
+TIME = [
+    graph(
+        "Mean time by phase",
+        "Admit waits for the store and memory, receive for the client or for memory, "
+        "and compute for the workers.",
+        "s",
+        {
+            "{{phase}}": rate(f"{PHASE}_sum", by="phase")
+            + " / "
+            + rate(f"{PHASE}_count", by="phase")
+        },
+        stacked=True,
+    ),
+    graph(
+        "Phase latency, p99",
+        "Where the slowest jobs spend their time.",
+        "s",
+        {"{{phase}}": quantile(0.99, PHASE, by="phase")},
+    ),
+    graph(
+        "Worker load",
+        "Time in arithmetic. A mean near 100% calls for more workers; a wide gap means "
+        "uneven shares. Small tasks run beside large ones, so it can pass 100%.",
+        "percentunit",
+        {"busiest": f"max({BUSY})", "mean": f"avg({BUSY})", "idlest": f"min({BUSY})"},
+    ),
+]
+
+QUEUES = [
+    graph(
+        "Backlog",
+        "How long the workers need for the tasks that the coordinators have given out.",
+        "s",
+        {"backlog": total(series("backlog_seconds"))},
+    ),
+    graph(
+        "Jobs in progress",
+        "Jobs and uploads on each coordinator. At --max-jobs it rejects the next.",
+        "none",
+        {"{{instance}}": total(series("active_jobs"), by="instance")},
+    ),
+    graph(
+        "Coordinator memory",
+        "Scalars and one-shot bases, as a share of their two limits together. "
+        "Jobs wait when either is full.",
+        "percentunit",
+        {
+            "{{instance}}": f"{series('buffered_bytes')} / {series('buffer_limit_bytes')}"
+        },
+    ),
+]
+
+FAILURES = [
+    graph(
+        "Jobs without a result",
+        "Refused is bad input, rejected is overload, failed is the cluster's fault, "
+        "and cancelled is a client that left. Each attempt of a client counts.",
+        "reqps",
+        {"{{outcome}}": rate("jobs_total", 'outcome!="ok"', by="outcome")},
+    ),
+    graph(
+        "Task retries",
+        "Calls to a worker that was full, failed, or was overtaken by another.",
+        "reqps",
+        {"{{outcome}}": rate("task_attempts_total", 'outcome!="ok"', by="outcome")},
+    ),
+    graph(
+        "Audits",
+        "Tasks that were computed twice. Any but agreed means a wrong partial sum.",
+        "reqps",
+        {"{{outcome}}": rate("audits_total", by="outcome")},
+    ),
+]
+
+BASE_STORE = [
+    graph(
+        "Store calls",
+        "The coordinators' calls to the base store. Jobs on warm bases make few.",
+        "ops",
+        {"{{outcome}}": rate(f"{STORE}_count", by="outcome")},
+    ),
+    graph(
+        "Store latency",
+        "The calls that succeeded. It delays uploads and the first job on a set.",
+        "s",
+        percentiles(STORE, OK),
+    ),
+]
+
+OVERVIEW = dashboard(
+    "overview",
+    "Bucketworks overview",
+    "Is the cluster up, how fast is it, and what holds it back?",
+    [
+        variable("namespace", "bucketworks_workers"),
+        variable("group", series("points_total")),
+    ],
+    [
+        ("Is it up?", [STATE]),
+        ("How fast is it?", [SPEED]),
+        ("What is the bottleneck?", [TIME, QUEUES]),
+        ("What goes wrong?", [FAILURES]),
+        ("Base store", [BASE_STORE]),
+    ],
+)

@@ -1,0 +1,7 @@
+apiVersion: 1
+providers:
+  - name: bucketworks
+    folder: Bucketworks
+    type: file
+    options:
+      path: /etc/grafana/dashboards

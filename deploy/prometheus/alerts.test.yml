@@ -1,0 +1,185 @@
+# For `promtool test rules`. Each alert is checked to be quiet, and later to fire.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: A coordinator that stops is missed, even beside another cluster
+    interval: 1m
+    input_series:
+      - series: bucketworks_workers{namespace="a"}
+        values: 2x4 stale
+      - series: bucketworks_workers{namespace="b"}
+        values: 2x20
+    alert_rule_test:
+      - {alertname: BucketworksNoCoordinator, eval_time: 5m, exp_alerts: []}
+      - alertname: BucketworksNoCoordinator
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: a}
+            exp_annotations: {summary: No coordinator answers Prometheus.}
+
+  - name: A coordinator that never started is missed
+    interval: 1m
+    alert_rule_test:
+      - {alertname: BucketworksNoCoordinator, eval_time: 0m, exp_alerts: []}
+      - alertname: BucketworksNoCoordinator
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: No coordinator answers Prometheus.}
+
+  - name: One coordinator without workers is enough
+    interval: 1m
+    input_series:
+      - series: bucketworks_workers{namespace="a", instance="1"}
+        values: 2x4 0x10
+      - series: bucketworks_workers{namespace="a", instance="2"}
+        values: 2x20
+    alert_rule_test:
+      - {alertname: BucketworksNoWorkers, eval_time: 5m, exp_alerts: []}
+      - alertname: BucketworksNoWorkers
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: a}
+            exp_annotations: {summary: A coordinator has no worker that can take work.}
+
+  - name: Bad input neither counts as failure nor dilutes it
+    interval: 1m
+    input_series:
+      - series: bucketworks_jobs_total{namespace="a", outcome="ok"}
+        values: 0+90x30
+      - series: bucketworks_jobs_total{namespace="a", outcome="refused"}
+        values: 0+900x30
+      - series: bucketworks_jobs_total{namespace="a", outcome="failed"}
+        values: 0+1x10 20+10x20
+    alert_rule_test:
+      - {alertname: BucketworksJobsFailing, eval_time: 16m, exp_alerts: []}
+      - alertname: BucketworksJobsFailing
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: a}
+            exp_annotations: {summary: 10% of jobs fail.}
+
+  - name: One disagreement is enough
+    interval: 1m
+    input_series:
+      - series: bucketworks_audits_total{namespace="a", outcome="agreed"}
+        values: 0+9x30
+      - series: bucketworks_audits_total{namespace="a", outcome="settled"}
+        values: 0x10 1x20
+    alert_rule_test:
+      - {alertname: BucketworksWrongResult, eval_time: 10m, exp_alerts: []}
+      - alertname: BucketworksWrongResult
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: a}
+            exp_annotations: {summary: An audit found a wrong partial sum in the last hour.}
+
+  - name: The store fails
+    interval: 1m
+    input_series:
+      - series: bucketworks_store_operation_duration_seconds_count{namespace="a", outcome="ok"}
+        values: 0+75x30
+      - series: bucketworks_store_operation_duration_seconds_count{namespace="a", outcome="failed"}
+        values: 0+1x10 35+25x20
+    alert_rule_test:
+      - {alertname: BucketworksStoreFailing, eval_time: 15m, exp_alerts: []}
+      - alertname: BucketworksStoreFailing
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: a}
+            exp_annotations: {summary: 25% of calls to the base store fail.}
+
+  - name: A worker runs, but a coordinator does without it
+    interval: 1m
+    input_series:
+      - series: bucketworks_worker_threads{namespace="a", worker="1"}
+        values: 8x30
+      - series: bucketworks_worker_threads{namespace="a", worker="2"}
+        values: 8x30
+      - series: bucketworks_workers{namespace="a"}
+        values: 2x10 1x20
+    alert_rule_test:
+      - {alertname: BucketworksWorkersUnused, eval_time: 15m, exp_alerts: []}
+      - alertname: BucketworksWorkersUnused
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a}
+            exp_annotations: {summary: A coordinator cannot use 1 of the workers that are running.}
+
+  - name: Full workers are not failing ones
+    interval: 1m
+    input_series:
+      - series: bucketworks_task_attempts_total{namespace="a", outcome="ok"}
+        values: 0+40x40
+      - series: bucketworks_task_attempts_total{namespace="a", outcome="busy"}
+        values: 0+40x40
+      - series: bucketworks_task_attempts_total{namespace="a", outcome="failed"}
+        values: 0+1x10 30+20x30
+    alert_rule_test:
+      - {alertname: BucketworksTasksFailing, eval_time: 20m, exp_alerts: []}
+      - alertname: BucketworksTasksFailing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a}
+            exp_annotations: {summary: 20% of calls to workers fail.}
+
+  - name: Overload lasts
+    interval: 1m
+    input_series:
+      - series: bucketworks_jobs_total{namespace="a", outcome="ok"}
+        values: 0+50x40
+      - series: bucketworks_jobs_total{namespace="a", outcome="rejected"}
+        values: 0+1x10 60+50x30
+    alert_rule_test:
+      - {alertname: BucketworksJobsRejected, eval_time: 20m, exp_alerts: []}
+      - alertname: BucketworksJobsRejected
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a}
+            exp_annotations: {summary: 50% of jobs are rejected for overload.}
+
+  - name: The coordinators' backlogs add up
+    interval: 1m
+    input_series:
+      - series: bucketworks_backlog_seconds{namespace="a", instance="1"}
+        values: 20x40
+      - series: bucketworks_backlog_seconds{namespace="a", instance="2"}
+        values: 5x10 25x30
+    alert_rule_test:
+      - {alertname: BucketworksBacklog, eval_time: 20m, exp_alerts: []}
+      - alertname: BucketworksBacklog
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a}
+            exp_annotations: {summary: The workers need 45s for the tasks that they hold.}
+
+  - name: A restart of Redis passes, and a full one does not
+    interval: 1m
+    input_series:
+      - series: bucketworks_table_cache_faults_total{namespace="a", fault="unavailable"}
+        values: 0x2 9x40
+      - series: bucketworks_table_cache_faults_total{namespace="a", fault="full"}
+        values: 0x10 1+1x30
+    alert_rule_test:
+      - {alertname: BucketworksTableCacheFaults, eval_time: 20m, exp_alerts: []}
+      - alertname: BucketworksTableCacheFaults
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a, fault: full}
+            exp_annotations: {summary: The table cache keeps being full.}
+
+  - name: A table fails on one worker
+    interval: 1m
+    input_series:
+      - series: bucketworks_table_failures_total{namespace="a", worker="w1"}
+        values: 0x10 1x10
+      - series: bucketworks_table_failures_total{namespace="a", worker="w2"}
+        values: 0x20
+    alert_rule_test:
+      - {alertname: BucketworksTablesFailing, eval_time: 10m, exp_alerts: []}
+      - alertname: BucketworksTablesFailing
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a, worker: w1}
+            exp_annotations: {summary: Worker w1 could not build a table.}
