@@ -153,7 +153,9 @@ impl Cluster {
         stop: CancellationToken,
     ) -> Result<()> {
         let worker::Config { name, backend, .. } = &config;
-        tracing::info!(name, backend = backend.name(), threads = backend.threads(), "worker ready");
+        // A GPU measures its speed at the first call, which must not be a coordinator's.
+        let (threads, speed) = (backend.threads(), backend.speed());
+        tracing::info!(name, backend = backend.name(), threads, speed, "worker ready");
         let worker = Worker::new(config, &self.registry)?;
         self.servers.spawn(async move { Ok(worker.run(listener, stop.cancelled_owned()).await?) });
         Ok(())

@@ -16,8 +16,8 @@ use tokio::task::block_in_place;
 
 use crate::{
     Output,
+    backends::Engine,
     cluster::{ANY_PORT, Cluster},
-    flags::Engine,
     msm::shares_json,
     settings::{WorkerFlags, defaults},
 };

@@ -2,7 +2,6 @@
 
 use std::{
     io::IsTerminal,
-    num::NonZeroUsize,
     path::{Path, PathBuf},
     str::FromStr,
     time::Duration,
@@ -12,7 +11,6 @@ use anyhow::{Context, Result};
 use bucketworks_client::{
     Client, ConnectOptions, Error, Group, PointEncoding, Progress, Reason, blocking,
 };
-use bucketworks_engine::{BackendKind, Form, Options};
 use bucketworks_provers::{PointFile, PointFormat, PointOptions};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
@@ -122,36 +120,6 @@ fn progress_bar() -> Result<impl Fn(Progress) + Send + Sync> {
         bar.set_length(progress.total);
         bar.set_position(progress.done);
     })
-}
-
-#[derive(clap::Args, Clone, Default)]
-pub(crate) struct Engine {
-    /// The multiplier
-    #[arg(long, env = "BUCKETWORKS_BACKEND", default_value_t, value_parser = variant::<BackendKind>(), ignore_case = true)]
-    backend: BackendKind,
-    /// The curve model for bls12-377-g1
-    #[arg(long, env = "BUCKETWORKS_FORM", default_value_t, value_parser = variant::<Form>(), ignore_case = true)]
-    form: Form,
-    /// Threads for arithmetic, per worker [default: the cores, shared among the workers]
-    #[arg(long, value_name = "N", env = "BUCKETWORKS_THREADS")]
-    threads: Option<NonZeroUsize>,
-}
-
-impl Engine {
-    /// The options of one of `workers` engines in this process.
-    pub(crate) fn options(&self, workers: NonZeroUsize) -> Result<Options> {
-        let share = NonZeroUsize::new(std::thread::available_parallelism()?.get() / workers)
-            .unwrap_or(NonZeroUsize::MIN);
-        let mut options = Options::default();
-        (options.backend, options.form, options.threads) =
-            (self.backend, self.form, self.threads.or(Some(share)));
-        Ok(options)
-    }
-
-    /// An engine that has this process to itself.
-    pub(crate) fn local(&self) -> Result<bucketworks_engine::Engine> {
-        Ok(bucketworks_engine::Engine::new(&self.options(NonZeroUsize::MIN)?)?)
-    }
 }
 
 #[derive(clap::Args)]

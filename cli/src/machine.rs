@@ -5,11 +5,12 @@ use std::num::NonZeroUsize;
 use anyhow::Result;
 use bucketworks_curves::{Group, PointCodec, PointEncoding};
 use bucketworks_engine::{Backend, BackendKind, Cpu, Options};
+use bucketworks_gpu::Api;
 use serde_json::json;
 use strum::VariantArray;
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 
-use crate::Output;
+use crate::{Output, backends::Engine, settings::defaults};
 
 /// The memory that this process may use: its container's limit, or all of the machine's.
 fn memory() -> u64 {
@@ -58,28 +59,32 @@ pub(crate) fn doctor() -> Result<Output> {
         System::new_with_specifics(RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing()));
     let brand = system.cpus().first().map_or("unknown", sysinfo::Cpu::brand);
     let (chosen, memory) = (Cpu::new(&Options::default())?, memory());
-    let (name, threads) = (chosen.name(), chosen.threads());
+    let (threads, engine) = (chosen.threads(), defaults::<Engine>()?);
+    let name = engine.local()?.backend();
 
     let mut lines = vec![
         format!("cpu       {brand}, {threads} threads"),
         format!("memory    {}", bytesize::ByteSize(memory)),
     ];
+    let cards = [("cuda", Api::Cuda), ("opencl", Api::OpenCl)].map(|(name, api)| {
+        let found =
+            engine.card(api).map(|gpu| format!("{} passes a known-answer test", gpu.device_name()));
+        (name, found)
+    });
+    let processors = Cpu::KINDS.map(|backend| {
+        let passes = "passes the known-answer test of every group";
+        let found = examine(backend)
+            .map(|nanos| format!("{passes}; {nanos:.1} ns per BN254 multiplication"));
+        (backend.into(), found.map_err(Into::into))
+    });
     let mut backends = Vec::new();
-    for backend in Cpu::KINDS {
-        let found = examine(backend);
-        let verdict = match &found {
-            Ok(nanos) => format!(
-                "passes the known-answer test of every group; {nanos:.1} ns per BN254 multiplication"
-            ),
-            Err(error) => error.to_string(),
-        };
+    for (backend, found) in cards.into_iter().chain(processors) {
+        let verdict = found.as_ref().map_or_else(ToString::to_string, String::clone);
         lines.push(format!("{backend:9} {verdict}"));
-        backends.push(
-            json!({ "name": backend.to_string(), "usable": found.is_ok(), "detail": verdict }),
-        );
+        backends.push(json!({ "name": backend, "usable": found.is_ok(), "detail": verdict }));
     }
     lines.push(format!(
-        "chosen    {name}: the first in this list, fastest first, that runs here and passes"
+        "chosen    {name}: the first in this list, fastest first, that passes and is no CPU behind OpenCL"
     ));
     let json = json!({ "cpu": brand, "threads": threads, "memory_bytes": memory, "backends": backends, "chosen": name });
     Ok(Output { text: lines.join("\n"), json })

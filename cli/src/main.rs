@@ -6,9 +6,10 @@ use std::{
 };
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
+mod backends;
 mod bases;
 mod cluster;
 mod demo;
@@ -19,6 +20,7 @@ mod msm;
 mod probes;
 mod prove;
 mod security;
+mod selftest;
 mod servers;
 mod settings;
 mod status;
@@ -64,6 +66,14 @@ enum Command {
     Groups,
     /// Show which backends this machine can run, and which one is chosen
     Doctor,
+    /// Check a GPU against arkworks, and time each stage on it
+    Selftest(selftest::Args),
+    /// Print a shell's completions
+    #[command(after_help = "Example:\n  source <(bucketworks completions bash)")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 /// A command's result, for people and for programs.
@@ -94,6 +104,12 @@ async fn run(Cli { json, command, .. }: Cli) -> Result<()> {
         Command::Bench(args) => return args.run(|output| output.print(json)).await,
         Command::Status(server) => status::run(&server).await?,
         Command::Plan(args) => args.run()?,
+        Command::Selftest(args) => args.run()?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "bucketworks", &mut script);
+            return Ok(std::io::stdout().write_all(&script)?);
+        }
         Command::Groups => machine::groups(),
         Command::Doctor => machine::doctor()?,
     };

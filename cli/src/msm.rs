@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 
 use crate::{
     Output,
-    flags::{Engine, Layout, Server, locate, variant},
+    backends::Engine,
+    flags::{Layout, Server, locate, variant},
 };
 
 #[derive(clap::Args)]

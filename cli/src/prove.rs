@@ -7,10 +7,7 @@ use bucketworks_client::{Check, Provider};
 use bucketworks_provers::groth16::ZkeyProver;
 use serde_json::{Value, json};
 
-use crate::{
-    Output,
-    flags::{Engine, Server},
-};
+use crate::{Output, backends::Engine, flags::Server};
 
 #[derive(clap::Args)]
 #[command(

@@ -3,18 +3,19 @@
 use std::{
     net::SocketAddr,
     num::{NonZeroU16, NonZeroU32, NonZeroUsize},
-    sync::Arc,
     time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
 use bucketworks_coordinator::{self as coordinator, Discovery};
-use bucketworks_engine::{Cpu, Options};
 use bucketworks_store::{Cache, Store};
 use bucketworks_worker as worker;
 use bytesize::ByteSize;
 
-use crate::{flags, machine, security, tables};
+use crate::{
+    backends::{Engine, Lanes},
+    flags, machine, security, tables,
+};
 
 #[derive(clap::Args)]
 pub(crate) struct CoordinatorFlags {
@@ -55,7 +56,7 @@ pub(crate) struct CoordinatorFlags {
 #[derive(clap::Args)]
 pub(crate) struct WorkerFlags {
     #[command(flatten)]
-    pub(crate) engine: flags::Engine,
+    pub(crate) engine: Engine,
     /// A factor on its share of the work, for a machine that is faster or slower than its threads suggest
     #[arg(long, value_name = "FACTOR", env = "BUCKETWORKS_SPEED", default_value = "1", value_parser = within(0.001, 1000.0))]
     speed: f64,
@@ -110,11 +111,11 @@ impl CoordinatorFlags {
 impl WorkerFlags {
     /// For one of `among` workers in this process, without TLS.
     pub(crate) fn config(&self, name: String, among: NonZeroUsize) -> Result<worker::Config> {
-        let options = self.engine.options(among)?;
+        let Lanes { large, small, builder, table_room } = self.engine.lanes(among)?;
         Ok(worker::Config {
             name,
-            backend: Arc::new(Cpu::new(&options)?),
-            express: Arc::new(Cpu::new(&options)?),
+            backend: large,
+            express: small,
             speed: self.speed,
             queue: self.max_tasks.get().into(),
             tls: None,
@@ -122,22 +123,11 @@ impl WorkerFlags {
                 .base_memory
                 .map_or_else(|| machine::default_budget(among), |size| size.0),
             tables: worker::TableConfig {
-                memory: self.tables.memory(among),
+                memory: self.tables.memory(among, table_room),
                 constraints: self.tables.constraints(),
-                builder: Arc::new(background(options)?),
+                builder,
                 cache: self.redis.as_deref().map(Cache::open).transpose().context("--redis")?,
             },
         })
     }
-}
-
-/// An engine whose threads get a tenth of a core that tasks want too. On Linux, each thread has its
-/// own priority and passes it to those that it starts.
-fn background(options: Options) -> Result<Cpu> {
-    let start = std::thread::spawn(move || {
-        #[cfg(target_os = "linux")]
-        rustix::process::nice(10)?;
-        Ok(Cpu::new(&options)?)
-    });
-    start.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

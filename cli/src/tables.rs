@@ -3,15 +3,19 @@
 use std::num::NonZeroUsize;
 
 use anyhow::Result;
-use bucketworks_engine::{Backend, Check, Constraints, Copies, Cpu, Group, Multipliers, Planner};
+use bucketworks_engine::{Check, Constraints, Copies, Group, Multipliers, Planner};
 use bytesize::ByteSize;
 use serde_json::json;
 
-use crate::{Output, flags, machine};
+use crate::{
+    Output,
+    backends::{Engine, Lanes},
+    machine,
+};
 
 #[derive(clap::Args)]
 pub(crate) struct Flags {
-    /// Memory for precomputed tables, per worker; 0 turns them off [default: 35% of the machine's or the container's, shared among the workers]
+    /// Memory for precomputed tables, per worker; 0 turns them off [default: 35% of the machine's or the container's, shared among the workers, and at most half of a GPU's]
     #[arg(long, value_name = "SIZE", env = "BUCKETWORKS_TABLE_MEMORY")]
     pub(crate) table_memory: Option<ByteSize>,
     /// Force the shifted copies of the bases in a table: a number, or `all` for one per window
@@ -23,9 +27,9 @@ pub(crate) struct Flags {
 }
 
 impl Flags {
-    /// The memory of one of `workers` in this process.
-    pub(crate) fn memory(&self, workers: NonZeroUsize) -> u64 {
-        self.table_memory.map_or_else(|| machine::default_budget(workers), |size| size.0)
+    /// The memory of one of `workers` in this process, whose backend has this much room.
+    pub(crate) fn memory(&self, workers: NonZeroUsize, room: u64) -> u64 {
+        self.table_memory.map_or_else(|| machine::default_budget(workers).min(room), |size| size.0)
     }
 
     pub(crate) fn constraints(&self) -> Constraints {
@@ -44,24 +48,24 @@ pub(crate) struct Plan {
     #[command(flatten)]
     tables: Flags,
     #[command(flatten)]
-    engine: flags::Engine,
+    engine: Engine,
 }
 
 impl Plan {
     pub(crate) fn run(self) -> Result<Output> {
         let (group, count) = (self.group, 1u64 << self.log_size);
-        let cpu = Cpu::new(&self.engine.options(NonZeroUsize::MIN)?)?;
-        let bases = count * cpu.load(group, &group.generator(), Check::Subgroup)?.bytes as u64;
-        let planner = Planner::new(group, (count, bases), cpu.threads(), self.tables.constraints());
-        let memory = self.tables.memory(NonZeroUsize::MIN);
+        let Lanes { large: backend, table_room, .. } = self.engine.lanes(NonZeroUsize::MIN)?;
+        let bases = count * backend.load(group, &group.generator(), Check::Subgroup)?.bytes as u64;
+        let planner = Planner::new(&*backend, group, (count, bases), self.tables.constraints());
+        let memory = self.tables.memory(NonZeroUsize::MIN, table_room);
         let (plan, most) = (planner.within(memory), planner.within(u64::MAX));
 
         let mut text = format!(
             "bases   2^{} of {group}, {} on {} with {} threads\nlayout  {}\nmemory  {} of {}\ngain    {:.2}x expected, on uniform scalars",
             self.log_size,
             ByteSize(bases),
-            cpu.name(),
-            cpu.threads(),
+            backend.name(),
+            backend.threads(),
             plan.layout,
             ByteSize(plan.bytes),
             ByteSize(memory),

@@ -31,6 +31,7 @@ pub(crate) trait Arithmetic: Sync {
     fn scalars_from_montgomery(&self, scalars: &mut [u8]);
     /// The sum of partials that are sorted by falling shift.
     fn combine(&self, partials: &[Partial]) -> Vec<u8>;
+    fn normalise(&self, xyzz: &[u8]) -> Option<Vec<u8>>;
     fn generator(&self) -> Vec<u8>;
     fn endomorphism(&self) -> Option<Endomorphism>;
 }
@@ -172,6 +173,21 @@ impl<C: Curve + crate::typed::Curve> Arithmetic for Arkworks<C> {
             }
         }
         Self::raw(sum)
+    }
+
+    fn normalise(&self, xyzz: &[u8]) -> Option<Vec<u8>> {
+        let coordinates = xyzz
+            .chunks(Self::POINT_BYTES / 2)
+            .map(|bytes| Self::coordinate(bytes, Given::Montgomery));
+        let coordinates: Vec<_> = coordinates.collect::<Result<_, _>>().ok()?;
+        let mut inverses: Vec<_> = coordinates.chunks(4).map(|point| point[2] * point[3]).collect();
+        ark_ff::serial_batch_inversion_and_mul(&mut inverses, &Field::ONE);
+        let mut raw = vec![0; xyzz.len() / 2];
+        let points = coordinates.as_chunks().0.iter().zip(inverses);
+        for ((&[x, y, zz, zzz], inverse), out) in points.zip(raw.chunks_mut(Self::POINT_BYTES)) {
+            Self::write(&Affine::new_unchecked(x * zzz * inverse, y * zz * inverse), out);
+        }
+        Some(raw)
     }
 
     fn generator(&self) -> Vec<u8> {

@@ -143,6 +143,13 @@ impl Group {
         self.arithmetic().combine(&partials)
     }
 
+    /// The `raw` points `(X / ZZ, Y / ZZZ)`, from those four coordinates in Montgomery form, if each
+    /// is below the modulus. A zero ZZ is infinity.
+    #[doc(hidden)]
+    pub fn from_xyzz(self, points: &[u8]) -> Option<Vec<u8>> {
+        self.arithmetic().normalise(points)
+    }
+
     /// Negates a valid `raw` point in place.
     #[doc(hidden)]
     pub fn negate(self, point: &mut [u8]) {

@@ -7,6 +7,8 @@
 //! re-export are stable.
 
 mod arithmetic;
+#[cfg(feature = "reference")]
+pub mod cases;
 mod error;
 mod group;
 mod id;

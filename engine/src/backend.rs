@@ -7,7 +7,7 @@ use std::{
 
 use bucketworks_curves::{Check, Group, Partial, PointCodec};
 
-use crate::{Column, Error, Table};
+use crate::{Column, Error, InputError, Layout, Table, pippenger::uniform_cost};
 
 /// Holds bases in a form of its own, and runs MSMs over them. Calls block, and may overlap.
 pub trait Backend: Send + Sync {
@@ -18,9 +18,14 @@ pub trait Backend: Send + Sync {
     fn threads(&self) -> usize;
 
     /// Its nominal point additions a second on a 4-word prime field, with all its threads. It is
-    /// not measured, so that equal machines get equal shares every time they start.
+    /// a round figure, so that equal machines get equal shares every time they start.
     fn speed(&self) -> f64 {
         1e7 * self.threads() as f64
+    }
+
+    /// The expected time of an MSM on uniform scalars, in additions. Tables are planned by it.
+    fn cost(&self, group: Group, count: u64, row_bytes: usize, layout: Layout) -> f32 {
+        uniform_cost(group, count, row_bytes, self.threads(), layout)
     }
 
     /// The groups that it can compute in.
@@ -80,6 +85,7 @@ pub struct Span<'a> {
 }
 
 /// One run of the bucket method over bases that passed the same check.
+#[derive(Clone, Copy)]
 pub struct Task<'a> {
     /// The group of the bases.
     pub group: Group,
@@ -88,6 +94,34 @@ pub struct Task<'a> {
     pub scalar_words: usize,
     /// The terms.
     pub spans: &'a [Span<'a>],
+}
+
+impl Task<'_> {
+    /// The layout that all its spans have, or else none. It fails unless each is within its stripe.
+    pub fn layout(&self) -> Result<Layout, Error> {
+        if !(1..=self.group.scalar_bytes() / 8).contains(&self.scalar_words) {
+            return Err(Error::Invalid(
+                "scalars must have at least one word, and no more than the order",
+            ));
+        }
+        let mut first = 0;
+        for span in self.spans {
+            let length = InputError::whole(
+                "scalar",
+                span.scalars.len() as u64,
+                8 * self.scalar_words,
+                first,
+            )?;
+            let (offset, count) = (span.offset as u64, span.stripe.count as u64);
+            if offset.saturating_add(length) > count {
+                return Err(Error::PastTheEnd { offset, length, count });
+            }
+            first += length;
+        }
+        let mut layouts = self.spans.iter().map(|span| span.table.map(Table::layout));
+        let first = layouts.next().flatten();
+        Ok(first.filter(|_| layouts.all(|layout| layout == first)).unwrap_or(Layout::NONE))
+    }
 }
 
 /// A task's sum.

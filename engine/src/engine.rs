@@ -1,17 +1,19 @@
 //! The stable way in: load bases once, then run MSMs over them.
 
+use std::sync::Arc;
+
 use bucketworks_curves::{
     CHUNK_POINTS, Check, Group, PointCodec, PointEncoding, ScalarCodec, ScalarEncoding,
 };
 
 use crate::{
-    Backend, BackendKind, Builder, Cancel, Constraints, Cpu, Error, Layout, Options, Planner, Span,
-    Stripe, Table, Task,
+    Backend, Builder, Cancel, Constraints, Cpu, Error, Layout, Options, Planner, Span, Stripe,
+    Table, Task,
 };
 
 /// Computes MSMs on this machine. Calls block, and several threads may make them at once.
 pub struct Engine {
-    cpu: Cpu,
+    backend: Arc<dyn Backend>,
 }
 
 /// Validated points, in the form that one [`Engine`] computes on.
@@ -49,12 +51,17 @@ impl Bases {
 impl Engine {
     /// Starts an engine, once its backend has passed a known-answer test.
     pub fn new(options: &Options) -> Result<Self, Error> {
-        Cpu::new(options).map(Self::from)
+        Ok(Self::on(Arc::new(Cpu::new(options)?)))
     }
 
-    /// The multiplier in use. It is never [`BackendKind::Auto`].
-    pub fn backend(&self) -> BackendKind {
-        self.cpu.kind()
+    #[doc(hidden)]
+    pub fn on(backend: Arc<dyn Backend>) -> Self {
+        Self { backend }
+    }
+
+    /// The name of the backend in use, such as `avx2`.
+    pub fn backend(&self) -> &'static str {
+        self.backend.name()
     }
 
     /// Validates and loads points that are laid end to end.
@@ -76,8 +83,8 @@ impl Engine {
     /// Validates and loads one more chunk. Those before it must be full, and have no table.
     #[doc(hidden)]
     pub fn append(&self, bases: &mut Bases, codec: &PointCodec, chunk: &[u8]) -> Result<(), Error> {
-        let raw = self.cpu.validate(codec, chunk, bases.count as u64, bases.check)?;
-        let stripe = self.cpu.load(bases.group, &raw, bases.check)?;
+        let raw = self.backend.validate(codec, chunk, bases.count as u64, bases.check)?;
+        let stripe = self.backend.load(bases.group, &raw, bases.check)?;
         bases.count += stripe.count;
         bases.stripes.push(stripe);
         Ok(())
@@ -87,7 +94,7 @@ impl Engine {
     #[doc(hidden)]
     pub fn load_unchecked(&self, group: Group, raw: &[u8]) -> Result<Bases, Error> {
         let chunks = raw.chunks(CHUNK_POINTS * group.point_bytes());
-        let stripes = chunks.map(|chunk| self.cpu.load(group, chunk, Check::Subgroup));
+        let stripes = chunks.map(|chunk| self.backend.load(group, chunk, Check::Subgroup));
         Ok(Bases::new(group, Check::Subgroup, stripes.collect::<Result<_, _>>()?))
     }
 
@@ -100,7 +107,7 @@ impl Engine {
     #[doc(hidden)]
     pub fn planner(&self, bases: &Bases, constraints: Constraints) -> Planner {
         let size = (bases.count as u64, bases.bytes());
-        Planner::new(bases.group, size, self.cpu.threads(), constraints)
+        Planner::new(&*self.backend, bases.group, size, constraints)
     }
 
     #[doc(hidden)]
@@ -108,7 +115,7 @@ impl Engine {
         bases.tables.clear();
         let cancel = Cancel::default();
         let tables = bases.stripes.iter().filter(|_| layout != Layout::NONE).map(|stripe| {
-            Builder::new(&self.cpu, (bases.group, bases.check), stripe, &cancel)?.table(layout)
+            Builder::new(&*self.backend, (bases.group, bases.check), stripe, &cancel)?.table(layout)
         });
         bases.tables = tables.collect::<Result<_, _>>()?;
         Ok(())
@@ -163,13 +170,7 @@ impl Engine {
             });
             next += scalars.len() / size;
         }
-        self.cpu.msm(&Task { group: bases.group, scalar_words: size / 8, spans: &spans }, cancel)
-    }
-}
-
-#[doc(hidden)]
-impl From<Cpu> for Engine {
-    fn from(cpu: Cpu) -> Self {
-        Self { cpu }
+        self.backend
+            .msm(&Task { group: bases.group, scalar_words: size / 8, spans: &spans }, cancel)
     }
 }

@@ -41,6 +41,9 @@ pub enum Error {
     /// A table cannot be built. MSMs still run without it.
     #[error("cannot build a table: {0}")]
     Table(&'static str),
+    /// A GPU, or its driver, is missing or has failed.
+    #[error("the GPU cannot be used: {0}")]
+    Device(String),
     /// The threads could not be started.
     #[error("cannot start the engine's threads: {0}")]
     Threads(String),

@@ -9,7 +9,7 @@ use bucketworks_curves::Group;
 use strum::VariantArray;
 
 use super::{Layout, Multipliers};
-use crate::pippenger::{self, MAX_WINDOW_BITS};
+use crate::{Backend, pippenger::MAX_WINDOW_BITS};
 
 /// A larger table must be this much faster to be chosen. The model is no more exact than that.
 const WORTHWHILE: f32 = 1.015;
@@ -64,13 +64,13 @@ pub struct Planner {
 impl Planner {
     /// For MSMs on all of `count` bases, which take `bytes` as a backend holds them.
     pub fn new(
+        backend: &dyn Backend,
         group: Group,
         (count, bytes): (u64, u64),
-        threads: usize,
         constraints: Constraints,
     ) -> Self {
         let row_bytes = (bytes / count.max(1)) as usize;
-        let cost = |layout| pippenger::uniform_cost(group, count, row_bytes, threads, layout);
+        let cost = |layout| backend.cost(group, count, row_bytes, layout);
         let plain = cost(Layout::NONE);
         let plan = |layout: Layout| Plan {
             layout,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bucketworks_curves::reference::{self, KnownBases};
 use num_bigint::BigUint;
 
-use super::{Case, bases, engines, le, tuned, uniform, window};
+use super::{Case, Checked, bases, engines, le, tuned, uniform, window};
 use crate::{
     BackendKind, Cancel, Check, Cpu, Engine, Error, Form, Group, InputError, Options,
     ScalarEncoding::Le,

@@ -1,12 +1,10 @@
 //! Kinds of input that have broken other MSM libraries, each crossed with forced settings so that
 //! no path hides behind a size threshold.
 
+use bucketworks_curves::cases::HARD;
 use num_bigint::BigUint;
 
-use super::{
-    Base::{self, Infinity, Minus, Plus},
-    Case, curves, engines, tuned, uniform, window,
-};
+use super::{Case, Checked, curves, engines, tuned, uniform, window};
 use crate::{Engine, Group, Layout, Multipliers, Options, Tuning};
 
 /// Checks the cases of every group, on every backend, under settings that between them take every
@@ -55,78 +53,13 @@ fn check_tables(cases: impl Fn(Group) -> Vec<Case>) {
     }
 }
 
-fn with_uniform_scalars(group: Group, bases: &[Base]) -> Case {
-    Case::new(group, bases.iter().copied().zip(uniform(group, 2, bases.len())))
-}
-
-fn with_equal_scalars(group: Group, bases: &[Base]) -> Case {
-    let scalar = uniform(group, 3, 1).remove(0);
-    Case::new(group, bases.iter().map(|&base| (base, scalar.clone())))
-}
-
 #[test]
-fn bases_at_infinity() {
-    check(|group| {
-        let some = [Infinity, Plus(0), Infinity, Infinity, Plus(1), Plus(2), Infinity];
-        vec![with_uniform_scalars(group, &some), with_uniform_scalars(group, &[Infinity; 5])]
-    });
-}
-
-/// On the MNT curves this also covers the `a` in the tangent's slope.
-#[test]
-fn repeated_and_opposite_bases() {
-    check(|group| {
-        vec![
-            with_equal_scalars(group, &[Plus(0); 7]),
-            with_equal_scalars(group, &[Plus(0), Minus(0), Plus(1), Plus(2), Minus(2), Minus(1)]),
-            with_uniform_scalars(group, &[Plus(0), Plus(0), Minus(0), Plus(0), Plus(1), Minus(0)]),
-        ]
-    });
-}
-
-#[test]
-fn scalars_at_the_edges() {
-    check(|group| {
-        let (order, bits, one) =
-            (&group.parameters().order, group.scalar_bits(), BigUint::from(1u8));
-        let edges = [BigUint::ZERO, one.clone(), order - 1u8, order >> 1, (order >> 1) + 1u8];
-        let powers = [16, 63, 64, 128, bits - 2, bits - 1].map(|bit| &one << bit);
-        // Under windows of 8 and 16 bits, every digit of these is the largest or the smallest.
-        let extremes = [[0x80, 0x7f], [0x80, 0x80], [0x7f, 0x7f], [0x00, 0x80], [0xff, 0x7f]]
-            .map(|bytes| BigUint::from_bytes_le(&bytes.repeat((bits as usize - 2) / 16)));
-        let around_powers = powers.iter().flat_map(|power| [power.clone(), power - 1u8]);
-        vec![Case::distinct(group, edges.into_iter().chain(around_powers).chain(extremes))]
-    });
-}
-
-#[test]
-fn few_distinct_scalars() {
-    check(|group| {
-        let signs = [BigUint::ZERO, BigUint::from(1u8), &group.parameters().order - 1u8];
-        vec![
-            Case::distinct(group, signs.into_iter().cycle().take(100)),
-            with_equal_scalars(group, &(0..9).map(Plus).collect::<Vec<_>>()),
-        ]
-    });
-}
-
-/// The top window is then full, and only its carry reaches the next.
-#[test]
-fn window_divides_the_scalar_length() {
-    check(|group| {
-        let ones = |bits: u32| (BigUint::from(1u8) << bits) - 1u8;
-        [40, 80, 128, 240].map(|bits| Case::distinct(group, [ones(bits), ones(bits) - 1u8])).into()
-    });
-}
-
-#[test]
-fn counts_around_the_lane_widths() {
-    check(|group| {
-        // With scalars of one, the first batch has half as many additions as there are points.
-        let ones = |count| Case::distinct(group, vec![BigUint::from(1u8); count]);
-        let mut cases: Vec<_> = [0, 1, 2, 3, 7, 8, 10, 14, 16, 18].map(ones).into();
-        cases.push(with_uniform_scalars(group, &[Plus(0)]));
-        cases
+fn every_kind_of_hard_input() {
+    std::thread::scope(|scope| {
+        for (name, cases) in HARD {
+            let thread = std::thread::Builder::new().name(name.to_owned());
+            thread.spawn_scoped(scope, move || check(cases)).unwrap();
+        }
     });
 }
 

@@ -3,7 +3,7 @@
 use bucketworks_curves::reference::{self, KnownBases};
 use strum::VariantArray;
 
-use super::{Case, bases, curves, engines, tuned, uniform, window};
+use super::{Case, Checked, bases, curves, engines, tuned, uniform, window};
 use crate::{
     Backend, Builder, Cancel, Check, Column, Constraints, Copies, Cpu, Engine, Error, Group,
     Layout, Multipliers, Options, Outcome, Planner, ScalarEncoding::Le, Stripe, Task, Tuning,
@@ -138,12 +138,16 @@ fn a_wrong_column_of_valid_points_fails_its_check() {
     assert_eq!(wrong.err(), Some(Error::Table("a column failed its check")));
 }
 
+fn cpu(threads: usize) -> Cpu {
+    Cpu::new(&Options { threads: std::num::NonZero::new(threads), ..Options::default() }).unwrap()
+}
+
 #[test]
 fn plans_fit_their_memory_and_gain_with_it() {
     for &group in Group::ALL {
         for count in [1, 1 << 12, 1 << 20, 1 << 28] {
             let bytes = count * group.point_bytes() as u64;
-            let planner = Planner::new(group, (count, bytes), 2, Constraints::default());
+            let planner = Planner::new(&cpu(2), group, (count, bytes), Constraints::default());
             let plans =
                 [0, 1, 3, 7, 1000].map(|copies| (copies * bytes, planner.within(copies * bytes)));
             assert_eq!(plans[0].1.layout, Layout::NONE);
@@ -159,7 +163,10 @@ fn a_method_can_be_forced() {
         let copies: Copies = copies.parse().unwrap();
         let constraints =
             Constraints { copies: Some(copies), multipliers: multipliers.parse().ok() };
-        Planner::new(GROUP, (1 << 12, 1 << 18), 1, constraints).within(memory).layout.to_string()
+        Planner::new(&cpu(1), GROUP, (1 << 12, 1 << 18), constraints)
+            .within(memory)
+            .layout
+            .to_string()
     };
     assert_eq!(plan("1", "1", u64::MAX), "no table");
     assert_eq!(plan("4", "1", u64::MAX), "4 copies 64 bits apart");

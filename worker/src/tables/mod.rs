@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use bucketworks_engine::{Column, Constraints, Layout, Planner, Stripe, Table};
+use bucketworks_engine::{Backend, Column, Constraints, Layout, Planner, Stripe, Table};
 use bucketworks_proto::v1::Warmth;
 use bytes::Bytes;
 use tokio::sync::Notify;
@@ -185,7 +185,7 @@ impl Tables {
     }
 
     /// Shares `memory` among the sets that want a table. It plans outside the lock.
-    fn plan(&self, memory: u64, threads: usize, constraints: Constraints) {
+    fn plan(&self, memory: u64, backend: &dyn Backend, constraints: Constraints) {
         let claims = |sets: &mut HashMap<Bytes, Set>| -> Vec<_> {
             sets.retain(|_, set| {
                 set.slots.values().any(|slot| set.wanted || slot.used.elapsed() < IDLE)
@@ -196,7 +196,7 @@ impl Tables {
         };
         let planners = |claims: &[(Bytes, _, _, Layout)]| -> Vec<_> {
             let planner = |&(_, group, size, layout): &(Bytes, _, _, _)| {
-                (Planner::new(group, size, threads, constraints), layout)
+                (Planner::new(backend, group, size, constraints), layout)
             };
             claims.iter().map(planner).collect()
         };

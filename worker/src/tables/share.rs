@@ -29,14 +29,18 @@ pub(super) fn share(sets: &[(Planner, Layout)], mut memory: u64) -> Vec<Layout> 
 
 #[cfg(test)]
 mod tests {
-    use bucketworks_engine::{Constraints, Group};
+    use bucketworks_engine::{Constraints, Cpu, Group, Options};
 
     use super::*;
 
     #[test]
     fn a_second_set_shrinks_the_first_and_then_nothing_moves() {
         let (size, memory) = ((1 << 16, 80 << 16), 16 * (80 << 16));
-        let set = |layout| (Planner::new(Group::Bn254G1, size, 1, Constraints::default()), layout);
+        let mut options = Options::default();
+        options.threads = std::num::NonZero::new(1);
+        let cpu = Cpu::new(&options).unwrap();
+        let set =
+            |layout| (Planner::new(&cpu, Group::Bn254G1, size, Constraints::default()), layout);
         let alone = share(&[set(Layout::NONE)], memory)[0];
         let both = share(&[set(alone), set(Layout::NONE)], memory);
         assert!(alone.contains(both[0]) && alone != both[0]);

@@ -11,7 +11,7 @@ use tokio::{
 };
 
 use super::{Order, cache::Columns};
-use crate::{State, task::CancelOnDrop};
+use crate::{Config, State, task::CancelOnDrop};
 
 /// How often it looks for the columns that another worker is building.
 const POLL: Duration = Duration::from_millis(250);
@@ -71,8 +71,8 @@ impl<'a> Warmer<'a> {
     async fn plan(&self) {
         let state = self.state.clone();
         let planned = spawn_blocking(move || {
-            let (tables, threads) = (&state.config.tables, state.config.backend.threads());
-            state.tables.plan(tables.memory, threads, tables.constraints);
+            let Config { tables, backend, .. } = &state.config;
+            state.tables.plan(tables.memory, &**backend, tables.constraints);
         });
         if let Err(error) = planned.await {
             tracing::error!(%error, "cannot plan the tables");

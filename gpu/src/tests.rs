@@ -1,0 +1,325 @@
+//! The backend on a CPU's OpenCL and under Oclgrind, and its kernels through NVRTC.
+
+use std::{
+    io::Write,
+    path::PathBuf,
+    process::Command,
+    sync::{
+        Arc, LazyLock, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
+
+use bucketworks_curves::{
+    CHUNK_POINTS, Check, Group,
+    cases::{self, Case},
+};
+use bucketworks_engine::{
+    Backend, Cancel, Cpu, Engine, Error, Form, Layout, Multipliers, ScalarEncoding::Le,
+};
+
+use crate::{
+    Api, Fallback, Gpu, Options,
+    arithmetic::emit::Syntax,
+    device::{About, Argument, Buffer, Device, Program, nvrtc, opencl::OpenCl},
+    model::Model,
+    source,
+};
+
+const BN254: Group = Group::Bn254G1;
+
+/// Says so past the harness's capture. With `BUCKETWORKS_NO_SKIPS`, a skip is a failure.
+fn skip(why: impl std::fmt::Display) {
+    assert!(std::env::var_os("BUCKETWORKS_NO_SKIPS").is_none(), "{why}");
+    writeln!(std::io::stderr(), "skipped: {}: {why}", std::thread::current().name().unwrap())
+        .unwrap();
+}
+
+pub(crate) fn has_nvrtc() -> bool {
+    nvrtc::version().map_err(skip).is_ok()
+}
+
+fn cpu() -> Arc<Cpu> {
+    Arc::new(Cpu::new(&Default::default()).unwrap())
+}
+
+fn options(mebibytes: u64) -> Options {
+    let cache = std::env::current_exe().unwrap().with_file_name("kernels");
+    Options { memory: Some(mebibytes << 20), cache: Some(cache), ..Options::default() }
+}
+
+/// PoCL fails if two threads list its devices for the first time at once.
+fn opencl() -> Option<OpenCl> {
+    static FIRST: LazyLock<bool> = LazyLock::new(|| OpenCl::open(0).is_ok());
+    LazyLock::force(&FIRST);
+    OpenCl::open(0).map_err(skip).ok()
+}
+
+fn sum(backend: Arc<dyn Backend>, case: &Case) -> Result<Vec<u8>, Error> {
+    let engine = Engine::on(backend);
+    engine.msm(&engine.load_unchecked(case.group, &case.points)?, 0, Le, &case.scalars)
+}
+
+/// One group for each size and degree. `bucketworks selftest` takes them all.
+macro_rules! shapes {
+    ($($name:ident: $group:ident),*) => {$(
+        #[test]
+        fn $name() {
+            let Some(device) = opencl() else { return };
+            let gpu = Gpu::on(Box::new(device), Api::OpenCl, &options(1024), cpu()).unwrap();
+            assert!(gpu.check(Group::$group).unwrap() > 50);
+        }
+    )*};
+}
+
+shapes!(
+    suite_on_pallas: Pallas, suite_on_bn254_g2: Bn254G2,
+    suite_on_mnt4_298_g1: Mnt4_298G1, suite_on_mnt4_298_g2: Mnt4_298G2, suite_on_mnt6_298_g2: Mnt6_298G2,
+    suite_on_bls12_377_g1: Bls12_377G1, suite_on_bls12_377_g2: Bls12_377G2,
+    suite_on_bw6_761_g1: Bw6_761G1, suite_on_mnt4_753_g2: Mnt4_753G2, suite_on_mnt6_753_g2: Mnt6_753G2
+);
+
+/// A real device that keeps a diary, and can be made to skip a kernel or to fail.
+struct Spy {
+    device: OpenCl,
+    diary: Arc<Mutex<Vec<String>>>,
+    skipped: &'static str,
+    broken: Arc<AtomicBool>,
+}
+
+impl Spy {
+    fn new() -> Option<Self> {
+        Some(Self { device: opencl()?, diary: Arc::default(), skipped: "", broken: Arc::default() })
+    }
+
+    fn note(&mut self, event: &str) -> Result<&mut OpenCl, Error> {
+        self.diary.lock().unwrap().push(event.to_owned());
+        if self.broken.load(Relaxed) {
+            Err(Error::Device("out of memory".to_owned()))
+        } else {
+            Ok(&mut self.device)
+        }
+    }
+
+    fn gpu(self, options: &Options) -> Result<Gpu, Error> {
+        Gpu::on(Box::new(self), Api::OpenCl, options, cpu())
+    }
+}
+
+impl Device for Spy {
+    fn about(&self) -> &About {
+        self.device.about()
+    }
+
+    fn compile(&mut self, source: &str) -> Result<Vec<u8>, Error> {
+        self.note("compile")?.compile(source)
+    }
+
+    fn load(&mut self, binary: &[u8]) -> Result<Program, Error> {
+        self.device.load(binary)
+    }
+
+    fn allocate(&mut self, bytes: usize) -> Result<Buffer, Error> {
+        self.device.allocate(bytes)
+    }
+
+    fn write(&mut self, buffer: Buffer, offset: usize, bytes: &[u8]) -> Result<(), Error> {
+        self.note("write")?.write(buffer, offset, bytes)
+    }
+
+    fn read(&mut self, buffer: Buffer, offset: usize, bytes: &mut [u8]) -> Result<(), Error> {
+        self.note("wait")?.read(buffer, offset, bytes)
+    }
+
+    fn launch(
+        &mut self,
+        program: Program,
+        kernel: &str,
+        blocks: u32,
+        arguments: &[Argument],
+    ) -> Result<(), Error> {
+        if kernel == self.skipped {
+            return Ok(());
+        }
+        self.note(kernel)?.launch(program, kernel, blocks, arguments)
+    }
+
+    fn finish(&mut self) -> Result<(), Error> {
+        self.note("wait")?.finish()
+    }
+}
+
+#[test]
+fn bases_stay_resident_and_a_larger_job_streams_behind_the_kernels() {
+    let Some(spy) = Spy::new() else { return };
+    let diary = spy.diary.clone();
+    let gpu = spy.gpu(&options(16)).unwrap();
+    let (engine, uploaded) = (Engine::on(Arc::new(gpu.clone())), || gpu.card().arena.uploaded);
+    let scalars = cases::uniform(BN254, 1, 15 * CHUNK_POINTS + 7).into_iter().zip(0..);
+    let case = Case::distinct(
+        BN254,
+        scalars.map(|(scalar, at)| if at % 97 == 0 { scalar } else { 0u8.into() }),
+    );
+    let bases = engine.load_unchecked(BN254, &case.points).unwrap();
+    assert!(bases.bytes() > gpu.resident_bytes());
+    diary.lock().unwrap().clear();
+    assert_eq!(engine.msm(&bases, 0, Le, &case.scalars).unwrap(), case.expected);
+    let diary = diary.lock().unwrap().join(" ");
+    assert_eq!(diary.matches("merge write").count(), diary.matches("accumulate").count() - 1);
+
+    let before = uploaded();
+    for _ in 0..3 {
+        engine.msm(&bases, 5, Le, &case.scalars[..32 * CHUNK_POINTS]).unwrap();
+    }
+    assert_eq!(uploaded() - before, 2 * 64 * CHUNK_POINTS as u64);
+
+    let cancel = Cancel::default();
+    cancel.cancel();
+    assert_eq!(engine.run(&bases, 0, &case.scalars, &cancel).err(), Some(Error::Cancelled));
+}
+
+#[test]
+fn a_table_saves_additions() {
+    let Some(spy) = Spy::new() else { return };
+    let engine = Engine::on(Arc::new(spy.gpu(&options(64)).unwrap()));
+    let case = Case::distinct(BN254, cases::uniform(BN254, 1, 500));
+    let mut bases = engine.load_unchecked(BN254, &case.points).unwrap();
+    let plain = engine.run(&bases, 0, &case.scalars, &Cancel::default()).unwrap();
+    engine.prepare(&mut bases, u64::MAX).unwrap();
+    let outcome = engine.run(&bases, 0, &case.scalars, &Cancel::default()).unwrap();
+    assert!(outcome.additions < plain.additions * 3 / 4);
+    assert_eq!(BN254.combine(outcome.partials), case.expected);
+}
+
+#[test]
+fn compiled_kernels_are_kept_and_a_damaged_one_is_replaced() {
+    let directory = tempfile::tempdir().unwrap();
+    let compiles = || {
+        let spy = Spy::new()?;
+        let diary = spy.diary.clone();
+        spy.gpu(&Options { cache: Some(directory.path().join("new")), ..options(16) }).unwrap();
+        Some(diary.lock().unwrap().contains(&"compile".to_owned()))
+    };
+    let Some(first) = compiles() else { return };
+    assert_eq!((first, compiles()), (true, Some(false)));
+    let file =
+        std::fs::read_dir(directory.path().join("new")).unwrap().next().unwrap().unwrap().path();
+    std::fs::File::options().append(true).open(file).unwrap().write_all(b"!").unwrap();
+    assert_eq!((compiles(), compiles()), (Some(true), Some(false)));
+}
+
+#[test]
+fn a_card_that_is_wrong_or_fails_says_so_and_the_cpu_can_take_over() {
+    for skipped in ["merge", "fold", "recode"] {
+        let Some(spy) = Spy::new() else { return };
+        let refusal = Spy { skipped, ..spy }.gpu(&options(16)).err().unwrap();
+        assert!(refusal.to_string().contains("known-answer test on bn254-g1"), "{refusal}");
+    }
+    let refusal = Spy::new().unwrap().gpu(&options(1 << 30)).err().unwrap();
+    assert!(refusal.to_string().contains("bytes of device memory"), "{refusal}");
+
+    let (spy, case) = (Spy::new().unwrap(), Case::random(Group::Bls12_377G1, 1));
+    let broken = spy.broken.clone();
+    let gpu = spy.gpu(&options(16)).unwrap();
+    let fallback = Arc::new(Fallback::new(gpu.clone(), cpu()));
+    broken.store(true, Relaxed);
+    assert_eq!(sum(Arc::new(gpu), &case), Err(Error::Device("out of memory".to_owned())));
+    assert_eq!(fallback.name(), "opencl");
+    assert_eq!(sum(fallback.clone(), &case).unwrap(), case.expected);
+    assert_eq!(fallback.name(), cpu().name());
+}
+
+#[test]
+#[ignore = "`oclgrind_finds_no_race_and_no_bad_access` runs it in another process"]
+fn under_oclgrind() {
+    let mut device = OpenCl::open(0).unwrap();
+    assert!(device.about().name.contains("Oclgrind"));
+    if std::env::var_os("RACE").is_some() {
+        let binary =
+            device.compile("__kernel void race(__global uint *word) { *word += 1; }").unwrap();
+        let (program, buffer) = (device.load(&binary).unwrap(), device.allocate(4).unwrap());
+        device.launch(program, "race", 1, &[buffer.into()]).unwrap();
+        return device.finish().unwrap();
+    }
+    let mut gpu =
+        Gpu::on(Box::new(device), Api::OpenCl, &Options { cache: None, ..options(16) }, cpu())
+            .unwrap();
+    // Chunks, trees of carries, a scan of two levels, and a table.
+    (gpu.width, gpu.segment) = (Some(3), Some(2));
+    let engine = Engine::on(Arc::new(gpu));
+    let case = Case::distinct(
+        BN254,
+        (0..11u32).map(|at| (num_bigint::BigUint::from(1u8) << 127) + 1u8 + at / 9 * 50),
+    );
+    let mut bases = engine.load_unchecked(BN254, &case.points).unwrap();
+    assert_eq!(engine.msm(&bases, 0, Le, &case.scalars).unwrap(), case.expected);
+    engine.build(&mut bases, Layout::new(BN254, 127, Multipliers::One)).unwrap();
+    assert_eq!(engine.msm(&bases, 0, Le, &case.scalars).unwrap(), case.expected);
+}
+
+#[test]
+fn oclgrind_finds_no_race_and_no_bad_access() {
+    let library = PathBuf::from("/usr/lib/oclgrind/liboclgrind-rt-icd.so");
+    if !library.exists() {
+        return skip("Oclgrind is not installed");
+    }
+    let findings = |variables: &[(&str, &str)]| {
+        let mut test = Command::new(std::env::current_exe().unwrap());
+        test.args(["--ignored", "--exact", "tests::under_oclgrind"])
+            .envs(variables.iter().copied());
+        let output =
+            test.env("OCL_ICD_VENDORS", &library).env("OCLGRIND_DATA_RACES", "1").output().unwrap();
+        assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
+        String::from_utf8_lossy(&output.stderr).into_owned()
+    };
+    assert!(findings(&[("RACE", "1")]).contains("data race"));
+    assert_eq!(findings(&[]), "");
+}
+
+/// The registers and the spilled bytes of the accumulation kernel.
+fn usage(model: Model, capability: i32) -> (u32, u32) {
+    let compiled = nvrtc::compile(&source::program(model, Syntax::Ptx, false), capability).unwrap();
+    assert!(compiled.cubin.starts_with(b"\x7fELF"));
+    let log = compiled.log.split_once("Function properties for accumulate").unwrap().1;
+    let before =
+        |what| log.split_once(what).unwrap().0.rsplit(' ').next().unwrap().parse().unwrap();
+    (before(" registers"), before(" bytes spill stores"))
+}
+
+/// Prints the table of the manual. With `BUCKETWORKS_EVERY_KERNEL`, it has every group on each card.
+#[test]
+fn nvrtc_compiles_the_kernels_and_the_narrow_ones_do_not_spill() {
+    use Group::*;
+    use rayon::prelude::*;
+    if !has_nvrtc() {
+        return;
+    }
+    let every = std::env::var_os("BUCKETWORKS_EVERY_KERNEL").is_some();
+    let some = [Bn254G1, Mnt4_298G1, Bls12_381G1, Bls12_377G1, Bn254G2, Mnt6_298G2, Bw6_761G1];
+    let groups = if every { Group::ALL } else { &some };
+    let models = groups.iter().flat_map(|&group| {
+        [Form::Weierstrass, Form::Auto].map(|form| Model::new(group, form, Check::Subgroup))
+    });
+    let mut models: Vec<_> = models.collect();
+    models.dedup();
+    let rows = models.par_iter().map(|&model| {
+        let cells = [80, 89, 90].map(|capability| match usage(model, capability) {
+            (registers, 0) => registers.to_string(),
+            (registers, spilled) => {
+                assert!(
+                    model.group.point_bytes() > 96,
+                    "{} spills on sm_{capability}",
+                    model.group
+                );
+                format!("{registers}, {spilled} B spilled")
+            }
+        });
+        format!(
+            "| {}{} | {} |\n",
+            model.group,
+            if model.edwards { ", Edwards" } else { "" },
+            cells.join(" | ")
+        )
+    });
+    print!("{}", rows.collect::<String>());
+}
