@@ -17,6 +17,7 @@ mod provers;
 mod race;
 mod service;
 mod simulate;
+mod sppark;
 mod sweep;
 mod tables;
 mod targets;
@@ -56,6 +57,8 @@ enum Suite {
     },
     /// The real scheduler on simulated clusters, as a table and a plot
     Simulate(simulate::Args),
+    /// The CUDA backend beside sppark. Run it through `scripts/bench-sppark`
+    Sppark(sppark::Args),
     /// Precomputed tables
     Tables {
         /// Run only these parts
@@ -99,6 +102,7 @@ fn main() -> Result<()> {
         Suite::Service { parts } => service::run(&parts, repeats.get()),
         Suite::Provers { parts } => provers::run(&parts, repeats.get()),
         Suite::Simulate(args) => args.run(),
+        Suite::Sppark(args) => args.run(repeats.get()),
         Suite::Sizes { plot } => plot::run(&plot, repeats.get()),
         Suite::Sweep(switches) => sweep::run(&switches, repeats.get()),
     }

@@ -32,9 +32,11 @@ pub(crate) fn prime(group: Group, syntax: Syntax, compact: bool) -> String {
         &format!("#define BLOCK {BLOCK}\n#define LIMBS {limbs}\n#define ALIGNMENT {alignment}\n")[..],
         &format!("#define COMPACT {}\n", u8::from(compact)),
         include_str!("kernels/dialect.c"),
-        &prime.add().emit("LARGE", "fp_add", syntax),
-        &prime.subtract().emit("LARGE", "fp_sub", syntax),
-        &prime.multiply().emit("LARGE", "fp_mul", syntax),
+        &prime.add().emit("fp", "LARGE fp fp_add(fp a, fp b)", syntax),
+        &prime.subtract().emit("fp", "LARGE fp fp_sub(fp a, fp b)", syntax),
+        &prime.round().emit("total", "INLINE total fp_round(total t, fp a, fp b)", syntax),
+        &prime.settle().emit("fp", "INLINE fp fp_settle(total t)", syntax),
+        include_str!("kernels/product.c"),
     ]
     .concat()
 }

@@ -265,6 +265,8 @@ fn oclgrind_finds_no_race_and_no_bad_access() {
     }
     let findings = |variables: &[(&str, &str)]| {
         let mut test = Command::new(std::env::current_exe().unwrap());
+        // Oclgrind does not know the marks that inlining leaves.
+        test.env("OCLGRIND_BUILD_OPTIONS", "-Dalways_inline=noinline");
         test.args(["--ignored", "--exact", "tests::under_oclgrind"])
             .envs(variables.iter().copied());
         let output =

@@ -60,6 +60,7 @@ pub(crate) fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
 fn command(arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_bucketworks"));
     command.args(arguments.split_whitespace()).env_clear();
+    command.env("POCL_WORK_GROUP_SPECIALIZATION", "0");
     command
 }
 

@@ -5,6 +5,7 @@ mod audits;
 mod commands;
 mod doubles;
 mod faults;
+mod gpu;
 mod groth16;
 mod harness;
 mod key_files;

@@ -23,9 +23,9 @@ impl Word {
 }
 
 impl Routine {
-    /// The function `fp name(fp a, fp b)`, after its qualifier.
-    pub(crate) fn emit(&self, qualifier: &str, name: &str, syntax: Syntax) -> String {
-        let (mut text, mut first) = (format!("{qualifier} fp {name}(fp a, fp b) {{\n"), 0);
+    /// The function with this head, which returns a structure of limbs with this name.
+    pub(crate) fn emit(&self, returned: &str, head: &str, syntax: Syntax) -> String {
+        let (mut text, mut first) = (format!("{head} {{\n"), 0);
         for chain in &self.chains {
             let values: Vec<_> =
                 (first..first + chain.len()).map(|at| Word::Value(at).in_c()).collect();
@@ -37,7 +37,7 @@ impl Routine {
             first += chain.len();
         }
         let limbs: Vec<_> = self.result.iter().map(|word| word.in_c()).collect();
-        text + &format!("fp result = {{{{{}}}}};\nreturn result;\n}}\n", limbs.join(", "))
+        text + &format!("{returned} result = {{{{{}}}}};\nreturn result;\n}}\n", limbs.join(", "))
     }
 }
 

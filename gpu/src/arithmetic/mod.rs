@@ -9,7 +9,7 @@ mod tests;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Word {
-    /// A limb of the argument `a` or `b`.
+    /// A limb of the argument with this name.
     Limb(char, usize),
     Constant(u32),
     /// The result of the instruction with this number.
@@ -31,7 +31,7 @@ enum Operation {
 
 use Operation::*;
 
-/// A function of `a` and `b`. The carry runs through each chain, and is dropped at its end.
+/// A function of limbs. The carry runs through each chain, and is dropped at its end.
 #[derive(Default)]
 pub(crate) struct Routine {
     chains: Vec<Vec<Operation>>,
@@ -118,15 +118,21 @@ impl Prime {
         routine.select(borrow, &difference, &wrapped)
     }
 
-    /// Montgomery's product, a word of b at a time.
+    /// The halves of a running total `t`, which is `even + stray + 2^32 odd`.
+    fn total(&self) -> (Vec<Word>, Vec<Word>, Word) {
+        let (limb, count) = (|index| Word::Limb('t', index), self.limbs.len());
+        let odd = (count..2 * count - 2).map(limb).chain([ZERO; 2]);
+        ((0..count).map(limb).collect(), odd.collect(), limb(2 * count - 2))
+    }
+
+    /// One round of Montgomery's product: `(t + a b + m p) / 2^32`, for one word b.
     ///
-    /// The running total is `even + 2^32 odd`, with the products of the even and of the odd limbs
-    /// apart. Each product then lands on an aligned pair of words, which NVIDIA's assembler turns
-    /// into one wide instruction. The total stays below `2^33 p`, so `odd` never overflows, and
-    /// takes the carry out of `even` in its top word. Dividing by `2^32` swaps the two.
-    pub(crate) fn multiply(&self) -> Routine {
+    /// The products of the even and of the odd limbs are kept apart. Each then lands on an aligned
+    /// pair of words, which NVIDIA's assembler can turn into one wide instruction. The sum stays
+    /// below `2^33 p`, so `odd` never overflows, and takes the carry out of `even` in its top word.
+    /// Dividing by `2^32` swaps the two.
+    pub(crate) fn round(&self) -> Routine {
         let ([a, b], mut routine, count) = (self.arguments(), Routine::default(), self.limbs.len());
-        let (mut even, mut odd, mut stray) = (vec![ZERO; count], vec![ZERO; count], ZERO);
         let add_even =
             |routine: &mut Routine, even: &[Word], odd: &mut [Word], limbs: &[Word], factor| {
                 let mut sum =
@@ -134,19 +140,22 @@ impl Prime {
                 odd[count - 1] = sum.remove(count);
                 sum
             };
-        for word in b {
-            odd = routine.chain([Add(even[0], stray)].into_iter().chain(row(&odd, &a[1..], word)));
-            even[0] = odd.remove(0);
-            even = add_even(&mut routine, &even, &mut odd, &a, word);
+        let (mut even, mut odd, stray) = self.total();
+        odd = routine.chain([Add(even[0], stray)].into_iter().chain(row(&odd, &a[1..], b[0])));
+        even[0] = odd.remove(0);
+        even = add_even(&mut routine, &even, &mut odd, &a, b[0]);
 
-            let multiple = routine.chain([Low(even[0], Word::Constant(self.factor), ZERO)])[0];
-            odd = routine.chain(row(&odd, &self.limbs[1..], multiple));
-            even = add_even(&mut routine, &even, &mut odd, &self.limbs, multiple);
+        let multiple = routine.chain([Low(even[0], Word::Constant(self.factor), ZERO)])[0];
+        odd = routine.chain(row(&odd, &self.limbs[1..], multiple));
+        even = add_even(&mut routine, &even, &mut odd, &self.limbs, multiple);
 
-            // The lowest word is now zero, and the next has no place in either half.
-            stray = even[1];
-            even = std::mem::replace(&mut odd, [&even[2..], &[ZERO; 2]].concat());
-        }
+        // The lowest word is now zero, and the next has no place in either half.
+        Routine { result: [&odd[..], &even[2..], &[even[1]]].concat(), ..routine }
+    }
+
+    /// The running total after the last round, reduced.
+    pub(crate) fn settle(&self) -> Routine {
+        let ((even, odd, stray), mut routine) = (self.total(), Routine::default());
         let total = routine.add(&even, &[&[stray], &odd[..]].concat());
         self.reduce(routine, &total)
     }

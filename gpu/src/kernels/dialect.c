@@ -36,3 +36,8 @@ typedef unsigned long long u64;
 typedef struct ALIGNED(ALIGNMENT) {
     u32 limb[LIMBS];
 } fp;
+
+// A product under way: its even words, its odd words and one more.
+typedef struct {
+    u32 limb[2 * LIMBS - 1];
+} total;

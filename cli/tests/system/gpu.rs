@@ -1,0 +1,76 @@
+//! GPU workers in a cluster, on whatever OpenCL device there is.
+
+use bucketworks_curves::CHUNK_POINTS;
+
+use crate::{
+    harness::{Dev, Server, Shell, skip},
+    probe::{coordinator, worker},
+    redis::Redis,
+};
+
+const OPENCL: &str =
+    concat!("--backend opencl --device-memory 64MiB --kernel-cache ", env!("CARGO_TARGET_TMPDIR"));
+
+fn has_opencl() -> bool {
+    let refusal = Shell::new().run(&format!("plan {OPENCL}")).err();
+    refusal.inspect(|refusal| skip(refusal)).is_none()
+}
+
+#[test]
+fn a_cpu_and_an_opencl_worker_share_a_job_by_their_speeds() {
+    if !has_opencl() {
+        return;
+    }
+    let (cpu, gpu) = (worker("cpu"), Server::start(&format!("worker --name gpu {OPENCL}")));
+    let (dev, count) =
+        (Dev::from(coordinator(&[&cpu.address, &gpu.address], "")), 2 * CHUNK_POINTS);
+    dev.add("key", 0..count);
+    dev.check("key --split points", 0..count);
+    let workers = dev.shell.json("status")["workers"].take();
+    assert_eq!(workers[1]["backend"], "opencl");
+    let [slow, fast] = [1, 0].map(|index| workers[index]["speed"].as_f64().unwrap());
+    let share = gpu.metric("worker_points_total", &[]) / count as f64;
+    assert!((share - slow / (slow + fast)).abs() < 0.001, "{share} for {slow} against {fast}");
+
+    dev.check("key --split windows --offset 16000", 16_000..17_000);
+    assert_eq!(gpu.metric("worker_tasks_total", &["\"ok\""]), 2.0);
+}
+
+#[test]
+fn a_gpu_worker_takes_its_table_from_the_cache_that_a_cpu_filled() {
+    if !has_opencl() {
+        return;
+    }
+    let redis = Redis::start("");
+    for (backend, source) in [("", "built"), (OPENCL, "redis")] {
+        let dev = Dev::start(&format!(
+            "--redis {} --table-copies 4 --table-multipliers 1 {backend}",
+            redis.url()
+        ));
+        dev.add("key", 0..300);
+        dev.shell.ok("bases prepare key");
+        dev.check("key --offset 9", 9..200);
+        assert_eq!(dev.server.metric("table_loads_total", &[source]), 3.0);
+        assert_eq!(dev.server.metric("table_lookups_total", &["warm"]), 1.0);
+    }
+}
+
+#[test]
+fn a_device_that_is_not_there_is_named_and_auto_goes_without() {
+    let shell = Shell::new();
+    // The message depends on whether the driver or only the device is missing.
+    for backend in ["cuda", "opencl"] {
+        shell.refuses(&format!("plan --backend {backend} --device 99"), "the GPU cannot be used: ");
+    }
+    let server = Server::start("worker --device 99");
+    assert!(["avx2", "ifma", "portable"].iter().any(|name| server.log().contains(name)));
+    if !has_opencl() {
+        return;
+    }
+    shell.refuses("plan --backend opencl --device-memory 1PiB", "bytes of device memory");
+    let report = shell.json(&format!("selftest {OPENCL} --group vesta --log-size 6"));
+    assert!(report["times"][0]["seconds"]["accumulate"].as_f64().unwrap() > 0.0);
+    if report["device"].as_str().unwrap().starts_with("pthread") {
+        assert_ne!(shell.json("doctor")["chosen"], "opencl", "that device is PoCL's CPU");
+    }
+}
