@@ -12,6 +12,8 @@ x-confined: &confined
 x-bucketworks: &bucketworks
   <<: *confined
   image: ${BUCKETWORKS_IMAGE:-bucketworks:local}
+  # The worker service builds it. A public image of that name would be a stranger's.
+  pull_policy: never
   init: true
   read_only: true
   # Longer than the 45 s drain.
@@ -56,8 +58,6 @@ x-worker-environment: &worker-environment
 services:
   coordinator:
     <<: *bucketworks
-    # The worker service builds the image.
-    pull_policy: never
     command: [coordinator, --insecure]
     environment:
       BUCKETWORKS_LISTEN: 0.0.0.0:7400
@@ -100,7 +100,6 @@ services:
   load:
     <<: *bucketworks
     profiles: [load]
-    pull_policy: never
     restart: "no"
     command: bench ${LOAD_FLAGS:---log-size 12,16 --concurrency 4 --duration 3600}
     environment:
