@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 use bucketworks_client::{
     Client, Job, Msm, PointEncoding, Points, ScalarEncoding, Scalars, Upload,
 };
+use bucketworks_engine::Engine;
 use bytesize::ByteSize;
 use tokio::runtime::Runtime;
 
@@ -46,6 +47,7 @@ impl Process {
         let mut command = Command::new(&binary);
         command.args(arguments.split_whitespace());
         command.args(["--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0"]);
+        command.env("BUCKETWORKS_BACKEND", Engine::new(&crate::options())?.backend());
         let child = command.env("BUCKETWORKS_LOG", "info").stderr(Stdio::piped()).spawn();
         let mut server = Self(child.with_context(|| format!("cannot run {}", binary.display()))?);
         let mut log =
@@ -115,12 +117,15 @@ pub(crate) fn warming(input: &Input) -> Result<()> {
         let warmth = session.runtime.block_on(session.client.prepare_bases(&session.id))?.remove(0);
         seconds.push(start.elapsed().as_secs_f64());
         ensure!(session.run()? == input.expected, "the table gave a wrong point");
+        // The scratch is what the operations page states for this job.
+        let bases = session.runtime.block_on(session.client.status())?.workers[0].base_bytes;
+        let (peak, stated) = (worker.peak_memory()?.0, bases + warmth.table_bytes + (82 << 20));
         println!(
-            "- {source}: {:.1} s for {}, {}. With a job, the worker peaks at {}.",
+            "- {source}: {:.1} s for {}. With a job, the worker peaks at {} MiB, which is {:.2} times its bases, table and scratch; the target is 1.1.",
             seconds[seconds.len() - 1],
             warmth.layout,
-            ByteSize(warmth.table_bytes),
-            worker.peak_memory()?
+            peak >> 20,
+            peak as f64 / stated as f64
         );
     }
     println!("- Loading is {:.1} times as fast; the target is 4.", seconds[0] / seconds[1]);

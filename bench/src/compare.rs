@@ -3,9 +3,7 @@
 use std::{num::NonZeroUsize, rc::Rc};
 
 use anyhow::Result;
-use bucketworks_engine::{
-    BackendKind, Engine, Form, Group, Layout, Multipliers, Options, ScalarEncoding,
-};
+use bucketworks_engine::{Engine, Form, Group, Layout, Multipliers, Options, ScalarEncoding};
 
 use crate::{
     cluster,
@@ -16,9 +14,6 @@ use crate::{
 /// Settings of the engine. Each that is left out is the engine's own choice.
 #[derive(clap::Args)]
 pub(crate) struct Switches {
-    /// auto, portable, avx2 or ifma
-    #[arg(long, default_value_t)]
-    backend: BackendKind,
     /// The engine's threads. The peers keep all cores
     #[arg(long)]
     threads: Option<NonZeroUsize>,
@@ -32,8 +27,8 @@ pub(crate) struct Switches {
 
 impl Switches {
     pub(crate) fn options(&self) -> Options {
-        let mut options = Options::default();
-        (options.backend, options.threads) = (self.backend, self.threads);
+        let mut options = crate::options();
+        options.threads = self.threads;
         (options.tuning.signed_digits, options.tuning.gap_reduction) =
             (self.signed_digits, self.gap_reduction);
         options

@@ -3,9 +3,10 @@
 //! Contestants get the same input and the same threads, take turns, and must all return the right
 //! point. Tables go to stdout as Markdown.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::OnceLock};
 
 use anyhow::Result;
+use bucketworks_engine::{BackendKind, Engine, Options};
 use clap::{Parser, Subcommand, ValueEnum};
 use sysinfo::{CpuRefreshKind, RefreshKind, System};
 
@@ -29,6 +30,9 @@ struct Cli {
     /// Timed turns for each contestant, after one to warm up
     #[arg(long, default_value = "5", global = true)]
     repeats: std::num::NonZeroUsize,
+    /// auto, portable, avx2 or ifma. The targets are stated for avx2
+    #[arg(long, default_value_t, global = true)]
+    backend: BackendKind,
     #[command(subcommand)]
     suite: Suite,
 }
@@ -80,15 +84,25 @@ fn chosen<P: ValueEnum + PartialEq>(named: &[P]) -> impl Iterator<Item = &P> {
     P::value_variants().iter().filter(|part| named.is_empty() || named.contains(part))
 }
 
+static BACKEND: OnceLock<BackendKind> = OnceLock::new();
+
+/// The engine's default options, with the backend that was asked for.
+fn options() -> Options {
+    let mut options = Options::default();
+    options.backend = BACKEND.get().copied().unwrap_or_default();
+    options
+}
+
 fn main() -> Result<()> {
-    let Cli { repeats, suite } = Cli::parse();
+    let Cli { repeats, backend, suite } = Cli::parse();
+    BACKEND.get_or_init(|| backend);
     let system =
         System::new_with_specifics(RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing()));
     println!(
         "CPU: {}, {} threads. Backend: {}. Repeats: {repeats}. arkworks assembly: {}.\n",
         system.cpus().first().map_or("unknown", sysinfo::Cpu::brand),
         std::thread::available_parallelism()?,
-        bucketworks_engine::Engine::new(&Default::default())?.backend(),
+        Engine::new(&options())?.backend(),
         if bucketworks_peers::ARKWORKS_ASSEMBLY {
             "on"
         } else {

@@ -9,7 +9,6 @@ use anyhow::{Result, ensure};
 use ark_bn254::{Bn254, Fr};
 use bucketworks_client::{Bases, Check, Error, Job, Points, Provider, Sum, blocking::Client};
 use bucketworks_curves::{Group, PointCodec, reference::KnownBases};
-use bucketworks_engine::Options;
 use bucketworks_peers::groth16::{self, Chain};
 use bucketworks_provers::groth16::Prover;
 use clap::ValueEnum;
@@ -125,7 +124,7 @@ fn upload(repeats: usize) -> Result<()> {
 fn crossover(repeats: usize) -> Result<()> {
     println!();
     head(&["Size", "Engine on one thread, ms", "Cluster on all cores, ms", "Cluster / engine"]);
-    let mut options = Options::default();
+    let mut options = crate::options();
     options.threads = Some(std::num::NonZeroUsize::MIN);
     for log_size in (6..=14).step_by(2) {
         let input = Input::new(BN254, log_size, Shape::Uniform)?;

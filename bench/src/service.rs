@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Instant};
 use anyhow::{Result, ensure};
 use bucketworks_client::{Job, Msm, ScalarEncoding, Scalars};
 use bucketworks_curves::{Check, Group, PointCodec};
-use bucketworks_engine::{Backend, Cancel, Column, Error, Options, Outcome, Stripe, Task};
+use bucketworks_engine::{Backend, Cancel, Column, Error, Outcome, Stripe, Task};
 use bucketworks_worker::{Config, Worker};
 use clap::ValueEnum;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -52,7 +52,7 @@ fn overhead(repeats: usize) -> Result<String> {
     {
         let input = Input::new(BN254, log_size, Shape::Uniform)?;
         let contestants =
-            [input.engine("engine", &Options::default())?, cluster::contestant(&input, "gRPC")?];
+            [input.engine("engine", &crate::options())?, cluster::contestant(&input, "gRPC")?];
         let times = race(&contestants, repeats)?;
         row(&format!("bn254-g1, 2^{log_size}"), &times[0], &times[1], target);
         added = Some(times[1].millis_more(&times[0]));

@@ -61,7 +61,7 @@ fn prepared(
 
 fn planned(input: &Input, factor: u64) -> Result<Contestant<'_>> {
     let (engine, bases, layout) =
-        prepared(input, &Options::default(), Constraints::default(), factor)?;
+        prepared(input, &crate::options(), Constraints::default(), factor)?;
     Ok(input.loaded(&format!("{layout}:"), engine, bases))
 }
 
@@ -71,7 +71,7 @@ fn gains(repeats: usize) -> Result<()> {
             let (input, case) =
                 (Input::new(group, log_size, Shape::Uniform)?, format!("{group}, 2^{log_size}"));
             let mut contestants =
-                vec![planned(&input, u64::MAX)?, input.engine("no table", &Options::default())?];
+                vec![planned(&input, u64::MAX)?, input.engine("no table", &crate::options())?];
             if (group, log_size) == (BN254, 20) {
                 contestants.push(peer(&input, "halo2curves")?);
             }
@@ -119,7 +119,7 @@ fn planner(repeats: usize) -> Result<()> {
     for factor in [1, 2, 4, 8, u64::MAX] {
         let memory = if factor == u64::MAX { "unlimited".to_owned() } else { format!("{factor}x") };
         let mut contestants =
-            vec![planned(&input, factor)?, input.engine("no table", &Options::default())?];
+            vec![planned(&input, factor)?, input.engine("no table", &crate::options())?];
         for &multipliers in Multipliers::VARIANTS {
             let per_copy = Layout::new(BN254, u32::MAX, multipliers).columns().count() as u64 + 1;
             let copies = match u32::try_from(factor / per_copy).map(std::num::NonZero::new) {
@@ -128,8 +128,7 @@ fn planner(repeats: usize) -> Result<()> {
                 Err(_) => Copies::All,
             };
             let constraints = Constraints { copies: Some(copies), multipliers: Some(multipliers) };
-            let (engine, bases, layout) =
-                prepared(&input, &Options::default(), constraints, factor)?;
+            let (engine, bases, layout) = prepared(&input, &crate::options(), constraints, factor)?;
             contestants.push(input.loaded(&format!("{layout}:"), engine, bases));
         }
         let times = race(&contestants, repeats)?;
@@ -145,14 +144,13 @@ fn planner(repeats: usize) -> Result<()> {
         );
     }
 
-    let (engine, bases, _) =
-        prepared(&input, &Options::default(), Constraints::default(), u64::MAX)?;
+    let (engine, bases, _) = prepared(&input, &crate::options(), Constraints::default(), u64::MAX)?;
     [0, 4, 8, 12].into_iter().try_for_each(|log_size| {
         let short = Input::new(BN254, log_size, Shape::Uniform)?;
         let table = short.contestant("table", || {
             Ok(engine.msm(&bases, 0, ScalarEncoding::Le, &short.scalars)?)
         });
-        let contestants = [table, short.engine("no table", &Options::default())?];
+        let contestants = [table, short.engine("no table", &crate::options())?];
         pair(
             &format!("The first 2^{log_size} of those points"),
             contestants,

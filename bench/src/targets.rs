@@ -73,11 +73,11 @@ pub(crate) fn peer<'a>(input: &'a Input, name: &str) -> Result<Contestant<'a>> {
 }
 
 fn ours(input: &Input) -> Result<Contestant<'_>> {
-    input.engine("ours", &Options::default())
+    input.engine("ours", &crate::options())
 }
 
 pub(crate) fn with(change: impl FnOnce(&mut Options)) -> Options {
-    let mut options = Options::default();
+    let mut options = crate::options();
     change(&mut options);
     options
 }
@@ -119,13 +119,13 @@ pub(crate) fn run(parts: &[Part], repeats: usize) -> Result<()> {
 
 fn large(repeats: usize) -> Result<String> {
     let large = Input::new(BN254, 24, Shape::Uniform)?;
-    let contestant = large.engine("2^24", &Options::default())?;
+    let contestant = large.engine("2^24", &crate::options())?;
     (contestant.run)()?;
     let peak = cluster::peak_memory("self")?;
     let small = Input::new(BN254, 20, Shape::Uniform)?;
     pair(
         "bn254-g1, growth",
-        [small.engine("2^20", &Options::default())?, contestant],
+        [small.engine("2^20", &crate::options())?, contestant],
         AtMost(16.0),
         repeats,
     )?;
@@ -200,7 +200,7 @@ fn shapes(repeats: usize) -> Result<()> {
     for (name, shape) in
         [("equal scalars", Shape::EqualScalars), ("equal bases", Shape::EqualBases)]
     {
-        let (input, options) = (Input::new(BN254, 20, shape)?, Options::default());
+        let (input, options) = (Input::new(BN254, 20, shape)?, crate::options());
         pair(
             "bn254-g1, 2^20, skew",
             [uniform.engine("uniform", &options)?, input.engine(name, &options)?],
@@ -260,7 +260,7 @@ fn floor(group: Group, repeats: usize) -> Result<String> {
 /// The group with the longest batches is the slowest to notice.
 fn cancellation(repeats: usize) -> Result<String> {
     let (input, engine) =
-        (Input::new(Group::Mnt6_753G2, 16, Shape::Uniform)?, Engine::new(&Options::default())?);
+        (Input::new(Group::Mnt6_753G2, 16, Shape::Uniform)?, Engine::new(&crate::options())?);
     let bases = engine.load_unchecked(input.group, &input.points)?;
     let delays = (0..4 * repeats as u64).map(|turn| {
         let cancel = Cancel::default();

@@ -6,17 +6,14 @@ use anyhow::{Context, Result};
 use bucketworks_coordinator::{Coordinator, Discovery};
 use bucketworks_worker::{self as worker, Worker};
 use prometheus::Registry;
-use tokio::{
-    net::TcpListener,
-    signal::unix::{SignalKind, signal},
-    task::JoinSet,
-};
+use tokio::{net::TcpListener, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     probes,
     security::Mutual,
     settings::{CoordinatorFlags, WorkerFlags},
+    signals::Signals,
 };
 
 pub(crate) const ANY_PORT: &str = "127.0.0.1:0";
@@ -119,11 +116,12 @@ impl Cluster {
     }
 
     /// Serves until SIGTERM or SIGINT, then drains for at most `drain`. A second signal ends the drain.
-    pub(crate) async fn run(mut self, metrics_address: &str, drain: Duration) -> Result<()> {
-        let (mut terminate, mut interrupt) =
-            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let mut signalled =
-            async || tokio::select! { _ = terminate.recv() => (), _ = interrupt.recv() => () };
+    pub(crate) async fn run(
+        mut self,
+        mut signals: Signals,
+        metrics_address: &str,
+        drain: Duration,
+    ) -> Result<()> {
         let probes = probes::serve(
             bind("metrics", resolve(metrics_address).await?).await?,
             self.registry.clone(),
@@ -136,10 +134,10 @@ impl Cluster {
             Ok(())
         };
         let drain = async {
-            signalled().await;
+            signals.next().await;
             tracing::info!("draining");
             self.stop.cancel();
-            tokio::time::timeout(drain, signalled()).await.ok();
+            tokio::time::timeout(drain, signals.next()).await.ok();
             tracing::warn!("stopping with calls still in progress");
             Ok(())
         };

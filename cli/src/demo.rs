@@ -25,6 +25,7 @@ use crate::{
 const WORKERS: NonZeroUsize = NonZeroUsize::new(2).unwrap();
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  bucketworks demo --group bls12-381-g1 --log-size 16")]
 pub(crate) struct Args {
     /// The group; see `bucketworks groups`
     #[arg(long, default_value = "bn254-g1")]

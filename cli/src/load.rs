@@ -11,14 +11,11 @@ use bucketworks_client::{
     Check, Client, Group, Job, Msm, PointEncoding, Points, ScalarEncoding, Scalars,
 };
 use bucketworks_curves::reference::{self, KnownBases};
-use futures::{FutureExt, StreamExt, stream};
+use futures::{StreamExt, stream};
 use serde_json::json;
-use tokio::{
-    signal::unix::{SignalKind, signal},
-    task::block_in_place,
-};
+use tokio::task::block_in_place;
 
-use crate::{Output, flags};
+use crate::{Output, flags, signals::Signals};
 
 /// Different vectors of each size, so that a result which belongs to another job shows.
 const VECTORS: u64 = 4;
@@ -90,24 +87,21 @@ impl Args {
     pub(crate) async fn run(self, report: impl FnOnce(Output) -> Result<()>) -> Result<()> {
         let client = self.server.connect_quietly().await?;
         let cases = self.cases(&client).await?;
-        let (mut terminate, mut interrupt) =
-            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let end = async {
-            tokio::select! {
-                _ = terminate.recv() => (),
-                _ = interrupt.recv() => (),
-                () = tokio::time::sleep(self.duration) => (),
-            }
-        };
+        let mut signals = Signals::catch()?;
+        let end = tokio::time::timeout(self.duration, signals.next());
         eprintln!("Running {} jobs at a time", self.concurrency);
         let (start, mut failed) = (Instant::now(), 0);
         let mut latencies = vec![Vec::new(); self.log_size.len()];
-        let timed = |case: &'_ Case| {
+        let client = &client;
+        let jobs = stream::iter(cases.iter().cycle()).take_until(end).map(|case| async move {
             let start = Instant::now();
-            client.compute(case.job.clone()).map(move |sums| (sums, start.elapsed()))
-        };
-        let jobs = stream::iter(cases.iter().cycle()).take_until(end);
-        let jobs = jobs.map(|case| timed(case).map(move |(sums, time)| (case, sums, time)));
+            let sums = client.compute(case.job.clone()).await;
+            if sums.is_err() {
+                // A refusal comes at once, and would fill the log.
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+            (case, sums, start.elapsed())
+        });
         let mut jobs = std::pin::pin!(jobs.buffer_unordered(self.concurrency.get().into()));
         while let Some((case, sums, time)) = jobs.next().await {
             match sums {
@@ -122,8 +116,6 @@ impl Args {
                 Err(error) => {
                     eprintln!("A job failed: {error}");
                     failed += 1;
-                    // A refusal comes at once, and would fill the log.
-                    tokio::time::sleep(Duration::from_millis(100)).await;
                 }
             }
         }

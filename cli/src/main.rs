@@ -23,12 +23,17 @@ mod security;
 mod selftest;
 mod servers;
 mod settings;
+mod signals;
 mod status;
 mod tables;
 
 /// Multi-scalar multiplication for proving clusters.
 #[derive(Parser)]
 #[command(version, max_term_width = 100)]
+#[command(after_help = "Example:
+  bucketworks dev &
+  bucketworks bases add trusted_setup.txt --format eth-setup --name eth
+  bucketworks msm --bases eth --scalars blob.hex --scalar-format hex")]
 struct Cli {
     /// Print the result as JSON
     #[arg(long, global = true)]

@@ -10,6 +10,7 @@ use crate::{
     flags,
     security::{Back, Mutual},
     settings::{CoordinatorFlags, WorkerFlags},
+    signals::Signals,
 };
 
 #[derive(clap::Args)]
@@ -38,6 +39,7 @@ struct Addresses {
 }
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  bucketworks dev --workers 1 --store file://$PWD/store")]
 pub(crate) struct Dev {
     #[command(flatten)]
     front: Addresses,
@@ -52,13 +54,16 @@ pub(crate) struct Dev {
 
 impl Dev {
     pub(crate) async fn run(self) -> Result<()> {
-        let mut cluster = Cluster::default();
+        let (signals, mut cluster) = (Signals::catch()?, Cluster::default());
         cluster.whole(&self.front.listen, self.workers, &self.coordinator, &self.worker).await?;
-        cluster.run(&self.front.metrics_listen, self.front.drain.drain).await
+        cluster.run(signals, &self.front.metrics_listen, self.front.drain.drain).await
     }
 }
 
 #[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  bucketworks coordinator --worker 127.0.0.1:7401 --store redis://127.0.0.1"
+)]
 pub(crate) struct Coordinator {
     #[command(flatten)]
     front: Addresses,
@@ -88,14 +93,17 @@ fn host_and_port(text: &str) -> Result<String> {
 
 impl Coordinator {
     pub(crate) async fn run(self) -> Result<()> {
-        let mut cluster = Cluster::default();
+        let (signals, mut cluster) = (Signals::catch()?, Cluster::default());
         let discovery = Discovery { tls: self.security.load()?, ..Discovery::new(self.worker) };
         cluster.coordinator(&self.front.listen, discovery, 1, &self.flags).await?;
-        cluster.run(&self.front.metrics_listen, self.front.drain.drain).await
+        cluster.run(signals, &self.front.metrics_listen, self.front.drain.drain).await
     }
 }
 
 #[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  bucketworks worker --name a --redis redis://127.0.0.1 --table-memory 4GiB"
+)]
 pub(crate) struct Worker {
     /// The address for coordinators
     #[arg(long, value_name = "ADDR", env = "BUCKETWORKS_LISTEN", default_value = "127.0.0.1:7401")]
@@ -121,8 +129,8 @@ pub(crate) struct Worker {
 
 impl Worker {
     pub(crate) async fn run(self) -> Result<()> {
-        let mut cluster = Cluster::default();
+        let (signals, mut cluster) = (Signals::catch()?, Cluster::default());
         cluster.lone_worker(&self.listen, self.name, &self.flags, &self.security).await?;
-        cluster.run(&self.metrics_listen, self.drain.drain).await
+        cluster.run(signals, &self.metrics_listen, self.drain.drain).await
     }
 }

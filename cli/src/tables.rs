@@ -38,6 +38,9 @@ impl Flags {
 }
 
 #[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  bucketworks plan --group bls12-381-g1 --log-size 22 --table-memory 4GiB"
+)]
 pub(crate) struct Plan {
     /// The group; see `bucketworks groups`
     #[arg(long, default_value = "bn254-g1")]

@@ -18,10 +18,7 @@
 use std::{
     marker::PhantomData,
     ops::{Bound, Range, RangeBounds},
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
+    sync::Arc,
 };
 
 use ark_ec::short_weierstrass::{Affine, Projective};
@@ -32,7 +29,7 @@ use bytes::Bytes;
 
 use crate::{
     BaseSet, Check, Client, Error, Failure, Group, Job, Msm, PointEncoding, Points, Provider,
-    Reason, ScalarEncoding, Scalars, Sum, spread::checked,
+    Reason, ScalarEncoding, Scalars, Sum, job::JobId, spread::checked,
 };
 
 /// A range of some bases. Clones and slices share the points.
@@ -137,7 +134,7 @@ impl<C: Curve> Bases<C> {
 /// A range of a vector of one batch.
 #[derive(Clone, Copy, Debug)]
 pub struct Vector<F> {
-    batch: u64,
+    batch: JobId,
     index: usize,
     range: (u64, u64),
     field: PhantomData<F>,
@@ -154,27 +151,18 @@ impl<F> Vector<F> {
 /// The claim to one sum of one batch.
 #[must_use]
 pub struct Ticket<C> {
-    batch: u64,
+    batch: JobId,
     index: usize,
     curve: PhantomData<fn() -> C>,
 }
 
 /// MSMs that are computed together. Each vector is sent once, however many of them use it.
+#[derive(Default)]
 pub struct Batch {
-    /// Tells its vectors and tickets from those of other batches.
-    id: u64,
     /// Each joins the job with its first MSM, which says what its group is.
     vectors: Vec<(Bytes, Option<crate::Vector>)>,
     groups: Vec<Group>,
     job: Job,
-}
-
-impl Default for Batch {
-    fn default() -> Self {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        let (vectors, groups, job) = Default::default();
-        Self { id: NEXT.fetch_add(1, Relaxed), vectors, groups, job }
-    }
 }
 
 impl Batch {
@@ -182,7 +170,7 @@ impl Batch {
     pub fn vector<F: PrimeField>(&mut self, scalars: &[F]) -> Vector<F> {
         self.vectors.push((le_scalars(scalars).into(), None));
         let (index, range) = (self.vectors.len() - 1, (0, scalars.len() as u64));
-        Vector { batch: self.id, index, range, field: PhantomData }
+        Vector { batch: self.job.id, index, range, field: PhantomData }
     }
 
     /// Adds an MSM. There must be as many scalars as bases.
@@ -192,7 +180,7 @@ impl Batch {
         scalars: Vector<C::ScalarField>,
     ) -> Result<Ticket<C>, Error> {
         let (count, length) = (bases.count() as u64, scalars.range.1 - scalars.range.0);
-        if scalars.batch != self.id {
+        if scalars.batch != self.job.id {
             return Err(Failure::invalid("the vector belongs to another batch").into());
         }
         if count != length {
@@ -211,7 +199,7 @@ impl Batch {
         };
         self.job.msm(msm.scalar_offset(scalars.range.0).length(length));
         self.groups.push(C::GROUP);
-        Ok(Ticket { batch: self.id, index: self.groups.len() - 1, curve: PhantomData })
+        Ok(Ticket { batch: self.job.id, index: self.groups.len() - 1, curve: PhantomData })
     }
 
     pub(crate) fn single<C: Curve>(
@@ -228,17 +216,17 @@ impl Batch {
         self,
         run: impl FnOnce(Job) -> Result<Vec<Sum>, Error>,
     ) -> Result<Sums, Error> {
-        let sums = if self.groups.is_empty() { Vec::new() } else { run(self.job)? };
+        let sums = if self.groups.is_empty() { Vec::new() } else { run(self.job.clone())? };
         let point =
             |(index, &group)| checked(group, sums.get(index).map_or(&[], |sum: &Sum| &sum.point));
         let points = self.groups.iter().enumerate().map(point).collect::<Result<_, _>>()?;
-        Ok(Sums { batch: self.id, points })
+        Ok(Sums { batch: self.job.id, points })
     }
 }
 
 /// The results of a batch.
 pub struct Sums {
-    batch: u64,
+    batch: JobId,
     points: Vec<Vec<u8>>,
 }
 
@@ -279,8 +267,8 @@ impl Client {
     }
 
     /// As [`Provider::batch`].
-    pub async fn batch(&self, mut batch: Batch) -> Result<Sums, Error> {
-        let job = std::mem::take(&mut batch.job);
+    pub async fn batch(&self, batch: Batch) -> Result<Sums, Error> {
+        let job = batch.job.clone();
         let sums = if job.msms.is_empty() { Vec::new() } else { self.compute(job).await? };
         batch.run(|_| Ok(sums))
     }

@@ -15,6 +15,7 @@ use crate::{
 impl Client {
     /// Runs a job, and returns one sum for each of its MSMs. Dropping the future cancels the job.
     pub async fn compute(&self, job: Job) -> Result<Vec<Sum>, Error> {
+        job.check()?;
         match self.spread(&job).await? {
             Some(sums) => Ok(sums),
             None => self.compute_at(0, &job).await,
@@ -66,12 +67,12 @@ impl Msm {
         let source = match &self.source {
             Source::Named(name) => v1::msm::Source::Bases(name.clone()),
             Source::Registered(set) => v1::msm::Source::Bases(set.id.clone()),
-            Source::OneShot(index) => v1::msm::Source::OneShotBases(*index as u32),
+            Source::OneShot(place) => v1::msm::Source::OneShotBases(place.index as u32),
             #[cfg(feature = "engine")]
             Source::Loaded(_) => Err(Failure::invalid("the bases were registered with an engine"))?,
         };
         Ok(v1::Msm {
-            vector: self.vector as u32,
+            vector: self.vector.index as u32,
             scalar_offset: self.scalar_offset,
             source: Some(source),
             base_offset: self.base_offset,
@@ -87,6 +88,7 @@ impl Job {
             encoding: v1::ScalarEncoding::from(scalars.encoding).into(),
             count: scalars.count(),
             reduce: scalars.reduce,
+            group: scalars.group.to_string(),
         };
         let one_shot = self.one_shot.iter().map(|(points, check)| points.announce(*check));
         let split = match self.split {

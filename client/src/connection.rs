@@ -30,7 +30,8 @@ pub struct ConnectOptions {
     pub token: Option<String>,
     /// The certificates to trust for `https` URLs, in PEM. By default, the system's.
     pub ca: Option<Vec<u8>>,
-    /// The longest that a call may take, with its retries. The cluster then stops work on it.
+    /// The longest that one request may take, with its retries. The cluster then stops work on it.
+    /// Storing bases, and a job that is spread, first look the bases up in a request of their own.
     pub timeout: Option<Duration>,
     /// How often a call is made again, on the next coordinator, if the cluster is unavailable or
     /// overloaded. The pauses double from 0.1 s, and the default of 8 adds up to about 16 s.

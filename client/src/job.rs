@@ -1,11 +1,18 @@
 //! Jobs: several MSMs over scalar vectors that are each sent once.
 
-use std::{borrow::Cow, ops::Range, sync::Arc};
+use std::{
+    borrow::Cow,
+    ops::Range,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
 
 use bucketworks_curves::{Check, Group, PointEncoding, ScalarCodec, ScalarEncoding};
 use bytes::Bytes;
 
-use crate::{Error, InputError, Points, upload::Registered};
+use crate::{Error, Failure, InputError, Points, upload::Registered};
 
 /// Scalars in a stated encoding. They are secret, so this type cannot be printed.
 #[derive(Clone)]
@@ -55,7 +62,25 @@ impl Scalars {
 
 /// A vector of one job.
 #[derive(Clone, Copy, Debug)]
-pub struct Vector(pub(crate) usize);
+pub struct Vector(Place);
+
+/// Tells one job, with its clones, from all others.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct JobId(u64);
+
+impl Default for JobId {
+    fn default() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(NEXT.fetch_add(1, Relaxed))
+    }
+}
+
+/// A position among one job's vectors, or among its one-shot bases.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Place {
+    pub(crate) job: JobId,
+    pub(crate) index: usize,
+}
 
 /// The bases of an MSM: a stored set's name or id, [registered](crate::Provider::register_points)
 /// points, or [`Job::one_shot`].
@@ -66,8 +91,7 @@ pub struct Bases(pub(crate) Source);
 pub(crate) enum Source {
     Named(String),
     Registered(Arc<Registered>),
-    /// A position among the job's.
-    OneShot(usize),
+    OneShot(Place),
     #[cfg(feature = "engine")]
     Loaded(Arc<bucketworks_engine::Bases>),
 }
@@ -83,7 +107,7 @@ impl<T: Into<String>> From<T> for Bases {
 #[derive(Clone)]
 #[must_use]
 pub struct Msm {
-    pub(crate) vector: usize,
+    pub(crate) vector: Place,
     pub(crate) source: Source,
     pub(crate) scalar_offset: u64,
     pub(crate) base_offset: u64,
@@ -147,6 +171,7 @@ pub enum Split {
 /// MSMs that are computed together.
 #[derive(Clone, Default)]
 pub struct Job {
+    pub(crate) id: JobId,
     pub(crate) msms: Vec<Msm>,
     pub(crate) vectors: Vec<Scalars>,
     pub(crate) one_shot: Vec<(Points, Check)>,
@@ -157,13 +182,13 @@ impl Job {
     /// Adds a vector, which at least one MSM must use.
     pub fn vector(&mut self, scalars: Scalars) -> Vector {
         self.vectors.push(scalars);
-        Vector(self.vectors.len() - 1)
+        Vector(Place { job: self.id, index: self.vectors.len() - 1 })
     }
 
     /// Adds bases that travel with this job, are validated for it, and are not stored.
     pub fn one_shot(&mut self, points: Points, check: Check) -> Bases {
         self.one_shot.push((points, check));
-        Bases(Source::OneShot(self.one_shot.len() - 1))
+        Bases(Source::OneShot(Place { job: self.id, index: self.one_shot.len() - 1 }))
     }
 
     /// Adds an MSM. Results come in the order of these calls.
@@ -178,9 +203,21 @@ impl Job {
         self
     }
 
+    /// Refuses another job's vector or one-shot bases, which would stand for different data here.
+    pub(crate) fn check(&self) -> Result<(), Failure> {
+        let foreign = |msm: &Msm| {
+            msm.vector.job != self.id
+                || matches!(msm.source, Source::OneShot(place) if place.job != self.id)
+        };
+        match self.msms.iter().position(foreign) {
+            Some(index) => Err(Failure::invalid(format!("MSM {index} uses a part of another job"))),
+            None => Ok(()),
+        }
+    }
+
     /// The scalars of an MSM, if its vector has them all.
     pub(crate) fn terms(&self, msm: &Msm) -> Option<Range<u64>> {
-        let count = self.vectors.get(msm.vector)?.count();
+        let count = self.vectors.get(msm.vector.index)?.count();
         let rest = count.checked_sub(msm.scalar_offset)?;
         let length = Some(msm.length.unwrap_or(rest)).filter(|&length| length <= rest)?;
         Some(msm.scalar_offset..msm.scalar_offset + length)

@@ -34,6 +34,7 @@ mod provider;
 mod spread;
 mod status;
 mod sum;
+mod threads;
 mod upload;
 
 pub use bases::{BaseSet, Warmth};
@@ -83,6 +84,7 @@ impl Error {
 /// Implements the conversions that lead to [`Error::Failed`].
 macro_rules! failed_from {
     ($($source:ty),*) => {$(
+        #[doc(hidden)]
         impl From<$source> for Error {
             fn from(error: $source) -> Self {
                 Self::Failed(error.into())

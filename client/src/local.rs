@@ -37,6 +37,7 @@ impl Provider for Engine {
     }
 
     fn compute(&self, job: Job) -> Result<Vec<Sum>, Error> {
+        job.check()?;
         let one_shot = job.one_shot.iter().map(|(points, check)| load(self, points, *check));
         let one_shot: Vec<_> = one_shot.collect::<Result<_, _>>()?;
         let vectors: Vec<_> =
@@ -44,20 +45,20 @@ impl Provider for Engine {
         let sums = job.msms.iter().map(|msm| {
             let bases = match &msm.source {
                 Source::Loaded(bases) => Some(bases),
-                Source::OneShot(index) => one_shot.get(*index),
+                Source::OneShot(place) => one_shot.get(place.index),
                 Source::Named(_) | Source::Registered(_) => None,
             };
             let bases = bases.ok_or_else(|| Failure::invalid("the bases are not this engine's"))?;
             let past =
                 || Failure::new(Reason::PastTheEnd, "the terms run past the end of the scalars");
             let (terms, group) = (job.terms(msm).ok_or_else(past)?, bases.group());
-            let other = job.vectors[msm.vector].group;
+            let other = job.vectors[msm.vector.index].group;
             if other.parameters().order != group.parameters().order {
                 Err(Failure::invalid(format!("scalars for {other} do not fit {group}")))?;
             }
             let (size, output) = (group.scalar_bytes(), PointCodec::new(group, msm.output)?);
             let scalars =
-                &vectors[msm.vector][terms.start as usize * size..terms.end as usize * size];
+                &vectors[msm.vector.index][terms.start as usize * size..terms.end as usize * size];
             let offset = usize::try_from(msm.base_offset).unwrap_or(usize::MAX);
             let raw = self.msm(bases, offset, ScalarEncoding::Le, scalars)?;
             Ok(Sum { point: output.encode(&raw), ..Sum::default() })

@@ -6,7 +6,7 @@ use bucketworks_curves::{Check, Group, PointCodec, PointEncoding, chunk_count, c
 use bucketworks_proto::{pieces, v1};
 use bytes::Bytes;
 
-use crate::{Error, InputError};
+use crate::{Error, InputError, threads};
 
 /// Points in a stated encoding. They are read a range at a time, so they need not fit in memory.
 #[derive(Clone)]
@@ -91,6 +91,6 @@ impl Points {
 
     /// Hands a chunk to `send` in messages' worth, and returns whether it took them all.
     pub(crate) fn send(&self, chunk: Range<u64>, send: impl Fn(Bytes) -> bool) -> io::Result<bool> {
-        Ok(pieces(self.read(chunk)?, self.codec.point_bytes()).all(send))
+        Ok(pieces(threads::install(|| self.read(chunk))?, self.codec.point_bytes()).all(send))
     }
 }

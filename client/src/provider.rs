@@ -50,12 +50,17 @@ pub trait Provider: Sync {
     }
 }
 
-impl<P: Provider + ?Sized> Provider for Box<P> {
-    fn register_points(&self, points: &Points, check: Check) -> Result<Bases, Error> {
-        (**self).register_points(points, check)
-    }
+macro_rules! through {
+    ($($pointer:ty),*) => {$(
+        impl<P: Provider + ?Sized> Provider for $pointer where Self: Sync {
+            fn register_points(&self, points: &Points, check: Check) -> Result<Bases, Error> {
+                (**self).register_points(points, check)
+            }
 
-    fn compute(&self, job: Job) -> Result<Vec<Sum>, Error> {
-        (**self).compute(job)
-    }
+            fn compute(&self, job: Job) -> Result<Vec<Sum>, Error> {
+                (**self).compute(job)
+            }
+        }
+    )*};
 }
+through!(&P, Box<P>, Arc<P>);

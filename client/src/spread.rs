@@ -66,7 +66,7 @@ impl Job {
             scalars * index / count..scalars * (index + 1) / count
         };
         let msms = self.msms.iter().map(|msm| {
-            let (terms, range) = (self.terms(msm)?, range(msm.vector));
+            let (terms, range) = (self.terms(msm)?, range(msm.vector.index));
             let [start, end] = [terms.start, terms.end].map(|at| at.clamp(range.start, range.end));
             let skipped = start.clamp(terms.start, terms.end) - terms.start;
             let part = Msm { scalar_offset: start - range.start, ..msm.clone() };

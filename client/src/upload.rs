@@ -13,6 +13,7 @@ use crate::{
     bases::{Service, base_set},
     connection::Link,
     job::Source,
+    threads,
 };
 
 /// How to store a base set. Start from the default.
@@ -103,12 +104,14 @@ impl Client {
         let hash = move || {
             let (mut digests, total) = (Vec::new(), points.count());
             for chunk in points.chunks() {
-                let encoded = points.read(chunk.clone())?;
-                digests.push(Digest::of(&points.codec.decode(
-                    &encoded,
-                    chunk.start,
-                    Check::Curve,
-                )?));
+                let raw = threads::install(|| {
+                    Ok::<_, Error>(points.codec.decode(
+                        &points.read(chunk.clone())?,
+                        chunk.start,
+                        Check::Curve,
+                    )?)
+                });
+                digests.push(Digest::of(&raw?));
                 progress(Progress { step: "hashing points", done: chunk.end, total });
             }
             let id = BasesId::new(points.group(), total, &digests).to_string();

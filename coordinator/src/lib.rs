@@ -6,7 +6,8 @@
 use std::{sync::Arc, time::Duration};
 
 use bucketworks_proto::{
-    Failure, Reason, transport,
+    Failure, Reason,
+    transport::{self, ServeError},
     v1::{
         DESCRIPTORS, bases_service_server::BasesServiceServer,
         cluster_service_server::ClusterServiceServer, msm_service_server::MsmServiceServer,
@@ -92,17 +93,6 @@ fn at_most(what: &str, count: u64, limit: u64) -> Result<(), Failure> {
     Ok(())
 }
 
-/// Why a coordinator cannot start or go on.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// The registry already has a coordinator.
-    #[error(transparent)]
-    Metrics(#[from] prometheus::Error),
-    /// The server failed.
-    #[error(transparent)]
-    Serve(#[from] transport::ServeError),
-}
-
 /// A coordinator that is ready to serve.
 #[derive(Clone)]
 pub struct Coordinator(Arc<State>);
@@ -155,7 +145,7 @@ impl Coordinator {
     pub fn new(
         Config { discovery, store, limits, audit_rate, hedge_after, tls, tokens }: Config,
         registry: &Registry,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self, ServeError> {
         let metrics = Metrics::register(registry)?;
         let limit = limits.scalar_memory.saturating_add(limits.one_shot_memory);
         metrics.buffer_limit.set(limit.try_into().unwrap_or(i64::MAX));
@@ -189,7 +179,7 @@ impl Coordinator {
         self,
         listener: TcpListener,
         shutdown: impl Future<Output = ()>,
-    ) -> Result<(), Error> {
+    ) -> Result<(), ServeError> {
         let routes =
             Routes::new(MsmServiceServer::with_interceptor(self.clone(), self.0.gate.clone()))
                 .add_service(BasesServiceServer::with_interceptor(
@@ -201,7 +191,7 @@ impl Coordinator {
                     self.0.gate.clone(),
                 ));
         tokio::select! {
-            served = transport::serve(listener, self.0.tls.clone(), routes, DESCRIPTORS, shutdown) => Ok(served?),
+            served = transport::serve(listener, self.0.tls.clone(), routes, DESCRIPTORS, shutdown) => served,
             never = self.0.discovery.watch(&self.0.fleet) => match never {},
             never = self.0.fleet.report_backlog() => match never {},
             never = self.0.catalog.sweep_hourly() => match never {},

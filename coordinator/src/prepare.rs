@@ -5,7 +5,7 @@ use std::{ops::Range, sync::Arc, time::Duration};
 use bucketworks_proto::{
     Failure, Reason,
     v1::{Split, Warmth},
-    worker::v1::SetRequest,
+    worker::v1::{ForgetRequest, GetWarmthRequest},
 };
 use futures::{
     FutureExt, Stream,
@@ -31,12 +31,9 @@ const CALL_CHUNKS: usize = 256;
 /// A worker that takes longer to answer is left out of a report.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-fn request(manifest: &Manifest) -> SetRequest {
-    SetRequest { set: manifest.id.to_string().into() }
-}
-
 async fn ask(member: &Member, manifest: &Manifest) -> Result<Warmth, Failure> {
-    let warmth = member.client().get_warmth(request(manifest)).await?.into_inner();
+    let request = GetWarmthRequest { set: manifest.id.to_string().into() };
+    let warmth = member.client().get_warmth(request).await?.into_inner().warmth.unwrap_or_default();
     Ok(Warmth { worker: member.about.name.clone(), ..warmth })
 }
 
@@ -53,8 +50,9 @@ pub(crate) async fn warmth(state: &State, manifest: &Manifest) -> Vec<Warmth> {
 
 /// Frees a set's tables. A worker that misses this frees them when it needs the memory.
 pub(crate) async fn forget(state: &State, manifest: &Manifest) {
-    let forget =
-        |member: Arc<Member>| async move { member.client().forget(request(manifest)).await };
+    let forget = |member: Arc<Member>| async move {
+        member.client().forget(ForgetRequest { set: manifest.id.to_string().into() }).await
+    };
     join_all(state.fleet.members().into_iter().map(|member| timeout(PATIENCE, forget(member))))
         .await;
 }

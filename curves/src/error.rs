@@ -65,6 +65,7 @@ pub enum PointFault {
 
 impl Error {
     /// The number of `size`-byte items in `length` bytes, of which the first has index `first`.
+    #[doc(hidden)]
     pub fn whole(item: &'static str, length: u64, size: usize, first: u64) -> Result<u64, Self> {
         let count = length / size as u64;
         match (length % size as u64) as usize {

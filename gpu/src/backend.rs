@@ -30,6 +30,8 @@ pub struct Gpu {
     pub(crate) segment: Option<usize>,
 }
 
+type Verdict = OnceLock<Result<(), Error>>;
+
 struct Shared {
     api: Api,
     name: String,
@@ -38,7 +40,7 @@ struct Shared {
     bucket_bytes: usize,
     cpu: Arc<Cpu>,
     /// Whether each program has passed its known-answer test.
-    verdicts: Mutex<HashMap<Model, Arc<OnceLock<Result<(), Error>>>>>,
+    verdicts: Mutex<HashMap<Model, Arc<Verdict>>>,
     speed: OnceLock<f64>,
 }
 
@@ -127,9 +129,7 @@ impl Gpu {
             self.shared.arena_bytes / 2,
         );
         if largest > room {
-            return Err(Error::Device(format!(
-                "a stripe of {largest} bytes needs more device memory"
-            )));
+            return Err(Error::Invalid("a stripe of this group needs more device memory"));
         }
         if largest * (1 + copies(layout).count()) > room {
             layout = Layout::NONE;

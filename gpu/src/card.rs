@@ -1,5 +1,5 @@
-//! A device with its memory and its programs. All the memory is taken at the start, so a task
-//! never runs out of it.
+//! A device with its memory and its programs. All its buffers are taken at the start. A task
+//! needs only the kernels' stacks beyond them.
 
 use std::{collections::HashMap, path::PathBuf};
 

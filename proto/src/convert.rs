@@ -65,6 +65,11 @@ impl v1::Points {
 impl v1::ScalarVector {
     /// The codec that reads the vector for an MSM in this group.
     pub fn codec(&self, group: Group) -> Result<ScalarCodec, Failure> {
+        if !self.group.is_empty()
+            && self.group.parse::<Group>()?.parameters().order != group.parameters().order
+        {
+            return Err(Failure::invalid(format!("scalars for {} do not fit {group}", self.group)));
+        }
         Ok(ScalarCodec { group, encoding: self.encoding().try_into()?, reduce: self.reduce })
     }
 }

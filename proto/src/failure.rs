@@ -78,6 +78,7 @@ impl Reason {
     }
 
     /// Whether the fault is the request's, so that no other server would do better.
+    #[doc(hidden)]
     pub fn is_callers(self) -> bool {
         !matches!(
             self,
@@ -153,12 +154,14 @@ impl From<Input> for Failure {
     }
 }
 
+#[doc(hidden)]
 impl From<tokio::task::JoinError> for Failure {
     fn from(error: tokio::task::JoinError) -> Self {
         Self::new(Reason::Internal, error)
     }
 }
 
+#[doc(hidden)]
 impl From<Failure> for Status {
     fn from(Failure { reason, message, index, retry_after }: Failure) -> Self {
         let metadata: HashMap<_, _> =
@@ -171,6 +174,7 @@ impl From<Failure> for Status {
     }
 }
 
+#[doc(hidden)]
 impl From<Status> for Failure {
     /// A status without our details comes from gRPC itself. Transport faults surface under several
     /// codes, so all but an oversized message count as the peer being unavailable.

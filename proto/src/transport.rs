@@ -18,12 +18,18 @@ const FRAME: u32 = 1 << 20;
 const PING_INTERVAL: Duration = Duration::from_secs(5);
 const PING_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Why a server stopped before it was told to.
+/// Why a server cannot start, or stopped before it was told to.
 #[derive(Debug, thiserror::Error)]
 pub enum ServeError {
+    /// Its registry already has its metrics.
+    #[error(transparent)]
+    Metrics(#[from] prometheus::Error),
     /// The listener or the HTTP/2 server failed.
     #[error(transparent)]
     Transport(#[from] tonic::transport::Error),
+    /// A worker's device has failed. Only a restart can tell whether it works again.
+    #[error("{0}")]
+    Device(String),
     /// The built-in descriptors are unreadable.
     #[error(transparent)]
     Reflection(#[from] tonic_reflection::server::Error),

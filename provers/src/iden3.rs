@@ -51,11 +51,19 @@ impl Container {
             )));
         }
         let mut sections = HashMap::new();
-        for _ in 0..count {
+        for ordinal in 1..=count {
             let (id, length) = (file.take_u32("a section's id")?, file.take_u64("its length")?);
-            if sections.insert(id, file.take(&format!("section {id}"), length, 1)?).is_some() {
-                return Err(Error::Mismatch(format!("the {kind} file has section {id} twice")));
-            }
+            let section = file.take(&format!("section {id}"), length, 1).and_then(|section| {
+                let twice = || Error::Mismatch(format!("the {kind} file has section {id} twice"));
+                sections.insert(id, section).is_none().then_some(()).ok_or_else(twice)
+            });
+            // After a wrong length, this id and length may be the bits of a scalar.
+            let secret = || {
+                Error::Mismatch(format!(
+                    "the wtns file is cut off or damaged at section {ordinal} of {count}"
+                ))
+            };
+            section.map_err(|error| if kind == "wtns" { secret() } else { error })?;
         }
         Ok(Self { kind, sections })
     }

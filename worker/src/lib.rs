@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use bucketworks_engine::{Backend, Constraints};
 use bucketworks_proto::{
-    transport,
+    transport::{self, ServeError},
     worker::v1::{DESCRIPTORS, worker_service_server::WorkerServiceServer},
 };
 use bucketworks_store::Cache;
 use prometheus::Registry;
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, sync::SetOnce};
 use tonic::{service::Routes, transport::ServerTlsConfig};
 
 mod lanes;
@@ -76,17 +76,6 @@ pub struct TableConfig {
     pub cache: Option<Cache>,
 }
 
-/// Why a worker cannot start or go on.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// The registry already has a worker of this name.
-    #[error(transparent)]
-    Metrics(#[from] prometheus::Error),
-    /// The server failed.
-    #[error(transparent)]
-    Serve(#[from] transport::ServeError),
-}
-
 /// A worker that is ready to serve.
 #[derive(Clone)]
 pub struct Worker(Arc<State>);
@@ -99,11 +88,13 @@ struct State {
     stripes: Stripes,
     tables: Tables,
     metrics: Metrics,
+    /// Why its device is of no more use.
+    broken: SetOnce<String>,
 }
 
 impl Worker {
     /// Sets a worker up, with its metrics in `registry`.
-    pub fn new(config: Config, registry: &Registry) -> Result<Self, Error> {
+    pub fn new(config: Config, registry: &Registry) -> Result<Self, ServeError> {
         let metrics = Metrics::register(&config, registry)?;
         let stripes = Stripes::new(config.base_memory, metrics.base_bytes.clone());
         let (Config { backend, express, queue, .. }, admitted) = (&config, &metrics.admitted);
@@ -116,18 +107,20 @@ impl Worker {
             stripes,
             tables: Tables::default(),
             metrics,
+            broken: SetOnce::new(),
         })))
     }
 
-    /// Serves until `shutdown` and the end of the tasks in progress.
+    /// Serves until `shutdown` and the end of the tasks in progress, or until its device fails.
     pub async fn run(
         self,
         listener: TcpListener,
         shutdown: impl Future<Output = ()>,
-    ) -> Result<(), Error> {
+    ) -> Result<(), ServeError> {
         let routes = Routes::new(WorkerServiceServer::new(self.clone()));
         tokio::select! {
-            served = transport::serve(listener, self.0.config.tls.clone(), routes, DESCRIPTORS, shutdown) => Ok(served?),
+            served = transport::serve(listener, self.0.config.tls.clone(), routes, DESCRIPTORS, shutdown) => served,
+            cause = self.0.broken.wait() => Err(ServeError::Device(cause.clone())),
             never = Warmer::new(&self.0).run() => match never {},
         }
     }

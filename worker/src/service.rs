@@ -4,11 +4,10 @@ use bucketworks_curves::PointEncoding;
 use bucketworks_engine::Error;
 use bucketworks_proto::{
     Failure, Reader, Reason,
-    v1::Warmth,
     worker::v1::{
-        CheckPointsRequest, CheckPointsResponse, DescribeRequest, DescribeResponse, ForgetResponse,
-        PROTOCOL, RunTaskRequest, RunTaskResponse, SetRequest, run_task_response::Part,
-        worker_service_server::WorkerService,
+        CheckPointsRequest, CheckPointsResponse, DescribeRequest, DescribeResponse, ForgetRequest,
+        ForgetResponse, GetWarmthRequest, GetWarmthResponse, PROTOCOL, RunTaskRequest,
+        RunTaskResponse, run_task_response::Part, worker_service_server::WorkerService,
     },
 };
 use futures::stream::{self, BoxStream, StreamExt};
@@ -80,13 +79,17 @@ impl WorkerService for Worker {
         Ok(Response::new(parts.boxed()))
     }
 
-    async fn get_warmth(&self, request: Request<SetRequest>) -> Result<Response<Warmth>, Status> {
-        Ok(Response::new(self.0.tables.warmth(&request.get_ref().set)))
+    async fn get_warmth(
+        &self,
+        request: Request<GetWarmthRequest>,
+    ) -> Result<Response<GetWarmthResponse>, Status> {
+        let warmth = Some(self.0.tables.warmth(&request.get_ref().set));
+        Ok(Response::new(GetWarmthResponse { warmth }))
     }
 
     async fn forget(
         &self,
-        request: Request<SetRequest>,
+        request: Request<ForgetRequest>,
     ) -> Result<Response<ForgetResponse>, Status> {
         self.0.tables.forget(&request.get_ref().set);
         Ok(Response::new(ForgetResponse {}))

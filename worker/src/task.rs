@@ -161,6 +161,9 @@ impl Task {
             Err(engine::Error::Cancelled) => "cancelled",
             Err(_) => "failed",
         };
+        if let Err(error @ engine::Error::Device(_)) = &outcome {
+            self.state.broken.set(error.to_string()).ok();
+        }
         metrics.tasks.with_label_values(&[label]).inc();
         tracing::debug!(job = self.header.job, worker = self.state.config.name, "task {label}");
 

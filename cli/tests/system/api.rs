@@ -170,7 +170,12 @@ fn header(bases: &str, count: u64) -> v1::ComputeHeader {
         output_encoding: v1::PointEncoding::Raw.into(),
         ..Default::default()
     };
-    let vector = v1::ScalarVector { encoding: v1::ScalarEncoding::Le.into(), count, reduce: false };
+    let vector = v1::ScalarVector {
+        encoding: v1::ScalarEncoding::Le.into(),
+        count,
+        reduce: false,
+        ..Default::default()
+    };
     v1::ComputeHeader { msms: vec![msm], vectors: vec![vector], ..Default::default() }
 }
 
@@ -229,7 +234,7 @@ async fn bad_headers_are_refused_before_any_data() {
         (&|header| header.msms[0].base_offset = u64::MAX, Reason::PastTheEnd),
         (&|header| header.msms[0].scalar_offset = 5, Reason::PastTheEnd),
         (&|header| header.vectors[0].encoding = 99, Reason::InvalidRequest),
-        (&|header| header.vectors.push(header.vectors[0]), Reason::InvalidRequest),
+        (&|header| header.vectors.push(header.vectors[0].clone()), Reason::InvalidRequest),
         (&|header| header.one_shot_bases.push(huge.clone()), Reason::LimitExceeded),
         (&|header| header.split = 99, Reason::InvalidRequest),
     ];

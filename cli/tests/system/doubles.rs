@@ -13,7 +13,6 @@ use bucketworks_curves::{Check, Group, PointCodec};
 use bucketworks_engine::{Backend, Cancel, Column, Cpu, Error, Outcome, Stripe, Task};
 use bucketworks_proto::{
     transport,
-    v1::Warmth,
     worker::v1::{
         run_task_response::Part,
         worker_service_server::{WorkerService, WorkerServiceServer},
@@ -178,11 +177,11 @@ impl WorkerService for Disguise {
         self.worker.check_points(request).await
     }
 
-    async fn get_warmth(&self, request: Request<SetRequest>) -> Reply<Warmth> {
+    async fn get_warmth(&self, request: Request<GetWarmthRequest>) -> Reply<GetWarmthResponse> {
         self.worker.get_warmth(request).await
     }
 
-    async fn forget(&self, request: Request<SetRequest>) -> Reply<ForgetResponse> {
+    async fn forget(&self, request: Request<ForgetRequest>) -> Reply<ForgetResponse> {
         self.worker.forget(request).await
     }
 }

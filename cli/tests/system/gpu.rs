@@ -1,8 +1,13 @@
 //! GPU workers in a cluster, on whatever OpenCL device there is.
 
+use std::sync::Arc;
+
 use bucketworks_curves::CHUNK_POINTS;
+use bucketworks_engine::Error;
+use bucketworks_worker::{Config, Worker};
 
 use crate::{
+    doubles::Twisted,
     harness::{Dev, Server, Shell, skip},
     probe::{coordinator, worker},
     redis::Redis,
@@ -21,7 +26,7 @@ fn a_cpu_and_an_opencl_worker_share_a_job_by_their_speeds() {
     if !has_opencl() {
         return;
     }
-    let (cpu, gpu) = (worker("cpu"), Server::start(&format!("worker --name gpu {OPENCL}")));
+    let (cpu, mut gpu) = (worker("cpu"), Server::start(&format!("worker --name gpu {OPENCL}")));
     let (dev, count) =
         (Dev::from(coordinator(&[&cpu.address, &gpu.address], "")), 2 * CHUNK_POINTS);
     dev.add("key", 0..count);
@@ -34,6 +39,7 @@ fn a_cpu_and_an_opencl_worker_share_a_job_by_their_speeds() {
 
     dev.check("key --split windows --offset 16000", 16_000..17_000);
     assert_eq!(gpu.metric("worker_tasks_total", &["\"ok\""]), 2.0);
+    assert!(gpu.terminate().success());
 }
 
 #[test]
@@ -73,4 +79,18 @@ fn a_device_that_is_not_there_is_named_and_auto_goes_without() {
     if report["device"].as_str().unwrap().starts_with("pthread") {
         assert_ne!(shell.json("doctor")["chosen"], "opencl", "that device is PoCL's CPU");
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_worker_whose_device_fails_stops_with_the_cause() {
+    let backend = Twisted::new(|_, _| Err(Error::Device("it fell off the bus".to_owned())));
+    let worker = Worker::new(Config::new("card", Arc::new(backend)), &Default::default()).unwrap();
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    let running = tokio::spawn(worker.run(listener, std::future::pending()));
+    let spare = crate::probe::worker("spare");
+    let dev = Dev::from(coordinator(&[&address, &spare.address], ""));
+    dev.add("key", 0..4);
+    dev.check("key --split points", 0..4);
+    assert!(running.await.unwrap().unwrap_err().to_string().ends_with("it fell off the bus"));
 }

@@ -11,12 +11,13 @@ use ark_relations::{
     gr1cs::{
         ConstraintSynthesizer, ConstraintSystem, ConstraintSystemRef, R1CS_PREDICATE_LABEL,
         SynthesisError,
+        instance_outliner::{InstanceOutliner, outline_r1cs},
     },
     lc,
 };
 use ark_serialize::CanonicalSerialize;
 use ark_std::rand::{SeedableRng, rngs::StdRng};
-use bucketworks_client::blocking::Client;
+use bucketworks_client::{Engine, blocking::Client};
 use bucketworks_provers::groth16::{Groups, Prover};
 use serde_json::Value;
 
@@ -72,6 +73,33 @@ fn equals_ark_groth16<E: Groups>() {
     assert_eq!(kept, prover.prove_with(circuit, s, s).unwrap());
     let refusal = prover.prove(Squares(12), rng).unwrap_err().to_string();
     assert_eq!(refusal, "the witness has 14 variables, but the key is for 13");
+}
+
+#[derive(Clone, Copy)]
+struct Outlined;
+
+impl<F: PrimeField> ConstraintSynthesizer<F> for Outlined {
+    fn generate_constraints(self, system: ConstraintSystemRef<F>) -> Result<(), SynthesisError> {
+        let func = std::rc::Rc::new(outline_r1cs);
+        system.set_instance_outliner(InstanceOutliner {
+            pred_label: R1CS_PREDICATE_LABEL.into(),
+            func,
+        });
+        Squares(3).generate_constraints(system)
+    }
+}
+
+#[test]
+fn a_circuit_may_outline_its_inputs_and_be_proved_on_every_thread_of_rayon() {
+    let (engine, one) = (Engine::new(&Default::default()).unwrap(), Field::ONE);
+    let key = Groth16::<Bn254>::generate_random_parameters_with_reduction(
+        Outlined,
+        &mut ark_std::test_rng(),
+    )
+    .unwrap();
+    let prover = Prover::<Bn254, _>::new(&engine, &key).unwrap();
+    let theirs = Groth16::<Bn254>::create_proof_with_reduction(Outlined, &key, one, one).unwrap();
+    rayon::broadcast(|_| assert_eq!(prover.prove_with(Outlined, one, one).unwrap(), theirs));
 }
 
 #[test]
@@ -168,7 +196,11 @@ fn files_that_do_not_belong_together_are_refused() {
     ] {
         shell.write(name, fs::read(root.join(path)).unwrap());
     }
+    let mut damaged = fs::read(shell.path("longer")).unwrap();
+    damaged[16] = 212;
+    shell.write("damaged", damaged);
     for (arguments, cause) in [
+        ("key damaged a b", "damaged: the wtns file is cut off or damaged at section 2 of 2"),
         ("key longer a b", "longer: the witness has 215 variables, but the key is for 4"),
         ("key foreign a b", "is for bls12-381-g1, not for bn254-g1"),
         ("plonk witness a b", "a PLONK key"),

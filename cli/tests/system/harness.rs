@@ -60,7 +60,8 @@ pub(crate) fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
 fn command(arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_bucketworks"));
     command.args(arguments.split_whitespace()).env_clear();
-    command.env("POCL_WORK_GROUP_SPECIALIZATION", "0");
+    // PoCL looks for a linker, and would compile every kernel twice.
+    command.env("PATH", "/usr/bin:/bin").env("POCL_WORK_GROUP_SPECIALIZATION", "0");
     command
 }
 

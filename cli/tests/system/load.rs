@@ -42,6 +42,7 @@ async fn open(
             encoding: v1::ScalarEncoding::Le.into(),
             count,
             reduce: false,
+            ..Default::default()
         }],
         ..Default::default()
     };

@@ -14,6 +14,7 @@ mod membership;
 mod probe;
 mod redis;
 mod redis_store;
+mod released;
 mod sdk;
 mod security;
 mod servers;

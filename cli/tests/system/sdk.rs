@@ -6,8 +6,8 @@ use ark_bn254::{Fr, G1Affine, G1Projective, G2Affine, G2Projective};
 use ark_ec::{AffineRepr, CurveGroup, VariableBaseMSM};
 use ark_ff::{UniformRand, Zero};
 use bucketworks_client::{
-    Client, ConnectOptions, Engine, Error, Job, Msm, PointEncoding, Provider, Reason,
-    ScalarEncoding, Scalars,
+    Check, Client, ConnectOptions, Engine, Error, Job, Msm, PointEncoding, Points, Provider,
+    Reason, ScalarEncoding, Scalars,
     ark::{Bases, Batch},
     blocking,
 };
@@ -199,4 +199,42 @@ async fn the_load_generator_counts_what_the_cluster_counts() {
     let liar = Twisted::new(|_, _| Ok(Default::default())).serve("liar").await;
     let front = coordinator(&[&liar], "");
     dev.shell.refuses(&format!("bench --log-size 2 --server {}", front.address), "a wrong point");
+}
+
+#[test]
+fn every_thread_of_rayon_may_wait_for_the_blocking_client() {
+    let dev = Dev::start("");
+    let client = blocking::Client::connect(&dev.server.address).unwrap();
+    let (sender, done) = std::sync::mpsc::channel();
+    rayon::spawn_broadcast(move |_| {
+        sender.send(client.register(vec![G1Affine::generator(); 5000]).is_ok()).unwrap();
+    });
+    for _ in 0..rayon::current_num_threads() {
+        assert_eq!(done.recv_timeout(std::time::Duration::from_secs(60)), Ok(true));
+    }
+}
+
+#[test]
+fn parts_of_another_job_and_scalars_of_another_field_are_refused() {
+    let dev = Dev::start("");
+    let client = blocking::Client::connect(&dev.server.address).unwrap();
+    let engine = Engine::new(&Default::default()).unwrap();
+    let job = |group| {
+        let (mut job, points) =
+            (Job::default(), Points::from_bytes(BN254, PointEncoding::Raw, BN254.generator()));
+        let vector =
+            job.vector(Scalars::new(group, ScalarEncoding::Montgomery, vec![1; 32]).unwrap());
+        let bases = job.one_shot(points.unwrap(), Check::Subgroup);
+        (job, vector, bases)
+    };
+    for provider in [&client as &dyn Provider, &engine] {
+        let ((mine, vector, bases), (_, other_vector, other_bases)) = (job(BN254), job(BN254));
+        let run = |job: &Job, msm| provider.compute(job.clone().msm(msm).clone());
+        run(&mine, Msm::new(vector, bases.clone())).unwrap();
+        assert_eq!(reason(run(&mine, Msm::new(other_vector, bases))), Reason::InvalidRequest);
+        assert_eq!(reason(run(&mine, Msm::new(vector, other_bases))), Reason::InvalidRequest);
+        let (foreign, vector, bases) = job(bucketworks_curves::Group::Pallas);
+        let refusal = run(&foreign, Msm::new(vector, bases)).unwrap_err();
+        assert_eq!(refusal.to_string(), "scalars for pallas do not fit bn254-g1");
+    }
 }

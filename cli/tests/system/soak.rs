@@ -187,6 +187,7 @@ async fn mutated_requests_get_an_answer_or_a_typed_refusal() {
             encoding: v1::ScalarEncoding::Le.into(),
             count: 2,
             reduce: true,
+            ..Default::default()
         }],
         one_shot_bases: vec![points.clone()],
         split: v1::Split::Windows.into(),

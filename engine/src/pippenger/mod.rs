@@ -60,9 +60,14 @@ pub(crate) struct Pippenger<'a> {
     pub(crate) cancel: &'a Cancel,
 }
 
-/// Additions per inversion. Larger batches leave the cache, and measure no faster.
-fn batch_size(row_bytes: usize) -> usize {
-    if row_bytes <= 96 { 384 } else { 256 }
+/// Additions per inversion. An inversion uses no lanes, so it weighs more beside eight of them.
+/// Larger batches leave the cache, and measure no faster on Zen 3 or on Ice Lake.
+fn batch_size(row_bytes: usize, lanes: usize) -> usize {
+    match (row_bytes, lanes) {
+        (..=160, 8) => 1024,
+        (..=96, _) => 384,
+        _ => 256,
+    }
 }
 
 /// GLV halves the buckets to reduce, for a fixed cost per scalar. On BN254 it measures 9%
@@ -138,7 +143,10 @@ impl Pippenger<'_> {
             blocks.iter().map(|block| block.lengths.iter().sum::<u32>()).max().unwrap_or(0);
 
         let work = |_| {
-            let batch = self.tuning.batch.unwrap_or(batch_size(cutter.row_bytes));
+            let batch = self
+                .tuning
+                .batch
+                .unwrap_or(batch_size(cutter.row_bytes, self.kernel.adder().lanes()));
             let mut buckets = Buckets::new(self.kernel, &sources, batch, self.cancel);
             let (mut shifts, mut rows) = (Vec::new(), Vec::new());
             let mut entries = vec![(0, Operand(0)); longest as usize];
@@ -182,10 +190,11 @@ impl Pippenger<'_> {
             negate: self.in_subgroup,
             glv: map.and(self.glv),
         };
+        let sources = self.sources();
         let blocks = slices.par_iter().enumerate().map(|(index, slice)| {
             self.cancel.check()?;
             debug_assert!(slice.columns[0].len() <= SOURCE_POINTS * self.kernel.point_words());
-            let source = index * self.sources();
+            let source = index * sources;
             let block = Block::new(&recoding, slice.scalars, slice.infinite, source, slice.first)?;
             let mut images = Vec::new();
             if let Some(map) = map.filter(|_| block.uses_images) {

@@ -16,13 +16,13 @@ use crate::{Layout, Multipliers, Tuning};
 /// Wider windows never win within one pass of `2^22` points.
 pub(crate) const MAX_WINDOW_BITS: u32 = 22;
 
-// The costs below are in additions. They were fitted on Zen 3, to forced windows and strides on
+// The costs below are in additions. They were fitted on Zen 3 and Ice Lake, to forced windows and strides on
 // BN254 from `2^12` to `2^20` points.
 
 /// A bucket: two additions in short batches, less the first point's.
 const BUCKET: f32 = 1.25;
 /// What a term loses for each doubling of one thread's buckets beyond `CACHE_BYTES`.
-const MISS: f32 = 0.06;
+const MISS: f32 = 0.1;
 const CACHE_BYTES: f32 = 3e6;
 /// What a term loses when threads take parts: each reads every digit, and its bases sparsely.
 const PART: f32 = 0.06;

@@ -41,7 +41,16 @@ impl Cuda {
         if index >= count {
             return Err(no_such("CUDA", index, count));
         }
-        let version = nvrtc::version()?;
+        let (version, mut driver) = (nvrtc::version()?, 0);
+        // SAFETY: the pointer is to a live integer.
+        unsafe { sys::cuDriverGetVersion(&mut driver) }.result().map_err(failed("start CUDA"))?;
+        if version.0 > driver / 1000 {
+            return Err(Error::Device(format!(
+                "NVRTC {} is newer than the driver, which is for CUDA {}",
+                version.0,
+                driver / 1000
+            )));
+        }
         let open = || {
             let context = CudaContext::new(index)?;
             // SAFETY: no buffer exists yet. `Device` leaves the order of the two streams to its caller.

@@ -27,6 +27,11 @@ pub(crate) fn version() -> Result<(i32, i32), Error> {
     let (mut major, mut minor) = (0, 0);
     // SAFETY: both pointers are to live integers.
     unsafe { sys::nvrtcVersion(&mut major, &mut minor) }.result().map_err(failed("start NVRTC"))?;
+    if major < 12 {
+        return Err(Error::Device(format!(
+            "NVRTC {major}.{minor} is too old; put version 12 or 13 first on the library path"
+        )));
+    }
     Ok((major, minor))
 }
 

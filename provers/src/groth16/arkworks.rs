@@ -84,11 +84,17 @@ impl<E: Groups, P: Provider, Qap: R1CSToQAP> Prover<E, P, Qap> {
             generate_lc_assignments: false,
         });
         circuit.generate_constraints(system.clone())?;
+        // Finalising adds variables only if it outlines. Otherwise the MSMs need not wait for it.
+        let outlines = system.should_outline_instances();
+        if outlines {
+            system.finalize();
+        }
         let witness = [system.instance_assignment()?, system.witness_assignment()?].concat();
         self.expect(system.num_instance_variables(), witness.len())?;
-        // Inlining the linear combinations changes no variable, so the MSMs need not wait for it.
         let quotient = || {
-            system.finalize();
+            if !outlines {
+                system.finalize();
+            }
             let matrices = system.to_matrices()?;
             let matrices =
                 matrices.get(R1CS_PREDICATE_LABEL).ok_or(SynthesisError::PredicateNotFound)?;

@@ -76,17 +76,20 @@ impl<E: Groups> Key<E> {
         let (a, b1, b2) =
             (first.msm(&self.a, all)?, first.msm(&self.b1, all)?, first.msm(&self.b2, all)?);
         let private = first.msm(&self.private, all.slice(first_private..)?)?;
-        let (sums, h) = std::thread::scope(|scope| {
-            let sums = scope.spawn(|| provider.batch(first));
-            let h = quotient().and_then(|h| {
-                // The quotient of arkworks has one more coefficient than the key has bases: a zero.
-                let scalars = second.vector(&h).slice(..self.h.count())?;
-                drop(h);
-                let h = second.msm(&self.h, scalars)?;
-                Ok(provider.batch(second)?.get(h))
-            });
-            (sums.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), h)
-        });
+        let h = || {
+            // The quotient of arkworks has one more coefficient than the key has bases: a zero.
+            let scalars = second.vector(&quotient()?).slice(..self.h.count())?;
+            let h = second.msm(&self.h, scalars)?;
+            Ok::<_, Error>(provider.batch(second)?.get(h))
+        };
+        // A thread of rayon's must not wait for one that may need the same pool.
+        let (sums, h) = match rayon::current_thread_index() {
+            Some(_) => (provider.batch(first), h()),
+            None => std::thread::scope(|scope| {
+                let (sums, h) = (scope.spawn(|| provider.batch(first)), h());
+                (sums.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), h)
+            }),
+        };
         let (sums, h) = (sums?, h?);
 
         let a = sums.get(a) + self.alpha + self.delta.0 * r;

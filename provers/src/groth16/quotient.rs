@@ -47,11 +47,7 @@ fn domains<F: PrimeField>(
 
 /// A and B times the witness.
 fn products<F: Montgomery>(key: &Zkey, witness: &[F]) -> Result<[Vec<F>; 2], Error> {
-    let (mut section, size) = (key.file.section(4, "the coefficients")?, 12 + size_of::<F>());
-    let count = section.take_u32("the count of coefficients")?.into();
-    let mut entries = section.take("the coefficients", count, size)?;
-    section.finish("section 4")?;
-
+    let ((mut entries, count), size) = (key.coefficients()?, 12 + size_of::<F>());
     let mut sums = [(); 2].map(|()| vec![F::ZERO; key.domain as usize]);
     for first in (0..count).step_by(BLOCK as usize) {
         let block = entries.take("the coefficients", BLOCK.min(count - first), size)?.read()?;

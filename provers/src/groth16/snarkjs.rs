@@ -101,6 +101,7 @@ impl<E: Groups<ScalarField: typed::Montgomery>> Keys<E> {
         // Every length is checked before anything is sent.
         let (a, b1, b2) = (zkey.query(Query::A)?, zkey.query(Query::B1)?, zkey.query(Query::B2)?);
         let (c, h) = (zkey.query(Query::C)?, zkey.query(Query::H)?);
+        zkey.coefficients()?;
         let header = &mut zkey.rest.clone();
         let (alpha, beta_g1) = (take_point(header, "alpha")?, take_point(header, "beta in G1")?);
         let (beta_g2, gamma_g2) = (take_point(header, "beta in G2")?, take_point(header, "gamma")?);

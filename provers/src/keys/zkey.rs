@@ -26,7 +26,7 @@ pub(crate) enum Query {
 }
 
 pub(crate) struct Zkey {
-    pub(crate) file: Container,
+    file: Container,
     protocol: u32,
     pub(crate) groups: [Group; 2],
     pub(crate) variables: u32,
@@ -59,6 +59,15 @@ impl Zkey {
         }
         let groups = super::pair(g1).expect("the curves of snarkjs have pairings");
         Ok(Self { file, protocol, groups, variables, public, domain, rest })
+    }
+
+    /// The entries of section 4, and their count. Each is three 32-bit words and a scalar.
+    pub(crate) fn coefficients(&self) -> Result<(Source, u64), Error> {
+        let mut section = self.file.section(4, "the coefficients")?;
+        let count = section.take_u32("the count of coefficients")?.into();
+        let entries =
+            section.take("the coefficients", count, 12 + self.groups[0].scalar_bytes())?;
+        section.finish("section 4").map(|()| (entries, count))
     }
 
     pub(crate) fn query(&self, query: Query) -> Result<Points, Error> {

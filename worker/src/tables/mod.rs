@@ -203,13 +203,13 @@ impl Tables {
         let mut sets = claims(&mut self.sets());
         let mut choices = planners(&sets);
         if choices.iter().map(|(planner, _)| planner.within(u64::MAX).bytes).sum::<u64>() > memory {
-            sets = {
-                let mut all = self.sets();
-                all.values_mut()
-                    .for_each(|set| set.slots.retain(|_, slot| slot.used.elapsed() < IDLE));
-                claims(&mut all)
-            };
-            choices = planners(&sets);
+            let mut all = self.sets();
+            all.values_mut().for_each(|set| set.slots.retain(|_, slot| slot.used.elapsed() < IDLE));
+            let left = claims(&mut all);
+            drop(all);
+            if left != sets {
+                (choices, sets) = (planners(&left), left);
+            }
         }
 
         let (layouts, mut all) = (share::share(&choices, memory), self.sets());

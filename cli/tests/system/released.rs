@@ -1,0 +1,36 @@
+//! What earlier releases stored must open, whole.
+
+use std::process::Command;
+
+use bucketworks_curves::Group;
+
+use crate::{
+    harness::{BN254, Dev, Shell},
+    redis::Redis,
+};
+
+#[test]
+fn stores_of_format_version_1_open() {
+    let shell = Shell::new();
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stores/v1");
+    assert!(
+        Command::new("cp").args(["-R", fixture]).arg(shell.path("v1")).status().unwrap().success()
+    );
+    let redis = Redis::start(&format!("--dir {}", shell.path("v1").display()));
+    for store in [format!("file://{}", shell.path("v1/directory").display()), redis.url()] {
+        let Dev { shell, server: _server } = &Dev::start(&format!("--store {store}"));
+        assert_eq!(shell.json("bases list").as_array().unwrap().len(), 2);
+        // Each set is the generator, infinity and the generator's negative.
+        shell.write("scalars", "7\n5\n6");
+        for (name, group, checked) in [
+            ("key", BN254, true),
+            ("Key.v-2_", BN254, true),
+            ("trusted", Group::Bls12_381G2, false),
+        ] {
+            assert_eq!(shell.json(&format!("bases show {name}"))["subgroup_checked"], checked);
+            let sum =
+                shell.ok(&format!("msm --bases {name} --scalars scalars --scalar-format text"));
+            assert_eq!(sum, hex::encode(group.generator()), "{name} in {store}");
+        }
+    }
+}
