@@ -203,6 +203,8 @@ impl Backend for Gpu {
         let count = InputError::whole("point", raw.len() as u64, group.point_bytes(), 0)? as usize;
         let check = if group.parameters().prime_order { Check::Subgroup } else { check };
         let model = Model::new(group, self.form, check);
+        // Compiling within a task would make the card look slow. A failure shows in the task.
+        self.prove(model).ok();
         let bases = Arc::new(model.import(raw)?);
         let (bytes, twin) = (bases.len(), OnceLock::new());
         Ok(Stripe { count, bytes, content: Box::new(Rows { model, check, bases, twin }) })

@@ -12,7 +12,7 @@ use super::{Layout, Multipliers};
 use crate::{Backend, pippenger::MAX_WINDOW_BITS};
 
 /// A larger table must be this much faster to be chosen. The model is no more exact than that.
-const WORTHWHILE: f32 = 1.015;
+const WORTHWHILE: f32 = 1.01;
 
 /// How many shifted copies of the bases a table must have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,7 +83,12 @@ impl Planner {
         let layouts = Multipliers::VARIANTS.iter().filter(allowed).flat_map(|&multipliers| {
             let layout = move |stride| Layout::new(group, stride, multipliers);
             let full = (8..=MAX_WINDOW_BITS).map(|stride| plan(layout(stride)));
-            let finest = fastest(full.rev()).layout.stride;
+            // No margin here: a wide stride may come close by using only some of its copies.
+            let finest = full
+                .max_by(|a, b| a.gain.total_cmp(&b.gain))
+                .expect("there are strides")
+                .layout
+                .stride;
             let strides: Vec<_> = match constraints.copies {
                 None => (1..=bits.div_ceil(finest)).map(|step| step * finest).collect(),
                 Some(Copies::All) => vec![finest],
