@@ -22,6 +22,9 @@ use crate::Error;
 const PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
+/// Enough to outlast a server that is just starting, while a wrong address still fails soon.
+const CONNECT_RETRIES: u32 = 4;
+
 /// How to connect. Start from the default. It holds a secret, so it cannot be printed.
 #[derive(Clone)]
 #[non_exhaustive]
@@ -125,15 +128,20 @@ impl Connection {
             );
         }
 
-        let (mut channels, mut first): (Vec<_>, _) =
-            (endpoints.iter().map(Endpoint::connect_lazy).collect(), 0);
+        let (count, rounds, mut failed) =
+            (endpoints.len(), options.retries.min(CONNECT_RETRIES) as usize + 1, 0);
         let channel = loop {
-            match endpoints[first].connect().await {
+            match endpoints[failed % count].connect().await {
                 Ok(channel) => break channel,
-                Err(error) if first + 1 == endpoints.len() => return Err(unreachable(error)),
-                Err(_) => first += 1,
+                Err(error) if failed + 1 == rounds * count => return Err(unreachable(error)),
+                Err(_) => failed += 1,
+            }
+            if failed % count == 0 {
+                sleep(PAUSE * (1 << (failed / count - 1))).await;
             }
         };
+        let (mut channels, first): (Vec<_>, _) =
+            (endpoints.iter().map(Endpoint::connect_lazy).collect(), failed % count);
         channels[first] = channel;
         let ConnectOptions { timeout, retries, scalars_per_coordinator, .. } = *options;
         Ok(Self {

@@ -74,3 +74,16 @@ fn bad_settings_stop_a_server_with_their_cause() {
     shell.refuses("dev --listen 127.0.0.1:0 --store relative/path", "file:///");
     shell.refuses("coordinator --worker http://127.0.0.1:0", "HOST:PORT");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_client_waits_for_a_server_that_is_just_starting() {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let address = socket.local_addr().unwrap().to_string();
+    let listen = async {
+        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        socket.listen(1).unwrap()
+    };
+    let (client, _listener) = tokio::join!(Client::connect(&address), listen);
+    assert!(client.is_ok());
+}
