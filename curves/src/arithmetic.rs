@@ -55,6 +55,7 @@ impl<T: MontConfig<N>, const N: usize> Montgomery for Fp<MontBackend<T, N>, N> {
 }
 
 /// An arkworks curve that this crate can wrap.
+#[cfg_attr(not(feature = "reference"), allow(unreachable_pub, reason = "`reference` names it"))]
 pub trait Curve:
     SWCurveConfig<BaseField: Field<BasePrimeField: Montgomery>, ScalarField: Montgomery>
 {
