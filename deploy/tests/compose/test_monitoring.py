@@ -81,6 +81,7 @@ class Monitoring(unittest.TestCase):
     def test_the_rules_are_quiet_and_read_series_that_exist(self):
         [group] = self.cluster.prometheus("rules")["groups"]
         self.assertEqual({rule["health"] for rule in group["rules"]}, {"ok"})
+        # Some may be pending: their windows reach back to the fault tests.
         self.assertNotIn("firing", {rule["state"] for rule in group["rules"]})
         rules = (DEPLOY / "prometheus/alerts.yml").read_text()
         for series in set(re.findall(r"bucketworks_\w+(?:\{.*?\})?", rules)):

@@ -1,0 +1,40 @@
+# shellcheck shell=bash
+# Installs what the checks need. Scripts source this from the repository's root.
+
+# skip WHAT WHY: says so and returns. With BUCKETWORKS_NO_SKIPS, it fails the script instead.
+skip() {
+  if [[ -n ${BUCKETWORKS_NO_SKIPS+set} ]]; then
+    echo "error: BUCKETWORKS_NO_SKIPS forbids skipping $1: $2" >&2
+    exit 1
+  fi
+  echo "Skipped $1: $2" >&2
+}
+
+# provide_debian PACKAGE [FILE OR COMMAND]: installs the package if that, or its namesake, is missing.
+provide_debian() {
+  local sign=${2:-$1} sudo=()
+  if [[ $sign == /* && -e $sign ]] || command -v "$sign" >/dev/null; then
+    return
+  fi
+  echo "Installing $1" >&2
+  [[ $EUID == 0 ]] || sudo=(sudo)
+  "${sudo[@]}" apt-get update -qq
+  "${sudo[@]}" apt-get install -y -qq --no-install-recommends "$1"
+}
+
+# provide_conda DIRECTORY PACKAGE...: makes target/DIRECTORY hold just these conda-forge packages.
+# If that takes micromamba and there is none, the rest of the script is skipped.
+provide_conda() {
+  local prefix=$PWD/target/$1
+  shift
+  [[ -f $prefix/packages && $(<"$prefix/packages") == "$*" ]] && return
+  if ! command -v micromamba >/dev/null; then
+    skip "${0##*/}" "it needs micromamba to install $*"
+    exit 0
+  fi
+  echo "Installing $*" >&2
+  rm -rf "$prefix"
+  micromamba create --yes --quiet --root-prefix "$PWD/target/mamba" --prefix "$prefix" \
+    --override-channels --channel conda-forge "$@"
+  echo "$*" >"$prefix/packages"
+}
