@@ -30,16 +30,13 @@ pub(crate) fn passes(group: Group, kernel: &dyn Kernel) -> bool {
     .map(|(left, right, sum)| (left, right, multiple(sum)));
 
     let cases: Vec<_> = cases.iter().cycle().take(cases.len() * MAX_LANES).collect();
-    let batch = cases.iter().zip(0..).map(|(&&(left, right, _), sum)| Addition {
-        left,
-        right,
-        sum,
-        bucket: 0,
-    });
+    let batch: Vec<_> =
+        cases.iter().map(|&&(left, right, _)| Addition { left, right, bucket: 0 }).collect();
+    let rows: Vec<_> = (0..batch.len() as u32).collect();
     let mut points =
         Points { sources: &[&bases], pool: vec![0; cases.len() * kernel.point_words()] };
     let mut vanished = Vec::new();
-    kernel.adder().add(&batch.collect::<Vec<_>>(), &mut points, &mut vanished);
+    kernel.adder().add(&batch, &rows, &mut points, &mut vanished);
     let mut sums = kernel.export(points.pool);
     for position in vanished {
         sums[position * group.point_bytes()..][..group.point_bytes()].fill(0);

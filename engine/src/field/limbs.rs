@@ -458,10 +458,12 @@ impl<V: Vector, const L: usize, const W: u32> Field for Limbs<V, L, W> {
         });
     }
 
+    /// Rows start at multiples of 16 bytes if their length is one, so a short one has two lines.
     #[inline(always)]
     fn prefetch(&self, row: &[u64]) {
-        for line in 0..=(row.len() - 1).div_ceil(8) {
-            self.factor.prefetch(&row[(8 * line).min(row.len() - 1)]);
+        for line in 0..(row.len() - 2).div_ceil(8) {
+            self.factor.prefetch(&row[8 * line]);
         }
+        self.factor.prefetch(&row[row.len() - 1]);
     }
 }

@@ -12,7 +12,7 @@ use bucketworks_curves::Group;
 
 use super::{
     Adder, Addition, Endomorphism, Kernel, Points,
-    batch::{Operands, subtractions, sums},
+    batch::{Operands, places, subtractions},
 };
 use crate::{
     field::{
@@ -126,7 +126,13 @@ impl<F: Field, const D: usize> Adder for Scratch<'_, F, D> {
         F::LANES
     }
 
-    fn add(&mut self, batch: &[Addition], points: &mut Points<'_>, vanished: &mut Vec<usize>) {
+    fn add(
+        &mut self,
+        batch: &[Addition],
+        sums: &[u32],
+        points: &mut Points<'_>,
+        vanished: &mut Vec<usize>,
+    ) {
         let base = &self.curve.field.base;
         let (vectors, zero) = (batch.len() / F::LANES, [base.zero; D]);
         if self.slopes.len() < vectors {
@@ -135,7 +141,7 @@ impl<F: Field, const D: usize> Adder for Scratch<'_, F, D> {
         }
         enter!(base, self.read(batch, points, vanished));
         base.divide(&mut self.slopes[..vectors]);
-        enter!(base, self.write(batch, &mut points.pool));
+        enter!(base, self.write(sums, &mut points.pool));
     }
 }
 
@@ -145,12 +151,12 @@ impl<F: Field, const D: usize> Scratch<'_, F, D> {
     fn read(&mut self, batch: &[Addition], points: &Points<'_>, vanished: &mut Vec<usize>) {
         let (curve, words) = (self.curve, Affine::<F, D>::WORDS);
         let (f, base) = (&curve.field, &curve.field.base);
-        let operands = Operands::new(batch, points, words);
+        let mut operands = Operands::new(&**base, batch, points, words);
         let mut y2 = [base.zero; D];
         for (index, additions) in batch.chunks_exact(F::LANES).enumerate() {
             let (Coordinates { x1, y1, x2 }, slope) =
                 (&mut self.coordinates[index], &mut self.slopes[index]);
-            let [left, right] = operands.vector(&**base, index, words);
+            let [left, right] = operands.vector(index, words);
             curve.gather(left, x1, y1);
             curve.gather(right, x2, &mut y2);
             let negate = subtractions(additions);
@@ -170,9 +176,9 @@ impl<F: Field, const D: usize> Scratch<'_, F, D> {
     /// Computes and stores the sums. y3 needs x3, so x3 runs one vector ahead: no multiplication
     /// then waits on the one before it.
     #[inline(always)]
-    fn write(&mut self, batch: &[Addition], pool: &mut [u64]) {
+    fn write(&mut self, sums: &[u32], pool: &mut [u64]) {
         let (f, base) = (&self.curve.field, &self.curve.field.base);
-        let (vectors, words) = (batch.len() / F::LANES, Affine::<F, D>::WORDS);
+        let (vectors, words) = (sums.len() / F::LANES, Affine::<F, D>::WORDS);
         let (mut x3, mut y3) = ([[base.zero; D]; 2], [base.zero; D]);
         for ahead in 0..=vectors {
             if ahead < vectors {
@@ -182,7 +188,7 @@ impl<F: Field, const D: usize> Scratch<'_, F, D> {
             let Some(index) = ahead.checked_sub(1) else { continue };
             let (Coordinates { x1, y1, .. }, x3) = (&self.coordinates[index], &x3[index % 2]);
             f.mul_into(&f.sub(x1, x3), &self.slopes[index].quotients, y1, &mut y3);
-            let offsets = sums(&batch[index * F::LANES..][..F::LANES], words);
+            let offsets = places(&sums[index * F::LANES..][..F::LANES], words);
             for k in 0..D {
                 base.scatter([&x3[k], &y3[k]], &mut pool[k * Prime::<F>::PAIR_WORDS..], &offsets);
             }

@@ -1,7 +1,5 @@
 //! How the bucket method names points, and how a kernel finds them.
 
-use std::hint::select_unpredictable;
-
 use crate::{
     field::{Field, inline::build},
     vector::{MAX_LANES, Mask},
@@ -33,13 +31,12 @@ impl Operand {
     }
 }
 
-/// Row `sum` of the pool becomes `left + right`, negated if `left` is. The left row is thus always
+/// A row of the pool becomes `left + right`, negated if `left` is. The left row is thus always
 /// taken as it is, and only the right one ever needs a negation.
 #[derive(Clone, Copy)]
 pub(crate) struct Addition {
     pub(crate) left: Operand,
     pub(crate) right: Operand,
-    pub(crate) sum: u32,
     /// Where the caller will put the sum. Kernels ignore it.
     pub(crate) bucket: u32,
 }
@@ -53,51 +50,67 @@ pub(crate) struct Points<'a> {
 }
 
 impl Points<'_> {
-    /// The memory from a point's row on. Which kind of operand comes next is often a coin toss, so
-    /// this does not branch on it.
+    /// A point's row.
     #[inline(always)]
     pub(crate) fn row(&self, operand: Operand, words: usize) -> &[u64] {
-        let (pooled, index) = (operand.is(Operand::POOLED), operand.index() as usize);
-        let source = &self.sources[select_unpredictable(pooled, 0, index / SOURCE_POINTS)];
-        let memory = *select_unpredictable(pooled, &self.pool.as_slice(), source);
-        &memory[select_unpredictable(pooled, index, index % SOURCE_POINTS) * words..]
-    }
-}
-
-/// The rows of a batch's operands.
-pub(super) struct Operands<'a> {
-    left: Vec<&'a [u64]>,
-    right: Vec<&'a [u64]>,
-}
-
-impl<'a> Operands<'a> {
-    #[inline(always)]
-    pub(super) fn new(batch: &[Addition], points: &'a Points<'_>, words: usize) -> Self {
-        let (mut left, mut right) = (vec![&[][..]; batch.len()], vec![&[][..]; batch.len()]);
-        for ((addition, left), right) in batch.iter().zip(&mut left).zip(&mut right) {
-            (*left, *right) = (points.row(addition.left, words), points.row(addition.right, words));
-        }
-        Self { left, right }
-    }
-
-    /// The left and the right rows of one vector. It also starts to fetch those of a later one.
-    #[inline(always)]
-    pub(super) fn vector<F: Field>(
-        &self,
-        field: &F,
-        index: usize,
-        words: usize,
-    ) -> [&[&'a [u64]]; 2] {
-        /// Additions enough to cover a miss to DRAM. A whole batch ahead measures no faster.
-        const AHEAD: usize = 16;
-        let first = index * F::LANES;
-        if first + AHEAD + F::LANES <= self.left.len() {
-            for lane in 0..F::LANES {
-                field.prefetch(&self.left[first + AHEAD + lane][..words]);
-                field.prefetch(&self.right[first + AHEAD + lane][..words]);
+        let index = operand.index() as usize;
+        match operand.is(Operand::POOLED) {
+            true => &self.pool[index * words..(index + 1) * words],
+            false => {
+                let (source, row) = (index / SOURCE_POINTS, index % SOURCE_POINTS);
+                &self.sources[source][row * words..(row + 1) * words]
             }
         }
+    }
+}
+
+/// Additions enough to cover a miss to DRAM. A whole batch ahead measures no faster.
+const AHEAD: usize = 16;
+const RING: usize = 2 * AHEAD;
+
+/// The rows of a batch's operands, which are found and fetched [`AHEAD`] of their use.
+pub(super) struct Operands<'a, F> {
+    field: &'a F,
+    batch: &'a [Addition],
+    points: &'a Points<'a>,
+    left: [&'a [u64]; RING],
+    right: [&'a [u64]; RING],
+}
+
+impl<'a, F: Field> Operands<'a, F> {
+    #[inline(always)]
+    pub(super) fn new(
+        field: &'a F,
+        batch: &'a [Addition],
+        points: &'a Points<'a>,
+        words: usize,
+    ) -> Self {
+        let mut operands = Self { field, batch, points, left: [&[]; RING], right: [&[]; RING] };
+        for index in 0..AHEAD / F::LANES {
+            operands.find(index, words);
+        }
+        operands
+    }
+
+    /// The left and the right rows of a vector. Vectors must be taken in order.
+    #[inline(always)]
+    pub(super) fn vector(&mut self, index: usize, words: usize) -> [&[&'a [u64]]; 2] {
+        self.find(index + AHEAD / F::LANES, words);
+        let first = index * F::LANES % RING;
         [&self.left[first..][..F::LANES], &self.right[first..][..F::LANES]]
+    }
+
+    #[inline(always)]
+    fn find(&mut self, index: usize, words: usize) {
+        let first = index * F::LANES;
+        let Some(vector) = self.batch.get(first..first + F::LANES) else { return };
+        for (lane, addition) in vector.iter().enumerate() {
+            let left = self.points.row(addition.left, words);
+            let right = self.points.row(addition.right, words);
+            self.field.prefetch(left);
+            self.field.prefetch(right);
+            (self.left[first % RING + lane], self.right[first % RING + lane]) = (left, right);
+        }
     }
 }
 
@@ -111,6 +124,6 @@ pub(super) fn subtractions(vector: &[Addition]) -> Mask {
 
 /// Where the rows of a vector's sums start in the pool.
 #[inline(always)]
-pub(super) fn sums(vector: &[Addition], words: usize) -> [usize; MAX_LANES] {
-    build!(|lane| vector.get(lane).map_or(0, |addition| addition.sum as usize * words))
+pub(super) fn places(sums: &[u32], words: usize) -> [usize; MAX_LANES] {
+    build!(|lane| sums.get(lane).map_or(0, |&row| row as usize * words))
 }

@@ -9,7 +9,7 @@ use bucketworks_curves::Group;
 
 use super::{
     Adder, Addition, Kernel, Operand, Points,
-    batch::{Operands, subtractions, sums},
+    batch::{Operands, places, subtractions},
 };
 use crate::field::{
     Field,
@@ -166,22 +166,27 @@ impl<F: Field> Adder for Scratch<'_, F> {
     }
 
     /// Infinity is the ordinary point (0, 1) here, so no sum vanishes.
-    fn add(&mut self, batch: &[Addition], points: &mut Points<'_>, _: &mut Vec<usize>) {
+    fn add(
+        &mut self,
+        batch: &[Addition],
+        sums: &[u32],
+        points: &mut Points<'_>,
+        _: &mut Vec<usize>,
+    ) {
         let (field, words) = (&self.curve.field, Edwards::<F>::WORDS);
         self.sums.resize(self.sums.len().max(batch.len() / F::LANES), [field.zero; 4]);
         enter!(field, {
-            let operands = Operands::new(batch, points, words);
+            let mut operands = Operands::new(&**field, batch, points, words);
             for (index, (additions, sum)) in
                 batch.chunks_exact(F::LANES).zip(&mut self.sums).enumerate()
             {
-                let [e, f, g, h] =
-                    &self.curve.factors(operands.vector(&**field, index, words), additions);
+                let [e, f, g, h] = &self.curve.factors(operands.vector(index, words), additions);
                 for (out, (a, b)) in sum.iter_mut().zip([(e, f), (g, h), (e, h), (f, g)]) {
                     field.mul_into(a, b, [], out);
                 }
             }
-            for (additions, [x, y, t, z]) in batch.chunks_exact(F::LANES).zip(&self.sums) {
-                let offsets = sums(additions, words);
+            for (rows, [x, y, t, z]) in sums.chunks_exact(F::LANES).zip(&self.sums) {
+                let offsets = places(rows, words);
                 field.scatter([x, y], &mut points.pool, &offsets);
                 field.scatter([t, z], &mut points.pool[Edwards::<F>::PAIR..], &offsets);
             }

@@ -47,9 +47,15 @@ pub(crate) trait Adder {
     /// The additions in one vector.
     fn lanes(&self) -> usize;
 
-    /// Runs a batch of whole vectors, and appends the positions of the sums that are infinity and
-    /// so have no row. Every operand is read before any sum is written.
-    fn add(&mut self, batch: &[Addition], points: &mut Points<'_>, vanished: &mut Vec<usize>);
+    /// Runs a batch of whole vectors into the rows `sums` of the pool, and appends the positions of
+    /// the sums that are infinity and so have no row. Every operand is read before any sum is written.
+    fn add(
+        &mut self,
+        batch: &[Addition],
+        sums: &[u32],
+        points: &mut Points<'_>,
+        vanished: &mut Vec<usize>,
+    );
 }
 
 /// A multiplier in each of the four sizes that the groups need.

@@ -24,7 +24,7 @@ pub(crate) fn multiply(
     let [add, double] = [0, Operand::POOLED].map(|flag| {
         let addition = |&sum: &u32| {
             let (left, right) = (Operand(sum | Operand::POOLED), Operand(sum | flag));
-            Addition { left, right, sum, bucket: 0 }
+            Addition { left, right, bucket: 0 }
         };
         rows.iter().map(addition).collect::<Vec<_>>()
     });
@@ -33,7 +33,7 @@ pub(crate) fn multiply(
     let additions = (1..column.multiplier).map(|_| &add);
     for batch in additions.chain((0..column.shift).map(|_| &double)) {
         cancel.check()?;
-        adder.add(batch, &mut points, &mut vanished);
+        adder.add(batch, &rows, &mut points, &mut vanished);
         if !vanished.is_empty() {
             return Err(Error::Table("a base has small order, so it is outside the subgroup"));
         }

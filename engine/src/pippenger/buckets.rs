@@ -31,7 +31,9 @@ pub(super) struct Buckets<'a> {
     /// The first `waiting` of these are the next batch. It runs before it is full.
     queue: Vec<Addition>,
     waiting: usize,
+    /// The queue that last ran, and the rows of its sums.
     batch: Vec<Addition>,
+    sums: Vec<u32>,
     vanished: Vec<usize>,
     adder: Box<dyn Adder + 'a>,
     cancel: &'a Cancel,
@@ -46,18 +48,21 @@ impl<'a> Buckets<'a> {
         batch_size: usize,
         cancel: &'a Cancel,
     ) -> Self {
-        let blank = Addition { left: EMPTY, right: EMPTY, sum: 0, bucket: 0 };
+        let adder = kernel.adder();
+        let size = batch_size.next_multiple_of(adder.lanes());
+        let blank = Addition { left: EMPTY, right: EMPTY, bucket: 0 };
         Self {
             slots: Vec::new(),
             points: Points { sources, pool: Vec::new() },
             words: kernel.point_words(),
             rows: 0,
             free: Vec::new(),
-            queue: vec![blank; batch_size],
-            batch: Vec::new(),
+            queue: vec![blank; size],
+            batch: vec![blank; size],
+            sums: Vec::new(),
             waiting: 0,
             vanished: Vec::new(),
-            adder: kernel.adder(),
+            adder,
             cancel,
             additions: 0,
         }
@@ -138,7 +143,7 @@ impl<'a> Buckets<'a> {
 
     /// The row of a point that was taken.
     pub(super) fn row(&self, point: Operand) -> &[u64] {
-        &self.points.row(point, self.words)[..self.words]
+        self.points.row(point, self.words)
     }
 
     /// Runs the additions that are waiting. Their sums may meet other points and wait again.
@@ -149,46 +154,51 @@ impl<'a> Buckets<'a> {
         if count == 0 {
             return Ok(());
         }
-        self.batch.clear();
-        self.batch.extend_from_slice(&self.queue[..count]);
-        self.assign_rows();
+        std::mem::swap(&mut self.queue, &mut self.batch);
+        self.assign_rows(count);
 
         // Spare lanes repeat the last addition.
-        self.batch.resize(count.next_multiple_of(self.adder.lanes()), self.batch[count - 1]);
-        self.adder.add(&self.batch, &mut self.points, &mut self.vanished);
-        self.batch.truncate(count);
+        let whole = count.next_multiple_of(self.adder.lanes());
+        let last = self.batch[count - 1];
+        self.batch[count..whole].fill(last);
+        self.sums.resize(whole, self.sums[count - 1]);
+        self.adder.add(&self.batch[..whole], &self.sums, &mut self.points, &mut self.vanished);
+        self.sums.truncate(count);
         self.additions += count as u64;
 
         for position in self.vanished.drain(..).rev().filter(|&position| position < count) {
-            self.free.push(self.batch.swap_remove(position).sum);
+            self.free.push(self.sums.swap_remove(position));
+            self.batch[position] = self.batch[self.sums.len()];
         }
         let (slots, queue) = (&mut self.slots[..], &mut self.queue[..]);
-        self.waiting = self.batch.iter().fold(0, |waiting, addition| {
+        self.waiting = self.batch.iter().zip(&self.sums).fold(0, |waiting, (addition, sum)| {
             let flags = Operand::POOLED | Operand::OWNED | addition.left.0 & Operand::NEGATED;
-            place(slots, queue, waiting, (addition.bucket, Operand(addition.sum | flags)))
+            place(slots, queue, waiting, (addition.bucket, Operand(sum | flags)))
         });
         Ok(())
     }
 
-    /// Gives each sum of the batch a row: that of an operand if nothing else refers to it.
-    fn assign_rows(&mut self) {
-        let fresh = self.batch.len().saturating_sub(self.free.len()) as u32;
-        self.free.extend((self.rows..self.rows + fresh).rev());
+    /// Frees the rows that only the batch refers to, and takes one for each of its sums. Those are
+    /// mostly the rows just freed, so they are in the cache when they are written.
+    fn assign_rows(&mut self, count: usize) {
+        let mut top = self.free.len();
+        self.free.resize(top + 2 * count, 0);
+        let free = &mut self.free[..];
+        for &Addition { left, right, .. } in &self.batch[..count] {
+            for operand in [left, right] {
+                free[top] = operand.index();
+                top += usize::from(operand.is(Operand::OWNED));
+            }
+        }
+        self.free.truncate(top);
+
+        let fresh = count.saturating_sub(top) as u32;
+        self.free.extend(self.rows..self.rows + fresh);
         self.rows += fresh;
         let needed = self.rows as usize * self.words;
         self.points.pool.resize(needed.max(self.points.pool.len()), 0);
-
-        let mut top = self.free.len();
-        self.free.resize(top + self.batch.len(), 0);
-        let free = &mut self.free[..];
-        for Addition { left, right, sum, .. } in &mut self.batch {
-            let (owns_left, owns_right) = (left.is(Operand::OWNED), right.is(Operand::OWNED));
-            let own = select_unpredictable(owns_left, left.index(), right.index());
-            *sum = select_unpredictable(owns_left | owns_right, own, free[top - 1]);
-            free[top] = right.index();
-            top = top + usize::from(owns_left) + usize::from(owns_right) - 1;
-        }
-        self.free.truncate(top);
+        self.sums.clear();
+        self.sums.extend(self.free.drain(self.free.len() - count..));
     }
 }
 
@@ -199,6 +209,6 @@ fn place(slots: &mut [Operand], queue: &mut [Addition], waiting: usize, entry: E
     let (bucket, right) = entry;
     let left = slots[bucket as usize];
     slots[bucket as usize] = select_unpredictable(left == EMPTY, right, EMPTY);
-    queue[waiting] = Addition { left, right, sum: 0, bucket };
+    queue[waiting] = Addition { left, right, bucket };
     waiting + usize::from(left != EMPTY)
 }

@@ -32,9 +32,9 @@ pub(super) struct Block {
     /// Signs and indices. The bases are one source. Their GLV images, or the columns of their
     /// table, are the next.
     bases: Vec<Operand>,
-    /// Plane k has word k of twice each magnitude that is so long. The spare low bit is the borrow
-    /// into the lowest window.
-    planes: Vec<Vec<u64>>,
+    /// Plane k has 32-bit word k of twice each magnitude that is so long. The spare low bit is the
+    /// borrow into the lowest window.
+    planes: Vec<Vec<u32>>,
     /// How many magnitudes have each bit length.
     pub(super) lengths: Vec<u32>,
     pub(super) uses_images: bool,
@@ -80,7 +80,7 @@ impl Block {
                 lengths[length] += 1;
                 let base = (source * SOURCE_POINTS + index) as u32
                     | if negative { Operand::NEGATED } else { 0 };
-                terms.push((Operand(base), length as u32 / 64, magnitude));
+                terms.push((Operand(base), length as u32 / 32, magnitude));
             }
         };
 
@@ -110,48 +110,56 @@ impl Block {
         }
 
         // A counting sort: the terms whose last word is k follow all those that have word k + 1.
-        let mut next = [0; N];
-        let mut planes = vec![Vec::new(); N];
-        let mut longer = 0;
-        for k in (0..N).rev() {
-            next[k] = longer;
-            longer += lengths[64 * k..][..64].iter().sum::<u32>() as usize;
-            planes[k] = vec![0; longer];
+        let (mut next, mut longer) = (vec![0; 2 * N], 0);
+        for (next, lengths) in next.iter_mut().zip(lengths.chunks(32)).rev() {
+            *next = longer;
+            longer += lengths.iter().sum::<u32>() as usize;
         }
-        let mut bases = vec![Operand(0); terms.len()];
+        let (mut bases, mut doubles) = (vec![Operand(0); longer], vec![[0; N]; longer]);
         for (base, last, magnitude) in terms {
             let place = next[last as usize];
             next[last as usize] += 1;
-            bases[place] = base;
             let mut below = 0;
-            for (plane, word) in planes[..=last as usize].iter_mut().zip(magnitude) {
-                plane[place] = word << 1 | std::mem::replace(&mut below, word >> 63);
-            }
+            bases[place] = base;
+            doubles[place] =
+                magnitude.map(|word| word << 1 | std::mem::replace(&mut below, word >> 63));
         }
+        let plane = |(k, &count): (usize, &usize)| {
+            doubles[..count].iter().map(|words| (words[k / 2] >> (k % 2 * 32)) as u32).collect()
+        };
+        let planes = next.iter().enumerate().map(plane).collect();
         Ok(Self { bases, planes, lengths, uses_images, digits: Vec::new() })
     }
 
-    /// Calls `visit` with the position of each term that reaches a place, and the place's bits
-    /// above the one below them.
+    /// Calls `visit` for each term that reaches a place, with its item of `out`, its base, and the
+    /// place's bits above the one below them. Returns those items.
     #[inline(always)]
-    fn bits(&self, place: &Place, mut visit: impl FnMut(usize, u32)) {
-        let (word, shift, mask) = (place.low as usize / 64, place.low % 64, (2 << place.bits) - 1);
+    fn bits<'a, T>(
+        &self,
+        place: &Place,
+        out: &'a mut [T],
+        mut visit: impl FnMut(&mut T, Operand, u32),
+    ) -> &'a mut [T] {
+        let (word, shift, mask) = (place.low as usize / 32, place.low % 32, (2 << place.bits) - 1);
         let plane = |word: usize| self.planes.get(word).map_or(&[][..], Vec::as_slice);
         let (low, high) =
-            (plane(word), if shift + place.bits >= 64 { plane(word + 1) } else { &[] });
-        for (index, (&low, &high)) in low.iter().zip(high).enumerate() {
-            visit(index, (low >> shift | high << 1 << (63 - shift)) as u32 & mask);
+            (plane(word), if shift + place.bits >= 32 { plane(word + 1) } else { &[] });
+        let (out, long) = (&mut out[..low.len()], high.len());
+        for (((item, &base), &low), &high) in out.iter_mut().zip(&self.bases).zip(low).zip(high) {
+            visit(item, base, (low >> shift | high << 1 << (31 - shift)) & mask);
         }
-        for (index, &low) in low.iter().enumerate().skip(high.len()) {
-            visit(index, (low >> shift) as u32 & mask);
+        let rest = out[long..].iter_mut().zip(&self.bases[long..]).zip(&low[long..]);
+        for ((item, &base), &low) in rest {
+            visit(item, base, low >> shift & mask);
         }
+        out
     }
 
     /// Switches to Luo's digits, in these places, which ascend and end above the longest term.
     pub(super) fn decompose(&mut self, places: &[Place], multipliers: Multipliers) {
         let mut values = vec![0; self.bases.len()];
         for (rank, place) in places.iter().enumerate() {
-            self.bits(place, |index, bits| values[index] += bits >> 1);
+            self.bits(place, &mut values, |value, _, bits| *value += bits >> 1);
             let digits: Vec<_> = if rank + 1 < places.len() {
                 let table = luo::digits(multipliers, place.bits);
                 values.iter().map(|&value| table[value as usize]).collect()
@@ -176,26 +184,43 @@ impl Block {
         (first, part): (u32, Part),
         out: &'a mut [Entry],
     ) -> &'a [Entry] {
-        let (mut count, column) = (0, (place.column * SOURCE_POINTS) as u32);
-        let mut emit = |weight: u32, base: u32| {
+        /// The bucket of a term that is left out. Keeping the first pass free of that choice lets
+        /// the compiler vectorise it, and wide windows seldom need the second.
+        const NONE: u32 = u32::MAX;
+        let (mut all, column) = (0, (place.column * SOURCE_POINTS) as u32);
+        let mut entry = |weight: u32, base: u32| {
             let bucket = (first + weight).wrapping_sub(1);
-            out[count] = (bucket, Operand(base + column));
-            count += usize::from((weight != 0) & part.owns(bucket));
+            let bucket = if (weight != 0) & part.owns(bucket) { bucket } else { NONE };
+            all |= bucket;
+            (bucket, Operand(base + column))
         };
-        if let Some((_, digits)) = self.digits.iter().find(|(low, _)| *low == place.low) {
-            for (digit, base) in digits.iter().zip(&self.bases) {
-                let multiple = digit.multiplier() * SOURCE_POINTS as u32;
-                emit(digit.weight(), (base.0 ^ digit.sign()) + multiple);
+        let entries = match self.digits.iter().find(|(low, _)| *low == place.low) {
+            Some((_, digits)) => {
+                for ((out, digit), base) in out.iter_mut().zip(digits).zip(&self.bases) {
+                    let multiple = digit.multiplier() * SOURCE_POINTS as u32;
+                    *out = entry(digit.weight(), (base.0 ^ digit.sign()) + multiple);
+                }
+                &mut out[..digits.len()]
             }
-        } else {
-            let (signed, mask) = (u32::from(signed), (2 << place.bits) - 1);
-            self.bits(place, |index, bits| {
-                let negative = (bits >> place.bits & signed).wrapping_neg();
-                let weight = ((bits ^ negative & mask) + signed) >> 1;
-                emit(weight, self.bases[index].0 ^ negative & Operand::NEGATED);
-            });
+            None => {
+                let (signed, mask) = (u32::from(signed), (2 << place.bits) - 1);
+                self.bits(place, out, |out, base, bits| {
+                    let negative = (bits >> place.bits & signed).wrapping_neg();
+                    let weight = ((bits ^ negative & mask) + signed) >> 1;
+                    *out = entry(weight, base.0 ^ negative & Operand::NEGATED);
+                })
+            }
+        };
+        if all != NONE {
+            return entries;
         }
-        &out[..count]
+        let mut count = 0;
+        for index in 0..entries.len() {
+            let entry = entries[index];
+            entries[count] = entry;
+            count += usize::from(entry.0 != NONE);
+        }
+        &entries[..count]
     }
 }
 
