@@ -20,4 +20,5 @@ jobs:
           init-shell: none
       - run: .ci/run
         env:
+          BUCKETWORKS_NO_SKIPS: "1"
           RUSTUP_TOOLCHAIN: "1.95"

@@ -8,7 +8,8 @@ use bucketworks_engine::{Engine, Form, Group, Layout, Multipliers, Options, Scal
 use crate::{
     cluster,
     input::{Input, Shape},
-    race::{head, millis, race},
+    race::{millis, race},
+    report::head,
 };
 
 /// Settings of the engine. Each that is left out is the engine's own choice.
@@ -119,7 +120,12 @@ impl Args {
                                 format!("{layout}, parts {parts}")
                             });
                             contestants.push(input.contestant(&name, move || {
-                                Ok(engine.msm(&bases, 0, ScalarEncoding::Le, &input.scalars)?)
+                                Ok(engine.msm_bytes(
+                                    &bases,
+                                    0,
+                                    ScalarEncoding::Le,
+                                    &input.scalars,
+                                )?)
                             }));
                         }
                     }

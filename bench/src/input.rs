@@ -108,7 +108,7 @@ impl Input {
 
     pub(crate) fn loaded(&self, name: &str, engine: Engine, bases: Bases) -> Contestant<'_> {
         self.contestant(name, move || {
-            Ok(engine.msm(&bases, 0, ScalarEncoding::Le, &self.scalars)?)
+            Ok(engine.msm_bytes(&bases, 0, ScalarEncoding::Le, &self.scalars)?)
         })
     }
 

@@ -16,6 +16,7 @@ mod input;
 mod plot;
 mod provers;
 mod race;
+mod report;
 mod service;
 mod simulate;
 mod sppark;

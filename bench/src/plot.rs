@@ -8,7 +8,8 @@ use plotters::prelude::*;
 
 use crate::{
     input::{Input, Shape},
-    race::{head, millis},
+    race::millis,
+    report::head,
     targets::against_the_fastest,
 };
 
@@ -48,7 +49,7 @@ pub(crate) fn run(path: &Path, repeats: usize) -> Result<()> {
     let area = SVGBackend::new(path, (720, 400)).into_drawing_area();
     area.fill(&WHITE)?;
     let mut chart = ChartBuilder::on(&area)
-        .caption("Speed over the fastest of arkworks, halo2curves and blst", ("sans-serif", 20))
+        .caption("Speed over the fastest peer", ("sans-serif", 20))
         .margin(16)
         .x_label_area_size(44)
         .y_label_area_size(44)

@@ -16,8 +16,9 @@ use clap::ValueEnum;
 use crate::{
     cluster::{self, Process},
     input::{Input, Shape},
-    race::{Contestant, Spread, head, millis, race},
-    targets::{BN254, Target, row},
+    race::{Contestant, Spread, millis, race},
+    report::{Target, head, head_of_rows, row},
+    targets::BN254,
 };
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -77,7 +78,7 @@ fn proof(repeats: usize) -> Result<()> {
         Contestant { name: "its MSMs alone".to_owned(), run: Box::new(msms), expected: &[] },
     ];
     let times = race(&contestants, repeats)?;
-    head(&["Case", "First, ms", "Second, ms", "Second / first", "Target"]);
+    head_of_rows();
     row("Groth16, BN254, 2^18 constraints", &times[0], &times[1], Target::AtLeast(1.8));
     row("The share of MSM", &times[0], &times[2], Target::None);
     Ok(())
@@ -92,13 +93,13 @@ fn upload(repeats: usize) -> Result<()> {
         let mut add = Command::new(cluster::binary()?);
         add.args(["bases", "add", "--format", "raw", "--group", "bn254-g1", "--name", "key"]);
         let added = add.args(["--server", &address]).arg(file.path()).output()?;
-        ensure!(added.status.success() && client.remove_bases("key")?, "{added:?}");
+        ensure!(added.status.success() && client.remove_bases("key")?.points_removed, "{added:?}");
         Ok(Vec::new())
     };
     let add = Contestant { name: "add".to_owned(), run: Box::new(add), expected: &[] };
     let times = race(&[cluster::contestant(&input, "one MSM")?, add], repeats)?;
     println!();
-    head(&["Case", "First, ms", "Second, ms", "Second / first", "Target"]);
+    head_of_rows();
     row("`bases add` of 2^20 `raw` points of bn254-g1", &times[0], &times[1], Target::AtMost(2.0));
 
     println!();

@@ -109,11 +109,6 @@ pub(crate) fn race(contestants: &[Contestant<'_>], repeats: usize) -> Result<Vec
     Ok(times)
 }
 
-/// Prints the head of a Markdown table.
-pub(crate) fn head(columns: &[&str]) {
-    println!("| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()));
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -13,8 +13,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use crate::{
     cluster::{self, Process, Session},
     input::{Input, Shape},
-    race::{Spread, head, race},
-    targets::{BLS12_381, BN254, Target, pair, row},
+    race::{Spread, race},
+    report::{Target, head_of_rows, pair, row},
+    targets::{BLS12_381, BN254},
 };
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -30,7 +31,7 @@ pub(crate) enum Part {
 }
 
 pub(crate) fn run(parts: &[Part], repeats: usize) -> Result<()> {
-    head(&["Case", "First, ms", "Second, ms", "Second / first", "Target"]);
+    head_of_rows();
     let mut notes = Vec::new();
     for part in crate::chosen(parts) {
         match part {

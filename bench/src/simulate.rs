@@ -13,7 +13,7 @@ use bucketworks_engine::{Layout, uniform_cost};
 use bucketworks_proto::{piece_items, v1::Split};
 use plotters::prelude::*;
 
-use crate::{race::head, targets::BN254};
+use crate::{report::head, targets::BN254};
 
 const SCALAR_BYTES: f64 = 32.0;
 /// A coordinator's default `--scalar-memory`, in scalars.

@@ -11,8 +11,9 @@ use libloading::Library;
 
 use crate::{
     input::{Input, Shape},
-    race::{Contestant, head, race},
-    targets::{BLS12_381, BN254, Target, row},
+    race::{Contestant, race},
+    report::{Target, head_of_rows, row},
+    targets::{BLS12_381, BN254},
 };
 
 #[derive(clap::Args)]
@@ -47,7 +48,7 @@ impl Args {
         let gpu =
             Gpu::new(Api::Cuda, &Options::default(), Arc::new(Cpu::new(&Default::default())?))?;
         println!("Card: {}.\n", gpu.device_name());
-        head(&["Case", "First, ms", "Second, ms", "Second / first", "Target"]);
+        head_of_rows();
         for group in [BN254, BLS12_381] {
             let (input, case) = (
                 Input::new(group, self.log_size, Shape::Uniform)?,

@@ -6,7 +6,8 @@ use bucketworks_curves::{Group, reference};
 use crate::{
     compare::Switches,
     input::{self, Input},
-    race::{head, race},
+    race::race,
+    report::head,
 };
 
 const GROUP: Group = Group::Mnt4_298G1;
@@ -19,7 +20,6 @@ pub(crate) fn run(switches: &Switches, repeats: usize) -> Result<()> {
     let windows = [(LOG_SIZE, full, (2..=16).step_by(2).map(Some).collect())];
     let widths = [1, 16, 32, 64, 128, 256].map(|bits| (LOG_SIZE, bits, vec![None]));
 
-    println!("Means and standard errors. Double-and-add is that of arkworks, on one thread.\n");
     head(&["Size", "Scalar bits", "Window", "Double-and-add, ms", "Ours, ms", "Ratio"]);
     for (log_size, bits, windows) in sizes.into_iter().chain(windows).chain(widths) {
         let input = Input::with_scalars(GROUP, input::scalars(GROUP, 1 << log_size, bits));

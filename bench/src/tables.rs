@@ -15,8 +15,9 @@ use strum::VariantArray;
 use crate::{
     cluster,
     input::{Input, Shape},
-    race::{Contestant, head, millis, race},
-    targets::{BLS12_381, BN254, Target, pair, peer, row, with},
+    race::{Contestant, millis, race},
+    report::{Target, head, head_of_rows, pair, row},
+    targets::{BLS12_381, BN254, peer, with},
 };
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -34,7 +35,7 @@ pub(crate) enum Part {
 }
 
 pub(crate) fn run(parts: &[Part], repeats: usize) -> Result<()> {
-    head(&["Case", "First, ms", "Second, ms", "Second / first", "Target"]);
+    head_of_rows();
     crate::chosen(parts).try_for_each(|part| match part {
         Part::Gains => gains(repeats),
         Part::Blob => blob(repeats),
@@ -104,7 +105,7 @@ fn blob(repeats: usize) -> Result<()> {
     scalars.chunks_mut(32).for_each(<[u8]>::reverse);
     let (blob, settings) = (c_kzg::Blob::from_bytes(&scalars)?, c_kzg::ethereum_kzg_settings(0));
     let output = PointCodec::new(BLS12_381, PointEncoding::ZcashCompressed)?;
-    let ours = || Ok(output.encode(&engine.msm(&bases, 0, ScalarEncoding::Be, &scalars)?));
+    let ours = || Ok(output.encode(&engine.msm_bytes(&bases, 0, ScalarEncoding::Be, &scalars)?));
     let theirs = || Ok(settings.blob_to_kzg_commitment(&blob)?.to_bytes().to_vec());
     let expected = &theirs()?;
     let contestants = [
@@ -148,7 +149,7 @@ fn planner(repeats: usize) -> Result<()> {
     [0, 4, 8, 12].into_iter().try_for_each(|log_size| {
         let short = Input::new(BN254, log_size, Shape::Uniform)?;
         let table = short.contestant("table", || {
-            Ok(engine.msm(&bases, 0, ScalarEncoding::Le, &short.scalars)?)
+            Ok(engine.msm_bytes(&bases, 0, ScalarEncoding::Le, &short.scalars)?)
         });
         let contestants = [table, short.engine("no table", &crate::options())?];
         pair(

@@ -12,7 +12,11 @@ use clap::ValueEnum;
 use crate::{
     cluster,
     input::{Input, Shape},
-    race::{Contestant, Spread, Times, head, millis, race},
+    race::{Contestant, Spread, Times, race},
+    report::{
+        Target::{self, AtLeast, AtMost},
+        head_of_rows, pair, row,
+    },
 };
 
 pub(crate) const BN254: Group = Group::Bn254G1;
@@ -30,42 +34,6 @@ pub(crate) enum Part {
     Edwards,
     /// Two threads against one, the floor of six multiplications, and cancellation
     Anatomy,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Target {
-    AtLeast(f64),
-    AtMost(f64),
-    None,
-}
-
-use Target::{AtLeast, AtMost};
-
-/// Prints how many times as long `second` took as `first`.
-pub(crate) fn row(case: &str, first: &Times, second: &Times, target: Target) {
-    let ratio = second.over(first);
-    let verdict = |bound: &str, value: f64, met: bool| {
-        format!("{bound} {value}{}", if met { "" } else { ", **missed**" })
-    };
-    let target = match target {
-        AtLeast(value) => verdict("≥", value, ratio.median >= value),
-        AtMost(value) => verdict("≤", value, ratio.median <= value),
-        Target::None => String::new(),
-    };
-    let [first, second] =
-        [first, second].map(|times| format!("{} {}", times.name, millis(times.median())));
-    println!("| {case} | {first} | {second} | {ratio} | {target} |");
-}
-
-pub(crate) fn pair(
-    case: &str,
-    contestants: [Contestant<'_>; 2],
-    target: Target,
-    repeats: usize,
-) -> Result<()> {
-    let times = race(&contestants, repeats)?;
-    row(case, &times[0], &times[1], target);
-    Ok(())
 }
 
 pub(crate) fn peer<'a>(input: &'a Input, name: &str) -> Result<Contestant<'a>> {
@@ -94,7 +62,7 @@ pub(crate) fn against_the_fastest(input: &Input, repeats: usize) -> Result<(Time
 }
 
 pub(crate) fn run(parts: &[Part], repeats: usize) -> Result<()> {
-    head(&["Case", "First, ms", "Second, ms", "Second / first", "Target"]);
+    head_of_rows();
     let mut notes = Vec::new();
     for part in crate::chosen(parts) {
         match part {

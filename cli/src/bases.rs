@@ -83,7 +83,7 @@ impl Args {
             Command::Add { file: path, layout, name, replace } => {
                 let file = layout.open(&path)?;
                 let mut upload = Upload::default();
-                (upload.name, upload.replace, upload.trusted) = (name, replace, layout.trusted);
+                (upload.name, upload.replace, upload.check) = (name, replace, layout.check());
                 let set = connect
                     .await?
                     .add_bases(file.points(), &upload)
@@ -124,7 +124,7 @@ impl Args {
                 Output { text, json }
             }
             Command::Remove { name } => {
-                let removed = connect.await?.remove_bases(&name).await?;
+                let removed = connect.await?.remove_bases(&name).await?.points_removed;
                 if !removed {
                     eprintln!("The name is gone, but its points stay under another name.");
                 }

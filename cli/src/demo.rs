@@ -98,10 +98,12 @@ impl Args {
             "\nbucketworks  {:9.1} ms  at the client, through gRPC\narkworks     ",
             1e3 * ours
         )?;
+        let assembly = cfg!(all(target_feature = "bmi2", target_feature = "adx"));
+        let build = if assembly { "in this build" } else { "without its assembly" };
         match theirs {
             Some(theirs) => write!(
                 text,
-                "{:9.1} ms  in process, in this build: {:.1}x as long",
+                "{:9.1} ms  in process, {build}: {:.1}x as long",
                 1e3 * theirs,
                 theirs / ours
             )?,

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use bucketworks_client::{
-    Client, ConnectOptions, Error, Group, PointEncoding, Progress, Reason, blocking,
+    Check, Client, ConnectOptions, Error, Group, PointEncoding, Progress, Reason, blocking,
 };
 use bucketworks_provers::{PointFile, PointFormat, PointOptions};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -138,10 +138,14 @@ pub(crate) struct Layout {
     encoding: Option<PointEncoding>,
     /// Skip the subgroup check. Points are still checked to be on the curve
     #[arg(long, requires = "format")]
-    pub(crate) trusted: bool,
+    trusted: bool,
 }
 
 impl Layout {
+    pub(crate) fn check(&self) -> Check {
+        if self.trusted { Check::Curve } else { Check::Subgroup }
+    }
+
     pub(crate) fn open(&self, path: &Path) -> Result<PointFile> {
         let format = self.format.context("a file of points needs `--format`")?;
         let mut options = PointOptions::default();

@@ -109,7 +109,7 @@ impl Args {
                     ensure!(
                         sums[0].point == case.expected,
                         "job {} returned a wrong point",
-                        sums[0].job
+                        sums[0].jobs.join(", ")
                     );
                     latencies[case.size].push(time);
                 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use bucketworks_client::{
-    Bases, Check, Group, Job, Msm, PointEncoding, Provider, Scalars, Share, Split, Sum, Timings,
+    Bases, Group, Job, Msm, PointEncoding, Provider, Scalars, Share, Split, Sum, Timings,
 };
 use bucketworks_provers::{ScalarFormat, read_scalars};
 use serde_json::{Value, json};
@@ -22,7 +22,7 @@ use crate::{
 )]
 pub(crate) struct Args {
     /// The name or id of stored bases. As many are used as there are scalars
-    #[arg(long, value_name = "NAME_OR_ID", group = "source", conflicts_with_all = ["format", "local"])]
+    #[arg(long, value_name = "NAME_OR_ID", group = "source", conflicts_with_all = ["format", "section", "encoding", "trusted", "local"])]
     bases: Option<String>,
     /// A file of points, for this MSM alone
     #[arg(long, value_name = "FILE", group = "source", requires = "format")]
@@ -81,8 +81,7 @@ impl Args {
                     self.offset.is_some() || points == count,
                     "wrong length: there are {points} points but {count} scalars; `--offset 0` takes the first points"
                 );
-                let check = if self.layout.trusted { Check::Curve } else { Check::Subgroup };
-                let bases = job.one_shot(file.points().clone(), check);
+                let bases = job.one_shot(file.points().clone(), self.layout.check());
                 self.add(&mut job, bases, scalars);
                 let sums = match self.local {
                     true => self.engine.local()?.compute(job),
@@ -91,7 +90,7 @@ impl Args {
                 sums.map_err(|error| locate(error, &file, path))?
             }
         };
-        let Sum { point, shares, job, timings, .. } = &sums[0];
+        let Sum { point, shares, jobs, timings, .. } = &sums[0];
         let (text, encoding) = (hex::encode(point), self.output_format.to_string());
         let mut json =
             json!({ "point": text, "encoding": encoding, "shares": shares_json(shares) });
@@ -99,7 +98,7 @@ impl Args {
             let Timings { admit, receive, compute, combine, workers, .. } = timings;
             let [admit, receive, compute, combine, workers] =
                 [admit, receive, compute, combine, workers].map(|time| time.as_secs_f64());
-            json["job"] = job.as_str().into();
+            json["jobs"] = json!(jobs);
             json["seconds"] = json!({ "admit": admit, "receive": receive, "compute": compute, "combine": combine, "workers": workers });
         }
         Ok(Output { text, json })

@@ -39,7 +39,9 @@ struct Addresses {
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  bucketworks dev --workers 1 --store file://$PWD/store")]
+#[command(
+    after_help = "Example:\n  bucketworks dev --workers 1 --store file://$HOME/bucketworks-store"
+)]
 pub(crate) struct Dev {
     #[command(flatten)]
     front: Addresses,

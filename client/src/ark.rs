@@ -29,7 +29,7 @@ use bytes::Bytes;
 
 use crate::{
     BaseSet, Check, Client, Error, Failure, Group, Job, Msm, PointEncoding, Points, Provider,
-    Reason, ScalarEncoding, Scalars, Sum, job::JobId, spread::checked,
+    Reason, ScalarEncoding, Scalars, Sum, job::Id, spread::checked,
 };
 
 /// A range of some bases. Clones and slices share the points.
@@ -134,7 +134,7 @@ impl<C: Curve> Bases<C> {
 /// A range of a vector of one batch.
 #[derive(Clone, Copy, Debug)]
 pub struct Vector<F> {
-    batch: JobId,
+    batch: Id,
     index: usize,
     range: (u64, u64),
     field: PhantomData<F>,
@@ -151,7 +151,7 @@ impl<F> Vector<F> {
 /// The claim to one sum of one batch.
 #[must_use]
 pub struct Ticket<C> {
-    batch: JobId,
+    batch: Id,
     index: usize,
     curve: PhantomData<fn() -> C>,
 }
@@ -159,6 +159,7 @@ pub struct Ticket<C> {
 /// MSMs that are computed together. Each vector is sent once, however many of them use it.
 #[derive(Default)]
 pub struct Batch {
+    id: Id,
     /// Each joins the job with its first MSM, which says what its group is.
     vectors: Vec<(Bytes, Option<crate::Vector>)>,
     groups: Vec<Group>,
@@ -170,7 +171,7 @@ impl Batch {
     pub fn vector<F: PrimeField>(&mut self, scalars: &[F]) -> Vector<F> {
         self.vectors.push((le_scalars(scalars).into(), None));
         let (index, range) = (self.vectors.len() - 1, (0, scalars.len() as u64));
-        Vector { batch: self.job.id, index, range, field: PhantomData }
+        Vector { batch: self.id, index, range, field: PhantomData }
     }
 
     /// Adds an MSM. There must be as many scalars as bases.
@@ -180,7 +181,7 @@ impl Batch {
         scalars: Vector<C::ScalarField>,
     ) -> Result<Ticket<C>, Error> {
         let (count, length) = (bases.count() as u64, scalars.range.1 - scalars.range.0);
-        if scalars.batch != self.job.id {
+        if scalars.batch != self.id {
             return Err(Failure::invalid("the vector belongs to another batch").into());
         }
         if count != length {
@@ -199,7 +200,7 @@ impl Batch {
         };
         self.job.msm(msm.scalar_offset(scalars.range.0).length(length));
         self.groups.push(C::GROUP);
-        Ok(Ticket { batch: self.job.id, index: self.groups.len() - 1, curve: PhantomData })
+        Ok(Ticket { batch: self.id, index: self.groups.len() - 1, curve: PhantomData })
     }
 
     pub(crate) fn single<C: Curve>(
@@ -216,17 +217,17 @@ impl Batch {
         self,
         run: impl FnOnce(Job) -> Result<Vec<Sum>, Error>,
     ) -> Result<Sums, Error> {
-        let sums = if self.groups.is_empty() { Vec::new() } else { run(self.job.clone())? };
+        let sums = if self.groups.is_empty() { Vec::new() } else { run(self.job)? };
         let point =
             |(index, &group)| checked(group, sums.get(index).map_or(&[], |sum: &Sum| &sum.point));
         let points = self.groups.iter().enumerate().map(point).collect::<Result<_, _>>()?;
-        Ok(Sums { batch: self.job.id, points })
+        Ok(Sums { batch: self.id, points })
     }
 }
 
 /// The results of a batch.
 pub struct Sums {
-    batch: JobId,
+    batch: Id,
     points: Vec<Vec<u8>>,
 }
 

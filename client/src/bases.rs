@@ -44,6 +44,14 @@ pub struct Warmth {
     pub failure: Option<String>,
 }
 
+/// What went when a name or an id was removed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Removal {
+    /// False if the set stays under another name.
+    pub points_removed: bool,
+}
+
 fn warmths(workers: Vec<v1::Warmth>) -> Vec<Warmth> {
     let warmth =
         |v1::Warmth { worker, points, warm_points, table_bytes, layout, failure, .. }| {
@@ -60,11 +68,12 @@ pub(crate) fn base_set(set: Option<v1::BaseSet>) -> Result<BaseSet, Error> {
 }
 
 impl Client {
-    /// Every base set.
+    /// Every base set in a group that this version knows.
     pub async fn list_bases(&self) -> Result<Vec<BaseSet>, Error> {
         let list =
             |mut bases: Service| async move { bases.list_bases(v1::ListBasesRequest {}).await };
-        self.unary(list).await?.bases.into_iter().map(Some).map(base_set).collect()
+        let sets = self.unary(list).await?.bases.into_iter();
+        sets.filter(|set| set.group.parse::<Group>().is_ok()).map(Some).map(base_set).collect()
     }
 
     /// The set with this name or id.
@@ -78,11 +87,10 @@ impl Client {
     }
 
     /// Removes a name, and its set if that has no other; or an id's set with all its names.
-    /// Returns whether the set went.
-    pub async fn remove_bases(&self, bases: &str) -> Result<bool, Error> {
+    pub async fn remove_bases(&self, bases: &str) -> Result<Removal, Error> {
         let request = &v1::RemoveBasesRequest { bases: bases.to_owned() };
         let remove = |mut bases: Service| async move { bases.remove_bases(request.clone()).await };
-        Ok(self.unary(remove).await?.points_removed)
+        Ok(Removal { points_removed: self.unary(remove).await?.points_removed })
     }
 
     /// Has the workers make their tables for a set, and returns once those are warm. Workers also do

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use tokio::runtime::{Builder, Runtime};
 
 use crate::{
-    BaseSet, Bases, Check, ConnectOptions, Error, Job, Points, Progress, Provider, Status, Sum,
-    Upload, Warmth,
+    BaseSet, Bases, Check, ConnectOptions, Error, Job, Points, Progress, Provider, Removal, Status,
+    Sum, Upload, Warmth,
 };
 
 /// [`crate::Client`] on a runtime of its own. Its MSMs are those of [`Provider`]. Clones share the
@@ -81,7 +81,7 @@ impl Client {
         pub fn add_bases(points: &Points, upload: &Upload) -> BaseSet;
         pub fn list_bases() -> Vec<BaseSet>;
         pub fn get_bases(bases: &str) -> BaseSet;
-        pub fn remove_bases(bases: &str) -> bool;
+        pub fn remove_bases(bases: &str) -> Removal;
         pub fn prepare_bases(bases: &str) -> Vec<Warmth>;
         pub fn warmth(bases: &str) -> Vec<Warmth>;
         pub fn status() -> Status;

@@ -155,7 +155,7 @@ fn sums(v1::ComputeResponse { results, job, timings }: v1::ComputeResponse) -> V
     let sum = |result: v1::MsmResult| Sum {
         point: result.point.into(),
         shares: result.shares.into_iter().map(share).collect(),
-        job: job.clone(),
+        jobs: vec![job.clone()],
         timings,
     };
     results.into_iter().map(sum).collect()

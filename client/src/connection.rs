@@ -22,6 +22,9 @@ use crate::Error;
 const PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
+/// Over a century. tonic panics on a timeout that its header cannot hold.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(1 << 32);
+
 /// Enough to outlast a server that is just starting, while a wrong address still fails soon.
 const CONNECT_RETRIES: u32 = 4;
 
@@ -75,7 +78,8 @@ impl Interceptor for Headers {
         }
         if let Some(deadline) = self.deadline {
             // A little later than our own, so that the caller sees a deadline and not a cancellation.
-            request.set_timeout(deadline.duration_since(Instant::now()) + PAUSE);
+            let timeout = deadline.duration_since(Instant::now()).min(LONGEST_TIMEOUT);
+            request.set_timeout(timeout + PAUSE);
         }
         Ok(request)
     }
@@ -120,6 +124,12 @@ impl Connection {
         };
         let endpoints = urls.split(',').map(|url| endpoint(url.trim(), options));
         let endpoints: Vec<_> = endpoints.collect::<Result<_, _>>().map_err(unreachable)?;
+        let known = |one: &Endpoint| matches!(one.uri().scheme_str(), Some("http" | "https"));
+        if let Some(other) = endpoints.iter().find(|one| !known(one)) {
+            return Err(
+                Failure::invalid(format!("{} is neither `http` nor `https`", other.uri())).into()
+            );
+        }
         if options.ca.is_some()
             && endpoints.iter().any(|one| one.uri().scheme_str() != Some("https"))
         {
@@ -219,5 +229,18 @@ mod tests {
             ["127.0.0.1:7400", "localhost:7400", "http://host.invalid:7400"].into_iter().all(plain)
         );
         assert!(!plain("host.invalid:7400"));
+    }
+
+    #[tokio::test]
+    async fn a_mistyped_scheme_does_not_mean_clear_text() {
+        let refusal = Connection::open("htps://127.0.0.1:1", &Default::default()).await.err();
+        assert!(refusal.unwrap().to_string().ends_with("is neither `http` nor `https`"));
+    }
+
+    #[test]
+    fn any_timeout_fits_its_header() {
+        let deadline = Instant::now().checked_add(Duration::from_secs(1 << 50));
+        let request = Headers { authorization: None, deadline }.call(Request::new(())).unwrap();
+        assert_eq!(request.metadata().get("grpc-timeout").unwrap(), "71582788M");
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{
     borrow::Cow,
+    collections::HashSet,
     ops::Range,
     sync::{
         Arc,
@@ -47,6 +48,7 @@ impl Scalars {
     }
 
     /// The scalars in the `le` encoding, each below the group order.
+    #[doc(hidden)]
     pub fn canonical(&self) -> Result<Cow<'_, [u8]>, Error> {
         let Self { group, encoding, reduce, .. } = *self;
         Ok(ScalarCodec { group, encoding, reduce }.decode(&self.bytes, 0)?)
@@ -64,11 +66,11 @@ impl Scalars {
 #[derive(Clone, Copy, Debug)]
 pub struct Vector(Place);
 
-/// Tells one job, with its clones, from all others.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct JobId(u64);
+/// Tells one batch, or one part of a job, from all others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Id(u64);
 
-impl Default for JobId {
+impl Default for Id {
     fn default() -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         Self(NEXT.fetch_add(1, Relaxed))
@@ -78,7 +80,7 @@ impl Default for JobId {
 /// A position among one job's vectors, or among its one-shot bases.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Place {
-    pub(crate) job: JobId,
+    id: Id,
     pub(crate) index: usize,
 }
 
@@ -171,7 +173,8 @@ pub enum Split {
 /// MSMs that are computed together.
 #[derive(Clone, Default)]
 pub struct Job {
-    pub(crate) id: JobId,
+    /// Its vectors and one-shot bases. A clone shares those that were added before it was made.
+    pub(crate) parts: HashSet<Id>,
     pub(crate) msms: Vec<Msm>,
     pub(crate) vectors: Vec<Scalars>,
     pub(crate) one_shot: Vec<(Points, Check)>,
@@ -182,13 +185,13 @@ impl Job {
     /// Adds a vector, which at least one MSM must use.
     pub fn vector(&mut self, scalars: Scalars) -> Vector {
         self.vectors.push(scalars);
-        Vector(Place { job: self.id, index: self.vectors.len() - 1 })
+        Vector(self.place(self.vectors.len() - 1))
     }
 
     /// Adds bases that travel with this job, are validated for it, and are not stored.
     pub fn one_shot(&mut self, points: Points, check: Check) -> Bases {
         self.one_shot.push((points, check));
-        Bases(Source::OneShot(Place { job: self.id, index: self.one_shot.len() - 1 }))
+        Bases(Source::OneShot(self.place(self.one_shot.len() - 1)))
     }
 
     /// Adds an MSM. Results come in the order of these calls.
@@ -203,11 +206,17 @@ impl Job {
         self
     }
 
+    fn place(&mut self, index: usize) -> Place {
+        let id = Id::default();
+        self.parts.insert(id);
+        Place { id, index }
+    }
+
     /// Refuses another job's vector or one-shot bases, which would stand for different data here.
     pub(crate) fn check(&self) -> Result<(), Failure> {
         let foreign = |msm: &Msm| {
-            msm.vector.job != self.id
-                || matches!(msm.source, Source::OneShot(place) if place.job != self.id)
+            !self.parts.contains(&msm.vector.id)
+                || matches!(msm.source, Source::OneShot(place) if !self.parts.contains(&place.id))
         };
         match self.msms.iter().position(foreign) {
             Some(index) => Err(Failure::invalid(format!("MSM {index} uses a part of another job"))),

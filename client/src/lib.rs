@@ -37,12 +37,12 @@ mod sum;
 mod threads;
 mod upload;
 
-pub use bases::{BaseSet, Warmth};
+pub use bases::{BaseSet, Removal, Warmth};
 pub use bucketworks_curves::{
     Check, Error as InputError, Group, PointEncoding, PointFault, ScalarEncoding,
 };
 #[cfg(feature = "engine")]
-pub use bucketworks_engine::{Engine, Options as EngineOptions};
+pub use bucketworks_engine::{BackendKind, Engine, Error as EngineError, Options as EngineOptions};
 pub use bucketworks_proto::{Failure, Reason};
 pub use connection::ConnectOptions;
 use connection::Connection;
@@ -59,6 +59,7 @@ pub use upload::Upload;
 pub enum Error {
     /// The address is no URL, or nothing answers there.
     #[error("cannot reach a coordinator at {url}")]
+    #[non_exhaustive]
     Connect {
         /// The address.
         url: String,
@@ -92,7 +93,22 @@ macro_rules! failed_from {
         }
     )*};
 }
-failed_from!(InputError, tonic::Status, tokio::task::JoinError);
+failed_from!(InputError, tokio::task::JoinError);
+
+#[doc(hidden)]
+impl From<tonic::Status> for Error {
+    /// A proxy's refusal, or an older server's, has none of our details, but no retry would help.
+    fn from(status: tonic::Status) -> Self {
+        let (code, mut failure) = (status.code(), Failure::from(status));
+        failure.reason = match code {
+            tonic::Code::Unauthenticated => Reason::Unauthenticated,
+            tonic::Code::PermissionDenied => Reason::PermissionDenied,
+            tonic::Code::Unimplemented => Reason::InvalidRequest,
+            _ => failure.reason,
+        };
+        Self::Failed(failure)
+    }
+}
 
 /// How far a long step has come.
 #[derive(Clone, Copy, Debug)]

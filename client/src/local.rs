@@ -9,6 +9,7 @@ use crate::{
     Bases, Check, Error, Failure, Job, Points, Provider, Reason, ScalarEncoding, Sum, job::Source,
 };
 
+#[doc(hidden)]
 impl From<engine::Error> for Error {
     fn from(error: engine::Error) -> Self {
         Self::Failed(match error {
@@ -60,7 +61,7 @@ impl Provider for Engine {
             let scalars =
                 &vectors[msm.vector.index][terms.start as usize * size..terms.end as usize * size];
             let offset = usize::try_from(msm.base_offset).unwrap_or(usize::MAX);
-            let raw = self.msm(bases, offset, ScalarEncoding::Le, scalars)?;
+            let raw = self.msm_bytes(bases, offset, ScalarEncoding::Le, scalars)?;
             Ok(Sum { point: output.encode(&raw), ..Sum::default() })
         });
         sums.collect()

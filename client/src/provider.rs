@@ -60,6 +60,10 @@ macro_rules! through {
             fn compute(&self, job: Job) -> Result<Vec<Sum>, Error> {
                 (**self).compute(job)
             }
+
+            fn batch(&self, batch: Batch) -> Result<Sums, Error> {
+                (**self).batch(batch)
+            }
         }
     )*};
 }

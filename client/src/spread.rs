@@ -84,11 +84,11 @@ impl Job {
 
 fn add<'a>(output: &PointCodec, parts: impl Iterator<Item = &'a Sum>) -> Result<Sum, Error> {
     let (group, mut sum) = (output.group(), Sum::default());
-    let (mut partials, mut jobs) = (Vec::new(), Vec::new());
+    let mut partials = Vec::new();
     let length = |sum: &Sum| sum.timings.admit + sum.timings.receive + sum.timings.compute;
     for part in parts {
         partials.push(Partial { shift: 0, point: checked(group, &part.point)? });
-        jobs.push(part.job.as_str());
+        sum.jobs.extend_from_slice(&part.jobs);
         sum.shares.extend_from_slice(&part.shares);
         let workers = sum.timings.workers + part.timings.workers;
         if length(part) > length(&sum) {
@@ -96,7 +96,7 @@ fn add<'a>(output: &PointCodec, parts: impl Iterator<Item = &'a Sum>) -> Result<
         }
         sum.timings.workers = workers;
     }
-    Ok(Sum { point: output.encode(&group.combine(partials)), job: jobs.join(","), ..sum })
+    Ok(Sum { point: output.encode(&group.combine(partials)), ..sum })
 }
 
 /// A reply's `raw` point, once it is known to be one.

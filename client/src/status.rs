@@ -29,6 +29,8 @@ pub enum WorkerState {
     Failing,
     /// It returned a wrong sum in an audit, and gets none until it is restarted.
     Ejected,
+    /// A state from a later version.
+    Unknown,
 }
 
 /// One worker.
@@ -75,7 +77,8 @@ impl Client {
             state: match worker.state() {
                 v1::WorkerState::Ready => WorkerState::Ready,
                 v1::WorkerState::Ejected => WorkerState::Ejected,
-                _ => WorkerState::Failing,
+                v1::WorkerState::Failing => WorkerState::Failing,
+                v1::WorkerState::Unspecified => WorkerState::Unknown,
             },
             name: worker.name,
             address: worker.address,

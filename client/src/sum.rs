@@ -10,8 +10,8 @@ pub struct Sum {
     pub point: Vec<u8>,
     /// How the work was shared.
     pub shares: Vec<Share>,
-    /// What the servers' logs call its job. A job that was spread has several, between commas.
-    pub job: String,
+    /// What the servers' logs call its job. A job that was spread has several, and a local one none.
+    pub jobs: Vec<String>,
     /// Those of its whole job, or of the part of it that ended last.
     pub timings: Timings,
 }

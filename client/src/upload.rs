@@ -24,8 +24,8 @@ pub struct Upload {
     pub name: Option<String>,
     /// Allows the name to move from other points.
     pub replace: bool,
-    /// Skips the subgroup check.
-    pub trusted: bool,
+    /// What is verified of each point. By default, that it is in the subgroup.
+    pub check: Check,
 }
 
 /// Points that have been hashed, with all that it takes to send them.
@@ -42,9 +42,8 @@ impl Client {
         if upload.name.as_deref() == Some("") {
             return Err(Failure::invalid("the name is empty").into());
         }
-        let check = if upload.trusted { Check::Curve } else { Check::Subgroup };
         let header = v1::UploadHeader {
-            points: Some(points.announce(check)),
+            points: Some(points.announce(upload.check)),
             name: upload.name.clone().unwrap_or_default(),
             replace: upload.replace,
             ..Default::default()

@@ -20,12 +20,15 @@ use bucketworks_curves::{BasesId, Check};
 use bucketworks_proto::{Failure, Reason, v1::BaseSet};
 use bucketworks_store::{Error, Store};
 use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
 use lru::LruCache;
 use prost::Message;
 
 use crate::manifest::{Manifest, StoredName};
 
 const NAME_LIMIT: usize = 128;
+/// The names that are read at once.
+const READS: usize = 16;
 /// How long the chunks of an unfinished upload wait for it to resume.
 const RESUME_WITHIN: Duration = Duration::from_secs(24 * 3600);
 /// The sets whose manifests are remembered, and how long a job on one of them waits for the store.
@@ -55,6 +58,13 @@ fn skip_damaged<T>(read: Result<Option<T>, Failure>) -> Result<Option<T>, Failur
         }
         read => read,
     }
+}
+
+fn unknown(bases: &str) -> Failure {
+    Failure::new(
+        Reason::UnknownBases,
+        format!("unknown bases: no set has the name or id {bases:?}"),
+    )
 }
 
 fn set_key(id: impl std::fmt::Display) -> String {
@@ -150,12 +160,7 @@ impl Catalog {
             Some(id) => self.manifest(id).await?,
             None => None,
         };
-        manifest.ok_or_else(|| {
-            Failure::new(
-                Reason::UnknownBases,
-                format!("unknown bases: no set has the name or id {bases:?}"),
-            )
-        })
+        manifest.ok_or_else(|| unknown(bases))
     }
 
     pub(crate) async fn describe(&self, manifest: &Manifest) -> Result<BaseSet, Failure> {
@@ -173,22 +178,40 @@ impl Catalog {
     }
 
     /// Removes a name, or every name of an id, and then the set if it has none left. Returns
-    /// the set if it went.
-    pub(crate) async fn remove(&self, bases: &str) -> Result<Option<Manifest>, Failure> {
-        let manifest = self.resolve(bases).await?;
-        let set = self.describe(&manifest).await?;
-        let by_id = bases.parse::<BasesId>().is_ok();
-        let (gone, kept): (Vec<_>, Vec<_>) =
-            set.names.iter().partition(|&name| by_id || name == bases);
-        for name in gone {
-            self.store.delete(&name_key(name)).await.map_err(failure)?;
+    /// the set if it went. Damage is no obstacle.
+    pub(crate) async fn remove(&self, bases: &str) -> Result<Option<BasesId>, Failure> {
+        let by_id = bases.parse::<BasesId>().ok();
+        let id = match by_id {
+            Some(id) if self.has(&set_key(id)).await? => Some(id),
+            Some(_) => None,
+            None => match self.named(bases).await {
+                Err(Failure { reason: Reason::Internal, .. })
+                    if self.has(&name_key(bases)).await? =>
+                {
+                    return self
+                        .store
+                        .delete(&name_key(bases))
+                        .await
+                        .map(|()| None)
+                        .map_err(failure);
+                }
+                id => id?,
+            },
+        };
+        let id = id.ok_or_else(|| unknown(bases))?;
+        let (folder, mut kept) = (id.to_string(), false);
+        for StoredName { name, .. } in self.names().await?.iter().filter(|name| name.id == folder) {
+            match by_id.is_some() || name == bases {
+                true => self.store.delete(&name_key(name)).await.map_err(failure)?,
+                false => kept = true,
+            }
         }
-        if kept.is_empty() {
-            self.store.delete(&set_key(&set.id)).await.map_err(failure)?;
-            self.remembered().pop(&set.id);
-            self.discard(&set.id, |_| true).await?;
+        if !kept {
+            self.store.delete(&set_key(id)).await.map_err(failure)?;
+            self.remembered().pop(&folder);
+            self.discard(&folder, |_| true).await?;
         }
-        Ok(kept.is_empty().then_some(manifest))
+        Ok((!kept).then_some(id))
     }
 
     /// Refuses a name that stands for points other than `id`'s.
@@ -284,7 +307,7 @@ impl Catalog {
 
     /// Removes a folder's chunks, unless they belong to a visible set.
     pub(crate) async fn abandon(&self, folder: &str) -> Result<(), Failure> {
-        if self.store.get(&set_key(folder)).await.map_err(failure)?.is_none() {
+        if !self.has(&set_key(folder)).await? {
             self.discard(folder, |_| true).await?;
         }
         Ok(())
@@ -321,6 +344,14 @@ impl Catalog {
         Ok(())
     }
 
+    /// Whether an object is there, sound or damaged.
+    async fn has(&self, key: &str) -> Result<bool, Failure> {
+        match self.store.get(key).await {
+            Err(Error::Damaged(_)) => Ok(true),
+            found => Ok(found.map_err(failure)?.is_some()),
+        }
+    }
+
     async fn manifest(&self, id: BasesId) -> Result<Option<Manifest>, Failure> {
         self.read(&set_key(id), |bytes| {
             Manifest::decode(bytes).filter(|manifest| manifest.id == id)
@@ -334,11 +365,12 @@ impl Catalog {
     }
 
     async fn names(&self) -> Result<Vec<StoredName>, Failure> {
-        let mut names = Vec::new();
-        for entry in self.store.list("names").await.map_err(failure)? {
-            let name = self.read(&entry.key, |bytes| StoredName::decode(bytes).ok()).await;
-            names.extend(skip_damaged(name)?);
-        }
+        let entries = self.store.list("names").await.map_err(failure)?;
+        let reads = entries.into_iter().map(|entry| async move {
+            skip_damaged(self.read(&entry.key, |bytes| StoredName::decode(bytes).ok()).await)
+        });
+        let names: Vec<_> = stream::iter(reads).buffer_unordered(READS).try_collect().await?;
+        let mut names: Vec<_> = names.into_iter().flatten().collect();
         names.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(names)
     }
@@ -367,6 +399,21 @@ mod tests {
         catalog.store.put(&name_key("damaged"), vec![0xff].into()).await.unwrap();
         assert_eq!(catalog.names().await.unwrap().len(), 1);
         assert_eq!(catalog.named("damaged").await.unwrap_err().reason, Reason::Internal);
+    }
+
+    #[tokio::test]
+    async fn damaged_names_and_manifests_can_be_removed() {
+        let catalog = Catalog::new(Store::open("memory:").unwrap());
+        let id = Manifest::new(Group::Pallas, 1, Check::Subgroup, vec![Digest([0; 32])]).id;
+        catalog.bind("sound", id, false).await.unwrap();
+        for key in [name_key("damaged"), set_key(id)] {
+            catalog.store.put(&key, vec![0xff].into()).await.unwrap();
+        }
+        assert_eq!(catalog.remove("damaged").await, Ok(None));
+        assert_eq!(catalog.remove("sound").await, Ok(Some(id)));
+        for gone in ["damaged", "sound", &id.to_string()] {
+            assert_eq!(catalog.remove(gone).await.unwrap_err().reason, Reason::UnknownBases);
+        }
     }
 
     #[tokio::test]

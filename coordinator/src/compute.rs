@@ -68,7 +68,7 @@ pub(crate) async fn compute(
     let response = response.instrument(span.clone()).await;
     outcome.label = match &response {
         Ok(_) => "ok",
-        Err(failure) if failure.reason == Reason::Overloaded => "rejected",
+        Err(failure) if failure.reason == Reason::Overloaded => "overloaded",
         Err(failure) if failure.reason.is_callers() => "refused",
         Err(_) => "failed",
     };

@@ -189,7 +189,7 @@ impl Fleet {
                         let result = result.map_err(|failure| self.blame(&worker, failure));
                         count(match &result {
                             Ok(_) => "ok",
-                            Err(failure) if failure.reason == Reason::Overloaded => "busy",
+                            Err(failure) if failure.reason == Reason::Overloaded => "overloaded",
                             Err(_) => "failed",
                         });
                         attempts.finished(start.elapsed(), worker, result);

@@ -78,13 +78,13 @@ impl Metrics {
         };
         // A series that first appears at 1 has no rate.
         for group in Group::ALL.iter().map(|group| group.name()).chain(["unknown"]) {
-            for outcome in ["ok", "refused", "rejected", "failed", "cancelled"] {
+            for outcome in ["ok", "refused", "overloaded", "failed", "cancelled"] {
                 metrics.jobs.with_label_values(&[group, outcome]);
             }
         }
         for (counters, values) in [
             (&metrics.points, Group::ALL.iter().map(|group| group.name()).collect()),
-            (&metrics.task_attempts, vec!["ok", "busy", "failed", "overtaken"]),
+            (&metrics.task_attempts, vec!["ok", "overloaded", "failed", "overtaken"]),
             (&metrics.audits, vec!["agreed", "settled", "unsettled"]),
         ] {
             values.into_iter().for_each(|value| drop(counters.with_label_values(&[value])));

@@ -2,6 +2,7 @@
 
 use std::{ops::Range, sync::Arc, time::Duration};
 
+use bucketworks_curves::BasesId;
 use bucketworks_proto::{
     Failure, Reason,
     v1::{Split, Warmth},
@@ -49,9 +50,9 @@ pub(crate) async fn warmth(state: &State, manifest: &Manifest) -> Vec<Warmth> {
 }
 
 /// Frees a set's tables. A worker that misses this frees them when it needs the memory.
-pub(crate) async fn forget(state: &State, manifest: &Manifest) {
+pub(crate) async fn forget(state: &State, id: BasesId) {
     let forget = |member: Arc<Member>| async move {
-        member.client().forget(ForgetRequest { set: manifest.id.to_string().into() }).await
+        member.client().forget(ForgetRequest { set: id.to_string().into() }).await
     };
     join_all(state.fleet.members().into_iter().map(|member| timeout(PATIENCE, forget(member))))
         .await;

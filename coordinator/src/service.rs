@@ -80,8 +80,8 @@ impl BasesService for Coordinator {
         request: Request<RemoveBasesRequest>,
     ) -> Reply<RemoveBasesResponse> {
         let removed = self.0.catalog.remove(&require(Role::Manage, request)?.bases).await?;
-        if let Some(manifest) = &removed {
-            prepare::forget(&self.0, manifest).await;
+        if let Some(id) = removed {
+            prepare::forget(&self.0, id).await;
         }
         Ok(Response::new(RemoveBasesResponse { points_removed: removed.is_some() }))
     }

@@ -71,7 +71,7 @@ impl<'a> Upload<'a> {
         let folder = self
             .declared
             .as_ref()
-            .map_or_else(|| uuid::Uuid::new_v4().to_string(), |set| set.id.to_string());
+            .map_or_else(|| format!("{:032x}", rand::random::<u128>()), |set| set.id.to_string());
         let stored = self.store(reader, &folder).await;
         let resumable = |failure: &Failure| {
             !failure.reason.is_callers()

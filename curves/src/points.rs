@@ -42,11 +42,13 @@ pub enum PointEncoding {
 }
 
 /// How much of a point's membership is verified.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub enum Check {
     /// It is on the curve.
     Curve,
     /// It is on the curve and in the prime-order subgroup.
+    #[default]
     Subgroup,
 }
 

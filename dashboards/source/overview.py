@@ -40,7 +40,7 @@ STATE = [
         "percentunit",
         rate("jobs_total", OK)
         + " / "
-        + rate("jobs_total", 'outcome=~"ok|failed|rejected"'),
+        + rate("jobs_total", 'outcome=~"ok|failed|overloaded"'),
         ("red", 0.95, "green"),
     ),
     stat(
@@ -135,7 +135,7 @@ QUEUES = [
 FAILURES = [
     graph(
         "Jobs without a result",
-        "Refused is bad input, rejected is overload, failed is the cluster's fault, "
+        "Refused is bad input, overloaded is a full queue, failed is the cluster's fault, "
         "and cancelled is a client that left. Each attempt of a client counts.",
         "reqps",
         {"{{outcome}}": rate("jobs_total", 'outcome!="ok"', by="outcome")},

@@ -78,7 +78,7 @@ TABLES = [
         "Tasks on stored bases that found every table. Others give the same result.",
         "percentunit",
         {
-            "{{worker}}": each_rate("table_lookups_total", 'result="warm"')
+            "{{worker}}": each_rate("table_lookups_total", 'outcome="warm"')
             + " / "
             + each_rate("table_lookups_total")
         },

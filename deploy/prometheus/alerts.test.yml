@@ -112,7 +112,7 @@ tests:
     input_series:
       - series: bucketworks_task_attempts_total{namespace="a", outcome="ok"}
         values: 0+40x40
-      - series: bucketworks_task_attempts_total{namespace="a", outcome="busy"}
+      - series: bucketworks_task_attempts_total{namespace="a", outcome="overloaded"}
         values: 0+40x40
       - series: bucketworks_task_attempts_total{namespace="a", outcome="failed"}
         values: 0+1x10 30+20x30
@@ -129,7 +129,7 @@ tests:
     input_series:
       - series: bucketworks_jobs_total{namespace="a", outcome="ok"}
         values: 0+50x40
-      - series: bucketworks_jobs_total{namespace="a", outcome="rejected"}
+      - series: bucketworks_jobs_total{namespace="a", outcome="overloaded"}
         values: 0+1x10 60+50x30
     alert_rule_test:
       - {alertname: BucketworksJobsRejected, eval_time: 20m, exp_alerts: []}

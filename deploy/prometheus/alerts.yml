@@ -63,7 +63,7 @@ groups:
 
       - alert: BucketworksJobsRejected
         expr: |
-          sum by (namespace) (rate(bucketworks_jobs_total{outcome="rejected"}[5m]))
+          sum by (namespace) (rate(bucketworks_jobs_total{outcome="overloaded"}[5m]))
             / sum by (namespace) (rate(bucketworks_jobs_total[5m])) > 0.05
         for: 10m
         labels: {severity: warning}

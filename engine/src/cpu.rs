@@ -187,6 +187,9 @@ impl Backend for Cpu {
 
     fn save(&self, stripe: &Stripe) -> Result<Vec<u8>, Error> {
         let Rows { shape, words, infinite } = rows(stripe)?;
+        if shape.backend != self.kind {
+            return Err(Error::ForeignBases);
+        }
         let mut raw = self.curve(shape.group, shape.edwards)?.kernel.export(words.clone());
         let points = raw.chunks_mut(shape.group.point_bytes()).zip(infinite);
         points.filter(|&(_, &infinite)| infinite).for_each(|(point, _)| point.fill(0));

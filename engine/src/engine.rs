@@ -112,8 +112,17 @@ impl Engine {
 
     #[doc(hidden)]
     pub fn build(&self, bases: &mut Bases, layout: Layout) -> Result<(), Error> {
-        bases.tables.clear();
+        // An MSM of no terms refuses foreign bases before they lose their table.
+        let spans = bases.stripes.iter().map(|stripe| Span {
+            stripe,
+            table: None,
+            offset: 0,
+            scalars: &[],
+        });
+        let task = Task { group: bases.group, scalar_words: 1, spans: &spans.collect::<Vec<_>>() };
         let cancel = Cancel::default();
+        self.backend.msm(&task, &cancel)?;
+        bases.tables.clear();
         let tables = bases.stripes.iter().filter(|_| layout != Layout::NONE).map(|stripe| {
             Builder::new(&*self.backend, (bases.group, bases.check), stripe, &cancel)?.table(layout)
         });
@@ -123,7 +132,7 @@ impl Engine {
 
     /// The sum of each scalar times its base, starting with base `offset`, as a `raw` point.
     /// Scalars are laid end to end, and must be below the group order.
-    pub fn msm(
+    pub fn msm_bytes(
         &self,
         bases: &Bases,
         offset: usize,

@@ -36,18 +36,21 @@ pub enum Error {
     #[error("the bases were loaded by another backend, or for another group")]
     ForeignBases,
     /// A setting or a task is out of range.
+    #[doc(hidden)]
     #[error("{0}")]
     Invalid(&'static str),
     /// A table cannot be built. MSMs still run without it.
     #[error("cannot build a table: {0}")]
     Table(&'static str),
     /// A GPU, or its driver, is missing or has failed.
+    #[doc(hidden)]
     #[error("the GPU cannot be used: {0}")]
     Device(String),
     /// The threads could not be started.
     #[error("cannot start the engine's threads: {0}")]
     Threads(String),
     /// The caller cancelled the MSM.
+    #[doc(hidden)]
     #[error("the MSM was cancelled")]
     Cancelled,
 }

@@ -10,8 +10,8 @@
 //! let engine = Engine::new(&Options::default())?;
 //! let points = generator.repeat(2);
 //! let bases = engine.bases(Group::Bn254G1, PointEncoding::Raw, &points, Check::Subgroup)?;
-//! let sum = engine.msm(&bases, 0, ScalarEncoding::Le, &[word(2), word(3)].concat())?;
-//! assert_eq!(sum, engine.msm(&bases, 1, ScalarEncoding::Le, &word(5))?);
+//! let sum = engine.msm_bytes(&bases, 0, ScalarEncoding::Le, &[word(2), word(3)].concat())?;
+//! assert_eq!(sum, engine.msm_bytes(&bases, 1, ScalarEncoding::Le, &word(5))?);
 //! # Ok::<(), bucketworks_engine::Error>(())
 //! ```
 //!

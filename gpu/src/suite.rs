@@ -85,7 +85,7 @@ impl Suite {
         let engine = self.engine(forced);
         let mut bases = engine.load_unchecked(case.group, &case.points)?;
         engine.build(&mut bases, layout)?;
-        let sum = engine.msm(&bases, 0, Le, &case.scalars)?;
+        let sum = engine.msm_bytes(&bases, 0, Le, &case.scalars)?;
         self.expect(
             sum == case.expected,
             format_args!("{name}, with window and segment {forced:?}"),
@@ -99,9 +99,9 @@ impl Suite {
         let bases = engine.bases(group, PointEncoding::Raw, &points, Check::Curve)?;
         let mut scalars = reference::uniform_scalars(group, 1, 6);
         let expected = reference::double_and_add(group, &points[group.point_bytes()..], &scalars);
-        self.expect(engine.msm(&bases, 1, Le, &scalars)? == expected, "trusted bases")?;
+        self.expect(engine.msm_bytes(&bases, 1, Le, &scalars)? == expected, "trusted bases")?;
         scalars.splice(5 * group.scalar_bytes().., cases::le(group, &group.parameters().order));
         let refusal = Err(InputError::Scalar { index: 5 }.into());
-        self.expect(engine.msm(&bases, 1, Le, &scalars) == refusal, "a scalar out of range")
+        self.expect(engine.msm_bytes(&bases, 1, Le, &scalars) == refusal, "a scalar out of range")
     }
 }

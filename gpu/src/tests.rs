@@ -57,7 +57,7 @@ fn opencl() -> Option<OpenCl> {
 
 fn sum(backend: Arc<dyn Backend>, case: &Case) -> Result<Vec<u8>, Error> {
     let engine = Engine::on(backend);
-    engine.msm(&engine.load_unchecked(case.group, &case.points)?, 0, Le, &case.scalars)
+    engine.msm_bytes(&engine.load_unchecked(case.group, &case.points)?, 0, Le, &case.scalars)
 }
 
 /// One group for each size and degree. `bucketworks selftest` takes them all.
@@ -163,13 +163,13 @@ fn bases_stay_resident_and_a_larger_job_streams_behind_the_kernels() {
     let bases = engine.load_unchecked(BN254, &case.points).unwrap();
     assert!(bases.bytes() > gpu.resident_bytes());
     diary.lock().unwrap().clear();
-    assert_eq!(engine.msm(&bases, 0, Le, &case.scalars).unwrap(), case.expected);
+    assert_eq!(engine.msm_bytes(&bases, 0, Le, &case.scalars).unwrap(), case.expected);
     let diary = diary.lock().unwrap().join(" ");
     assert_eq!(diary.matches("merge write").count(), diary.matches("accumulate").count() - 1);
 
     let before = uploaded();
     for _ in 0..3 {
-        engine.msm(&bases, 5, Le, &case.scalars[..32 * CHUNK_POINTS]).unwrap();
+        engine.msm_bytes(&bases, 5, Le, &case.scalars[..32 * CHUNK_POINTS]).unwrap();
     }
     assert_eq!(uploaded() - before, 2 * 64 * CHUNK_POINTS as u64);
 
@@ -252,9 +252,9 @@ fn under_oclgrind() {
         (0..11u32).map(|at| (num_bigint::BigUint::from(1u8) << 127) + 1u8 + at / 9 * 50),
     );
     let mut bases = engine.load_unchecked(BN254, &case.points).unwrap();
-    assert_eq!(engine.msm(&bases, 0, Le, &case.scalars).unwrap(), case.expected);
+    assert_eq!(engine.msm_bytes(&bases, 0, Le, &case.scalars).unwrap(), case.expected);
     engine.build(&mut bases, Layout::new(BN254, 127, Multipliers::One)).unwrap();
-    assert_eq!(engine.msm(&bases, 0, Le, &case.scalars).unwrap(), case.expected);
+    assert_eq!(engine.msm_bytes(&bases, 0, Le, &case.scalars).unwrap(), case.expected);
 }
 
 #[test]

@@ -77,6 +77,17 @@ impl Reason {
         }
     }
 
+    /// What stands in for a reason from a later version.
+    fn nearest(code: Code) -> Self {
+        match code {
+            Code::InvalidArgument => Self::InvalidRequest,
+            Code::OutOfRange => Self::LimitExceeded,
+            Code::DeadlineExceeded => Self::DeadlineExceeded,
+            Code::Unavailable => Self::Unavailable,
+            _ => Self::Internal,
+        }
+    }
+
     /// Whether the fault is the request's, so that no other server would do better.
     #[doc(hidden)]
     pub fn is_callers(self) -> bool {
@@ -193,10 +204,22 @@ impl From<Status> for Failure {
             return Self::new(reason, format!("{} ({cause})", status.message()));
         };
         Self {
-            reason: info.reason.parse().unwrap_or(Reason::Internal),
+            reason: info.reason.parse().unwrap_or(Reason::nearest(status.code())),
             message: status.message().to_owned(),
             index: info.metadata.get("index").and_then(|index| index.parse().ok()),
             retry_after: status.get_details_retry_info().and_then(|info| info.retry_delay),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unknown_reason_goes_by_its_code() {
+        let details = ErrorDetails::with_error_info("DRAINING", DOMAIN, HashMap::new());
+        let status = Status::with_error_details(Code::Unavailable, "later", details);
+        assert_eq!(Failure::from(status), Failure::new(Reason::Unavailable, "later"));
     }
 }

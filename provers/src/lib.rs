@@ -29,6 +29,7 @@ pub enum Error {
     Content(#[from] bucketworks_client::Error),
     /// A line of a text file is not what the format has there.
     #[error("line {line}: {problem}")]
+    #[non_exhaustive]
     Line {
         /// Its number, from one.
         line: usize,

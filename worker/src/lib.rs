@@ -103,7 +103,7 @@ impl Worker {
             small: Lane::new(express.clone(), 8 * queue, express.threads(), admitted.clone()),
             large: Lane::new(backend.clone(), *queue, 1, admitted.clone()),
             config,
-            instance: uuid::Uuid::new_v4().to_string(),
+            instance: format!("{:032x}", rand::random::<u128>()),
             stripes,
             tables: Tables::default(),
             metrics,

@@ -68,7 +68,7 @@ impl Metrics {
             table_lookups: counters(
                 "table_lookups_total",
                 "Tasks on stored bases, by whether every stripe had its table",
-                "result",
+                "outcome",
                 &["warm", "cold"],
             )?,
             table_loads: counters(

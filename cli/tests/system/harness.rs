@@ -25,22 +25,25 @@ pub(crate) fn known(group: Group) -> reference::KnownBases {
 
 /// Scalars in the `le` encoding.
 pub(crate) fn le(group: Group, scalars: impl IntoIterator<Item = BigUint>) -> Vec<u8> {
-    let padded = |scalar: BigUint| {
-        scalar.to_bytes_le().into_iter().chain(std::iter::repeat(0)).take(group.scalar_bytes())
-    };
-    scalars.into_iter().flat_map(padded).collect()
+    scalars.into_iter().flat_map(|scalar| bucketworks_curves::cases::le(group, &scalar)).collect()
 }
 
 /// Says so past the test harness's capture, so that it is seen.
-pub(crate) fn skip(why: &str) {
+pub(crate) fn say_skipped(why: &str) {
     writeln!(std::io::stderr(), "skipped: {why}").ok();
+}
+
+/// Skips a test for want of something that `scripts/test --all` installs.
+pub(crate) fn skip(why: &str) {
+    assert!(std::env::var_os("BUCKETWORKS_NO_SKIPS").is_none(), "cannot skip: {why}");
+    say_skipped(why);
 }
 
 /// A folder of the public test vectors, if they are at hand.
 pub(crate) fn vectors(name: &str) -> Option<PathBuf> {
     let root = std::env::var_os("BUCKETWORKS_VECTORS");
     if root.is_none() {
-        skip(&format!(
+        say_skipped(&format!(
             "{} needs BUCKETWORKS_VECTORS",
             std::thread::current().name().unwrap_or(name)
         ));

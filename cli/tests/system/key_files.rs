@@ -47,11 +47,16 @@ fn section(file: &[u8], id: u8) -> &[u8] {
 
 #[test]
 fn groth16_keys_give_their_five_sums() {
+    const DERIVED: &str = "derived_expected_msm.json";
     let Some(root) = vectors("groth16") else { return };
     let Dev { shell, server: _server } = &Dev::start("--workers 2");
     for name in ["multiplier2-bn254", "poseidon-bn254", "multiplier2-bls12_381"] {
         copy(&root.join(name), shell);
-        let expected = read_json(shell.path("derived_expected_msm.json"));
+        if !root.join(name).join(DERIVED).exists() {
+            crate::harness::say_skipped(&format!("the five sums need {name}/{DERIVED}"));
+            continue;
+        }
+        let expected = read_json(shell.path(DERIVED));
         let witness = fs::read(shell.path("witness.wtns")).unwrap();
         shell.write(
             "private",

@@ -70,7 +70,7 @@ async fn small_jobs_and_health_checks_pass_a_large_job_until_its_deadline_stops_
         known(group).points(0..64).repeat(count / 64),
     );
     let mut upload = bucketworks_client::Upload::default();
-    upload.trusted = true;
+    upload.check = bucketworks_client::Check::Curve;
     let id = probe.client.add_bases(&points.unwrap(), &upload).await.unwrap().id;
 
     let mut options = ConnectOptions::default();
@@ -209,7 +209,9 @@ async fn overload_is_turned_away_with_a_hint_and_the_worker_stays_fed() {
     let (peak, overloaded) = (goodput(6).await, goodput(30).await);
     assert!(overloaded >= 0.8 * peak, "{overloaded} against {peak}");
     let total = |name, label| fronts.iter().map(|front| front.metric(name, &[label])).sum::<f64>();
-    assert!(total("jobs_total", "rejected") > 0.0 && total("task_attempts_total", "busy") > 0.0);
+    assert!(
+        total("jobs_total", "overloaded") > 0.0 && total("task_attempts_total", "overloaded") > 0.0
+    );
     fronts.iter().for_each(drained);
 }
 
@@ -235,7 +237,7 @@ async fn racing_writers_agree_and_a_job_keeps_its_id() {
     let job = probe.spawn(Split::Auto);
     wait_until("it computes", || gate.entered.load(SeqCst) == 1);
     store(1).await;
-    assert!(client.remove_bases(&ids[0]).await.unwrap());
+    assert!(client.remove_bases(&ids[0]).await.unwrap().points_removed);
     gate.open.store(true, SeqCst);
     job.await.unwrap().unwrap();
     assert_eq!(probe.run(Split::Auto).await.err(), Some(Reason::PastTheEnd));

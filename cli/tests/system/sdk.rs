@@ -231,8 +231,16 @@ fn parts_of_another_job_and_scalars_of_another_field_are_refused() {
         let ((mine, vector, bases), (_, other_vector, other_bases)) = (job(BN254), job(BN254));
         let run = |job: &Job, msm| provider.compute(job.clone().msm(msm).clone());
         run(&mine, Msm::new(vector, bases.clone())).unwrap();
-        assert_eq!(reason(run(&mine, Msm::new(other_vector, bases))), Reason::InvalidRequest);
+        assert_eq!(
+            reason(run(&mine, Msm::new(other_vector, bases.clone()))),
+            Reason::InvalidRequest
+        );
         assert_eq!(reason(run(&mine, Msm::new(vector, other_bases))), Reason::InvalidRequest);
+        let (mut twin, mut other_twin) = (mine.clone(), mine.clone());
+        let [_, theirs] = [(&mut twin, 2), (&mut other_twin, 3)].map(|(job, byte)| {
+            job.vector(Scalars::new(BN254, ScalarEncoding::Le, vec![byte; 32]).unwrap())
+        });
+        assert_eq!(reason(run(&twin, Msm::new(theirs, bases))), Reason::InvalidRequest);
         let (foreign, vector, bases) = job(bucketworks_curves::Group::Pallas);
         let refusal = run(&foreign, Msm::new(vector, bases)).unwrap_err();
         assert_eq!(refusal.to_string(), "scalars for pallas do not fit bn254-g1");

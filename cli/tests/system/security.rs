@@ -155,7 +155,7 @@ fn scalars_reach_no_log_metric_error_or_redis() {
         || dev.server.log().lines().find(|line| line.contains("job done")).map(str::to_owned);
     wait_until("the job is logged", || done().is_some());
     let line: serde_json::Value = serde_json::from_str(&done().unwrap()).unwrap();
-    assert_eq!(line["span"]["job"], job["job"]);
+    assert_eq!(line["span"]["job"], job["jobs"][0]);
     assert!(job["seconds"]["compute"].as_f64().unwrap() > 0.0);
 
     seen.extend(

@@ -207,7 +207,7 @@ fn changed_emptied_and_swapped_pieces_are_counted_and_replaced() {
 }
 
 #[test]
-fn columns_in_another_format_are_a_miss() {
+fn columns_under_the_keys_of_another_version_are_a_miss() {
     let redis = Redis::start("");
     prepare(&cached(&redis, ""));
     for key in redis.keys("*") {

@@ -148,7 +148,7 @@ async fn a_checked_upload_of_a_trusted_set_runs_the_check() {
     let (cluster, group) = (Cluster::start(""), Group::Bls12_381G1);
     let (client, checked, mut trusted) =
         (cluster.client().await, Upload::default(), Upload::default());
-    trusted.trusted = true;
+    trusted.check = bucketworks_client::Check::Curve;
     let points = |raw: &[u8]| Points::from_bytes(group, PointEncoding::Raw, raw.to_vec()).unwrap();
 
     let good = points(&known(group).points(0..3));

@@ -102,6 +102,7 @@ impl<W: Clone + PartialEq, A: Clone + PartialEq> Attempts<W, A> {
                 let earlier = self.running[..position].first().filter(|(_, late)| *late <= now);
                 self.overtaken = earlier.map(|(worker, _)| worker.clone());
                 self.answers.push((worker, answer));
+                self.waiting = None;
             }
             Err(failure) if failure.reason == Reason::Overloaded => {
                 self.busy.retain(|(busy, _)| *busy != worker);
@@ -143,12 +144,15 @@ impl<W: Clone + PartialEq, A: Clone + PartialEq> Attempts<W, A> {
             // A lone worker audits itself, which still catches a wrong table.
             free.extend(fleet);
         }
-        free.retain(|candidate| {
-            !self
-                .busy
-                .iter()
-                .any(|(busy, since)| *busy == candidate.worker && now < *since + RECHECK)
-        });
+        // A worker that has failed the task gets it again only if no other is merely busy.
+        let failures = |candidate: &Candidate<W>| {
+            self.failed.iter().filter(|(failed, _)| *failed == candidate.worker).count()
+        };
+        let fewest = free.iter().map(|candidate| failures(candidate)).min();
+        let resting = |worker: &W| {
+            self.busy.iter().any(|(busy, since)| busy == worker && now < *since + RECHECK)
+        };
+        free.retain(|candidate| Some(failures(candidate)) == fewest && !resting(&candidate.worker));
 
         if self.running.len() >= needed {
             match self.running.iter().map(|&(_, late)| late).min() {
@@ -158,15 +162,8 @@ impl<W: Clone + PartialEq, A: Clone + PartialEq> Attempts<W, A> {
             }
         }
         let rank = |candidate: &&Candidate<W>| {
-            let failures =
-                self.failed.iter().filter(|(failed, _)| *failed == candidate.worker).count();
             let preferred = self.preferred.as_ref() == Some(&candidate.worker);
-            (
-                failures,
-                candidate.suspect,
-                !preferred,
-                (candidate.backlog + candidate.seconds).to_bits(),
-            )
+            (candidate.suspect, !preferred, (candidate.backlog + candidate.seconds).to_bits())
         };
         match free
             .into_iter()
@@ -295,6 +292,14 @@ mod tests {
         assert_eq!(second, (vec![(0, true), (1, false)], done(1, None, None)));
         let (started, last) = run(9, false, |_| (1, Err(Reason::Internal)));
         assert_eq!((started.len(), reason(last)), (3, Reason::Internal));
+    }
+
+    #[test]
+    fn a_dead_worker_does_not_use_up_the_attempts_while_another_is_busy() {
+        let reply = |worker| (0, Err([Reason::Unavailable, Reason::Overloaded][worker]));
+        let (started, last) = run(2, false, reply);
+        assert_eq!(started.iter().filter(|(worker, _)| *worker == 0).count(), 1);
+        assert_eq!(reason(last), Reason::Overloaded);
     }
 
     #[test]

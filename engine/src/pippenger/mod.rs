@@ -61,7 +61,7 @@ pub(crate) struct Pippenger<'a> {
 }
 
 /// Additions per inversion. An inversion uses no lanes, so it weighs more beside eight of them.
-/// Larger batches leave the cache, and measure no faster on Zen 3 or on Ice Lake.
+/// Larger batches leave the cache, and on AVX2 lose as much on Zen 3 as they gain on Ice Lake.
 fn batch_size(row_bytes: usize, lanes: usize) -> usize {
     match (row_bytes, lanes) {
         (..=160, 8) => 1024,

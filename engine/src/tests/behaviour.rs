@@ -25,7 +25,7 @@ fn sub_ranges_cross_stripes() {
     let bases = bases(&engine, GROUP, &known.points(0..16_400), Check::Subgroup);
     for (offset, count) in [(0, 1), (16_380, 20), (16_384, 3), (16_400, 0)] {
         let scalars = reference::uniform_scalars(GROUP, 3, count);
-        assert_eq!(engine.msm(&bases, offset, Le, &scalars), Ok(known.msm(offset, &scalars)));
+        assert_eq!(engine.msm_bytes(&bases, offset, Le, &scalars), Ok(known.msm(offset, &scalars)));
     }
 }
 
@@ -35,12 +35,15 @@ fn bad_scalars_are_refused_by_index() {
     let bases = bases(&engine, GROUP, &vec![0; 5000 * 64], Check::Subgroup);
     let mut scalars = vec![0; 5000 * 32];
     let past = |offset| Err(Error::PastTheEnd { offset, length: 5000, count: 5000 });
-    assert_eq!(engine.msm(&bases, 1, Le, &scalars), past(1));
-    assert_eq!(engine.msm(&bases, usize::MAX, Le, &scalars), past(u64::MAX));
+    assert_eq!(engine.msm_bytes(&bases, 1, Le, &scalars), past(1));
+    assert_eq!(engine.msm_bytes(&bases, usize::MAX, Le, &scalars), past(u64::MAX));
     let cut = InputError::Length { item: "scalar", index: 1, found: 1, size: 32 };
-    assert_eq!(engine.msm(&bases, 0, Le, &scalars[..33]), Err(cut.into()));
+    assert_eq!(engine.msm_bytes(&bases, 0, Le, &scalars[..33]), Err(cut.into()));
     scalars[4100 * 32..][..32].copy_from_slice(&le(GROUP, &GROUP.parameters().order));
-    assert_eq!(engine.msm(&bases, 0, Le, &scalars), Err(InputError::Scalar { index: 4100 }.into()));
+    assert_eq!(
+        engine.msm_bytes(&bases, 0, Le, &scalars),
+        Err(InputError::Scalar { index: 4100 }.into())
+    );
 }
 
 #[test]
@@ -48,7 +51,9 @@ fn bases_of_another_backend_are_refused() {
     let fleet = engines(&Options::default());
     let [.., portable, stand_in] = &fleet[..] else { unreachable!() };
     let bases = bases(portable, GROUP, &GROUP.generator(), Check::Subgroup);
-    assert_eq!(stand_in.msm(&bases, 0, Le, &[0; 32]), Err(Error::ForeignBases));
+    assert_eq!(stand_in.msm_bytes(&bases, 0, Le, &[0; 32]), Err(Error::ForeignBases));
+    let mut bases = bases;
+    assert_eq!(stand_in.prepare(&mut bases, u64::MAX), Err(Error::ForeignBases));
 }
 
 #[test]
@@ -80,7 +85,9 @@ fn unchecked_bases_outside_the_subgroup_get_their_true_sum() {
         let expected = reference::double_and_add(group, &points, &scalars);
         for engine in &fleet {
             assert_eq!(
-                engine.msm(&bases(engine, group, &points, Check::Curve), 0, Le, &scalars).unwrap(),
+                engine
+                    .msm_bytes(&bases(engine, group, &points, Check::Curve), 0, Le, &scalars)
+                    .unwrap(),
                 expected
             );
         }

@@ -37,7 +37,10 @@ fn one_table_serves_every_sub_range_and_scalar_length() {
         for bytes in [1, 7, 13, 32] {
             let mut scalars = reference::uniform_scalars(GROUP, 3, count);
             scalars.chunks_mut(32).for_each(|scalar| scalar[bytes..].fill(0));
-            assert_eq!(engine.msm(&bases, offset, Le, &scalars), Ok(known.msm(offset, &scalars)));
+            assert_eq!(
+                engine.msm_bytes(&bases, offset, Le, &scalars),
+                Ok(known.msm(offset, &scalars))
+            );
         }
     }
 }
@@ -74,7 +77,7 @@ fn unchecked_bases_get_their_true_sum_or_no_table() {
         let built = engine.build(&mut bases, Layout::new(group, 23, Multipliers::One));
         assert_eq!(built.is_ok(), builds);
         let expected = reference::double_and_add(group, &point, &scalar);
-        assert_eq!(engine.msm(&bases, 0, Le, &scalar), Ok(expected));
+        assert_eq!(engine.msm_bytes(&bases, 0, Le, &scalar), Ok(expected));
     }
 }
 

@@ -119,6 +119,11 @@ impl<E: Groups, P: Provider, Qap: R1CSToQAP> Prover<E, P, Qap> {
         s: E::ScalarField,
     ) -> Result<Proof<E>, Error> {
         expect_variables(witness.len(), self.key.a.count())?;
+        let mut terms = matrices.iter().flatten().flatten();
+        if matrices.len() != 3 || terms.any(|&(_, variable)| variable >= witness.len()) {
+            let problem = "there must be three matrices, on the variables of the witness";
+            return Err(Error::Mismatch(problem.to_owned()));
+        }
         let inputs = witness.len().saturating_sub(self.key.private.count());
         let quotient = || Self::quotient(matrices, inputs, constraints, witness);
         self.key.prove(&self.provider, witness, quotient, (r, s))

@@ -78,7 +78,14 @@ impl<E: Groups> Key<E> {
         let private = first.msm(&self.private, all.slice(first_private..)?)?;
         let h = || {
             // The quotient of arkworks has one more coefficient than the key has bases: a zero.
-            let scalars = second.vector(&quotient()?).slice(..self.h.count())?;
+            let (quotient, count) = (quotient()?, self.h.count());
+            if !(count..=count + 1).contains(&quotient.len()) {
+                return Err(Error::Mismatch(
+                    "the key is for another count of constraints".to_owned(),
+                ));
+            }
+            let scalars = second.vector(&quotient[..count]);
+            drop(quotient);
             let h = second.msm(&self.h, scalars)?;
             Ok::<_, Error>(provider.batch(second)?.get(h))
         };

@@ -1,6 +1,6 @@
 //! The background of a worker, which makes one table at a time: from the cache, or by building.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{collections::HashMap, convert::Infallible, mem::take, sync::Arc, time::Duration};
 
 use bucketworks_engine::{Builder, Cancel, Column, Layout, Table};
 use futures::FutureExt;
@@ -39,30 +39,33 @@ impl<'a> Warmer<'a> {
 
     pub(crate) async fn run(mut self) -> Infallible {
         let (State { tables, metrics, .. }, mut claimed) = (&**self.state, Vec::new());
+        // The columns in hand for tables whose other columns another worker is building.
+        let mut partial = HashMap::new();
+        let mut changed = false;
         loop {
-            metrics.table_bytes.set(tables.bytes() as i64);
-            let order = tables.order(&claimed);
-            let changed = match order {
-                Some(_) => tables.changed.notified().now_or_never().is_some(),
-                None if claimed.is_empty() => {
-                    timeout(REVIEW, tables.changed.notified()).map(|_| true).await
-                }
-                None => {
-                    claimed.clear();
-                    timeout(POLL, tables.changed.notified()).await.is_ok()
-                }
-            };
-            if changed {
+            // An order takes its stripe's columns along, so none may be open during a plan.
+            if take(&mut changed) | tables.changed.notified().now_or_never().is_some() {
+                partial.clear();
                 self.plan().await;
-            } else if let Some(mut order) = order {
-                match self.make(&mut order).await {
-                    Ok(Some(table)) => tables.deliver(&order, Ok(table)),
-                    Ok(None) => claimed.push(order.key),
-                    Err(fault) => {
-                        tracing::error!(%fault, "a set goes without its table");
-                        metrics.table_failures.inc();
-                        tables.deliver(&order, Err(fault.to_string()));
-                    }
+            }
+            metrics.table_bytes.set(tables.bytes() as i64);
+            let Some(mut order) = tables.order(&claimed) else {
+                let idle = take(&mut claimed).is_empty();
+                let wait = timeout(if idle { REVIEW } else { POLL }, tables.changed.notified());
+                changed = wait.await.is_ok() || idle;
+                continue;
+            };
+            order.kept.extend(partial.remove(&order.key).into_iter().flatten());
+            match self.make(&mut order).await {
+                Ok(Some(table)) => tables.deliver(&order, Ok(table)),
+                Ok(None) => {
+                    claimed.push(order.key);
+                    partial.insert(order.key, order.kept);
+                }
+                Err(fault) => {
+                    tracing::error!(%fault, "a set goes without its table");
+                    metrics.table_failures.inc();
+                    tables.deliver(&order, Err(fault.to_string()));
                 }
             }
         }
