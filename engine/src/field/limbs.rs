@@ -123,7 +123,7 @@ impl<V: Vector, const L: usize, const W: u32> Limbs<V, L, W> {
         }
     }
 
-    /// Montgomery's reduction of the columns that `supply` adds up, minus up to two elements.
+    /// Montgomery's reduction of some columns and what `supply` adds to them, minus up to two elements.
     /// Before row i it must have completed column i, so a product can be interleaved with its
     /// reduction and never needs more than L + 1 registers.
     ///
@@ -136,14 +136,14 @@ impl<V: Vector, const L: usize, const W: u32> Limbs<V, L, W> {
     #[inline(always)]
     fn reduce<const K: usize>(
         &self,
+        columns: &mut Columns<V, L>,
         supply: impl Fn(usize, &mut [V]),
         minus: [&Elem<V, L>; K],
         out: &mut Elem<V, L>,
     ) {
         const { assert!(K <= 2) };
         let zero = self.splat(0);
-        let mut halves = [[zero; L]; 2];
-        let t = halves.as_flattened_mut();
+        let t = columns.as_flattened_mut();
         unroll!(i < L, {
             supply(i, t);
             if const { !Self::INTERLEAVED } && i + 2 < L {
@@ -180,6 +180,22 @@ impl<V: Vector, const L: usize, const W: u32> Limbs<V, L, W> {
             (out.0[j], carry) = (if j + 1 < L { self.low_bits(limb) } else { limb }, limb >> W);
         }
         self.debug_assert_bounds(out, 1, 3);
+    }
+
+    #[inline(always)]
+    fn no_columns(&self) -> Columns<V, L> {
+        [[self.splat(0); L]; 2]
+    }
+
+    /// Columns that do not fit the registers are reduced where they are.
+    #[inline(always)]
+    fn reduce_in_place<const K: usize>(
+        &self,
+        columns: &mut Columns<V, L>,
+        minus: [&Elem<V, L>; K],
+        out: &mut Elem<V, L>,
+    ) {
+        enter!(self, self.reduce(columns, inlined!(|_, _| ()), minus, out));
     }
 
     /// [`BLOCK_ROWS`] rows of [`Self::reduce`], column by column. Where the columns do not fit the
@@ -332,10 +348,15 @@ impl<V: Vector, const L: usize, const W: u32> Field for Limbs<V, L, W> {
             self.debug_assert_factors(a, b);
             enter!(
                 self,
-                self.reduce(inlined!(|i, t| add_row(&mut t[i..], a[i].fetch(), b)), minus, out)
+                self.reduce(
+                    &mut self.no_columns(),
+                    inlined!(|i, t| add_row(&mut t[i..], a[i].fetch(), b)),
+                    minus,
+                    out
+                )
             );
         } else {
-            self.reduce_into(&self.product(a, b), minus, out);
+            self.reduce_in_place(&mut self.product(a, b), minus, out);
         }
     }
 
@@ -347,9 +368,19 @@ impl<V: Vector, const L: usize, const W: u32> Field for Limbs<V, L, W> {
         out: &mut Elem<V, L>,
     ) {
         if const { Self::INTERLEAVED && !V::SPLIT } {
-            enter!(self, self.reduce(inlined!(|i, t| add_square_row(t, a, i)), minus, out));
-        } else {
+            enter!(
+                self,
+                self.reduce(
+                    &mut self.no_columns(),
+                    inlined!(|i, t| add_square_row(t, a, i)),
+                    minus,
+                    out
+                )
+            );
+        } else if const { Self::INTERLEAVED } {
             self.reduce_into(&self.square(a), minus, out);
+        } else {
+            self.reduce_in_place(&mut self.square(a), minus, out);
         }
     }
 
@@ -378,9 +409,13 @@ impl<V: Vector, const L: usize, const W: u32> Field for Limbs<V, L, W> {
         minus: [&Elem<V, L>; K],
         out: &mut Elem<V, L>,
     ) {
+        if const { !Self::INTERLEAVED } {
+            return self.reduce_in_place(&mut { *wide }, minus, out);
+        }
         enter!(
             self,
             self.reduce(
+                &mut self.no_columns(),
                 inlined!(|i, t| {
                     if i == 0 {
                         for j in 0..L {
