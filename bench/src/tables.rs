@@ -35,7 +35,9 @@ pub(crate) enum Part {
 }
 
 pub(crate) fn run(parts: &[Part], repeats: usize) -> Result<()> {
-    head_of_rows();
+    if crate::chosen(parts).any(|part| !matches!(part, Part::Warming | Part::Methods)) {
+        head_of_rows();
+    }
     crate::chosen(parts).try_for_each(|part| match part {
         Part::Gains => gains(repeats),
         Part::Blob => blob(repeats),
