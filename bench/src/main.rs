@@ -10,15 +10,16 @@ use bucketworks_engine::{BackendKind, Engine, Options};
 use clap::{Parser, Subcommand, ValueEnum};
 use sysinfo::{CpuRefreshKind, RefreshKind, System};
 
+mod chart;
 mod cluster;
 mod compare;
 mod input;
-mod plot;
 mod provers;
 mod race;
 mod report;
 mod service;
 mod simulate;
+mod sizes;
 mod sppark;
 mod sweep;
 mod tables;
@@ -118,7 +119,7 @@ fn main() -> Result<()> {
         Suite::Provers { parts } => provers::run(&parts, repeats.get()),
         Suite::Simulate(args) => args.run(),
         Suite::Sppark(args) => args.run(repeats.get()),
-        Suite::Sizes { plot } => plot::run(&plot, repeats.get()),
+        Suite::Sizes { plot } => sizes::run(&plot, repeats.get()),
         Suite::Sweep(switches) => sweep::run(&switches, repeats.get()),
     }
 }

@@ -11,9 +11,9 @@ use bucketworks_coordinator::schedule::{self, Cost, Feed, Pressure, Target, Work
 use bucketworks_curves::{CHUNK_POINTS, Digest};
 use bucketworks_engine::{Layout, uniform_cost};
 use bucketworks_proto::{piece_items, v1::Split};
-use plotters::prelude::*;
+use plotters::chart::SeriesLabelPosition;
 
-use crate::{report::head, targets::BN254};
+use crate::{chart::Chart, report::head, targets::BN254};
 
 const SCALAR_BYTES: f64 = 32.0;
 /// A coordinator's default `--scalar-memory`, in scalars.
@@ -148,7 +148,7 @@ impl Args {
                 if log_size == 28 && gigabits == 10.0 {
                     curves.push((
                         format!("{cores} cores each, {coordinators} coordinators"),
-                        seconds,
+                        seconds.to_vec(),
                     ));
                 }
             }
@@ -156,38 +156,15 @@ impl Args {
         self.draw(curves)
     }
 
-    fn draw(&self, curves: Vec<(String, [f64; 6])>) -> Result<()> {
-        let area = SVGBackend::new(&self.plot, (720, 400)).into_drawing_area();
-        area.fill(&WHITE)?;
-        let mut chart = ChartBuilder::on(&area)
-            .caption("Simulated: seconds for 2^28 BN254 points, at 10 Gbit/s", ("sans-serif", 20))
-            .margin(16)
-            .x_label_area_size(44)
-            .y_label_area_size(44)
-            .build_cartesian_2d(
-                3u32..8,
-                0.0..curves.iter().map(|(_, seconds)| seconds[0]).fold(0.0, f64::max).ceil() + 1.0,
-            )?;
-        let workers = |log: &u32| (1 << log).to_string();
-        chart
-            .configure_mesh()
-            .light_line_style(TRANSPARENT)
-            .label_style(("sans-serif", 15))
-            .x_desc("workers")
-            .x_label_formatter(&workers)
-            .draw()?;
-        for (index, (name, seconds)) in curves.into_iter().enumerate() {
-            let style = Palette99::pick(3 * index).stroke_width(2);
-            let series = chart.draw_series(LineSeries::new((3..).zip(seconds), style))?;
-            series.label(name).legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], style));
-        }
-        let mut legend = chart.configure_series_labels();
-        legend
-            .position(SeriesLabelPosition::MiddleRight)
-            .label_font(("sans-serif", 15))
-            .background_style(WHITE)
-            .draw()?;
-        Ok(area.present()?)
+    fn draw(&self, curves: Vec<(String, Vec<f64>)>) -> Result<()> {
+        let chart = Chart {
+            caption: "Simulated: time for 2^28 BN254 points, at 10 Gbit/s",
+            across: ("workers", |log| (1 << log).to_string()),
+            first: 3,
+            unit: " s",
+            legend: SeriesLabelPosition::MiddleRight,
+        };
+        chart.draw(&self.plot, curves)
     }
 }
 
