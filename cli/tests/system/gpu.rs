@@ -30,8 +30,9 @@ fn a_cpu_and_an_opencl_worker_share_a_job_by_their_speeds() {
     let (dev, count) =
         (Dev::from(coordinator(&[&cpu.address, &gpu.address], "")), 2 * CHUNK_POINTS);
     dev.add("key", 0..count);
-    dev.check("key --split points", 0..count);
+    // Before the job, since a worker that turns out to be slow is marked down.
     let workers = dev.shell.json("status")["workers"].take();
+    dev.check("key --split points", 0..count);
     assert_eq!(workers[1]["backend"], "opencl");
     let [slow, fast] = [1, 0].map(|index| workers[index]["speed"].as_f64().unwrap());
     let share = gpu.metric("worker_points_total", &[]) / count as f64;
