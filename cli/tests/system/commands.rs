@@ -18,7 +18,7 @@ fn sample(shell: &Shell, group: Group, count: usize) -> String {
 #[test]
 fn every_group_works_stored_one_shot_and_local() {
     let Cluster { shell, .. } = &Cluster::start("");
-    assert_eq!(shell.json("groups").as_array().unwrap().len(), Group::ALL.len());
+    assert_eq!(shell.json("groups").as_array().unwrap().len(), 19);
     for &group in Group::ALL {
         let expected = sample(shell, group, 5);
         let id = shell.ok(&format!("bases add points --format raw --group {group}"));
