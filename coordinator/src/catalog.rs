@@ -182,18 +182,13 @@ impl Catalog {
     pub(crate) async fn remove(&self, bases: &str) -> Result<Option<BasesId>, Failure> {
         let by_id = bases.parse::<BasesId>().ok();
         let id = match by_id {
-            Some(id) if self.has(&set_key(id)).await? => Some(id),
-            Some(_) => None,
+            Some(id) => self.has(&set_key(id)).await?.then_some(id),
             None => match self.named(bases).await {
                 Err(Failure { reason: Reason::Internal, .. })
                     if self.has(&name_key(bases)).await? =>
                 {
-                    return self
-                        .store
-                        .delete(&name_key(bases))
-                        .await
-                        .map(|()| None)
-                        .map_err(failure);
+                    self.store.delete(&name_key(bases)).await.map_err(failure)?;
+                    return Ok(None);
                 }
                 id => id?,
             },
