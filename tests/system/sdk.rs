@@ -47,7 +47,7 @@ assert_eq!(sum, point * Fr::from(5));
 
 #[test]
 fn the_readme_example_runs() {
-    let example = include_str!("../../../README.md").split("```rust\n").nth(1).unwrap();
+    let example = include_str!("../../README.md").split("```rust\n").nth(1).unwrap();
     assert!(include_str!("sdk.rs").contains(example.split("```").next().unwrap()));
     let dev = Dev::start("");
     readme(&dev.server.address).unwrap();

@@ -12,7 +12,7 @@ use crate::{
 #[test]
 fn stores_of_format_version_1_open() {
     let shell = Shell::new();
-    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stores/v1");
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/stores/v1");
     assert!(
         Command::new("cp").args(["-R", fixture]).arg(shell.path("v1")).status().unwrap().success()
     );

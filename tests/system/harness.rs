@@ -5,6 +5,7 @@ use std::{
     io::{BufRead, BufReader, Read, Write},
     net::TcpStream,
     ops::Range,
+    os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
     sync::{Arc, Mutex},
@@ -61,8 +62,8 @@ pub(crate) fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
 
 /// The binary with these space-separated arguments, and none of the caller's settings.
 fn command(arguments: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_bucketworks"));
-    command.args(arguments.split_whitespace()).env_clear();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_bucketworks-under-test"));
+    command.arg0("bucketworks").args(arguments.split_whitespace()).env_clear();
     // PoCL looks for a linker, and would compile every kernel twice.
     command.env("PATH", "/usr/bin:/bin").env("POCL_WORK_GROUP_SPECIALIZATION", "0");
     command
