@@ -8,10 +8,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use bucketworks_backend::Runner;
 use bucketworks_client::{
     Client, Job, Msm, PointEncoding, Points, ScalarEncoding, Scalars, Upload,
 };
-use bucketworks_engine::Engine;
 use bytesize::ByteSize;
 use tokio::runtime::Runtime;
 
@@ -47,7 +47,7 @@ impl Process {
         let mut command = Command::new(&binary);
         command.args(arguments.split_whitespace());
         command.args(["--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0"]);
-        command.env("BUCKETWORKS_BACKEND", Engine::new(&crate::options())?.backend());
+        command.env("BUCKETWORKS_BACKEND", Runner::cpu(&crate::options())?.backend());
         let child = command.env("BUCKETWORKS_LOG", "info").stderr(Stdio::piped()).spawn();
         let mut server = Self(child.with_context(|| format!("cannot run {}", binary.display()))?);
         let mut log =

@@ -3,7 +3,9 @@
 use std::{num::NonZeroUsize, rc::Rc};
 
 use anyhow::Result;
-use bucketworks_engine::{Engine, Form, Group, Layout, Multipliers, Options, ScalarEncoding};
+use bucketworks_backend::{
+    Form, Group, Layout, Multipliers, Options, Runner, ScalarEncoding, Tuning,
+};
 
 use crate::{
     cluster,
@@ -30,8 +32,8 @@ impl Switches {
     pub(crate) fn options(&self) -> Options {
         let mut options = crate::options();
         options.threads = self.threads;
-        (options.tuning.signed_digits, options.tuning.gap_reduction) =
-            (self.signed_digits, self.gap_reduction);
+        let tuning = Tuning::of(&mut options);
+        (tuning.signed_digits, tuning.gap_reduction) = (self.signed_digits, self.gap_reduction);
         options
     }
 }
@@ -86,14 +88,14 @@ impl Args {
             variants.push((name, options));
         };
         self.window.iter().for_each(|&bits| {
-            vary(format!("window {bits}"), &|options| options.tuning.window = Some(bits))
+            vary(format!("window {bits}"), &|options| Tuning::of(options).window = Some(bits))
         });
         self.batch.iter().for_each(|&size| {
-            vary(format!("batch {size}"), &|options| options.tuning.batch = Some(size))
+            vary(format!("batch {size}"), &|options| Tuning::of(options).batch = Some(size))
         });
-        self.glv
-            .iter()
-            .for_each(|&glv| vary(format!("GLV {glv}"), &|options| options.tuning.glv = Some(glv)));
+        self.glv.iter().for_each(|&glv| {
+            vary(format!("GLV {glv}"), &|options| Tuning::of(options).glv = Some(glv))
+        });
         self.form.iter().for_each(|&form| vary(form.to_string(), &|options| options.form = form));
 
         head(&["Group", "Size", "Contestant", "ms", "Times as long as the first"]);
@@ -108,14 +110,14 @@ impl Args {
                     for &stride in &self.stride {
                         let (layout, mut options) =
                             (Layout::new(group, stride, multipliers), self.switches.options());
-                        options.tuning.whole_table = true;
-                        let engine = Engine::new(&options)?;
+                        Tuning::of(&mut options).whole_table = true;
+                        let engine = Runner::cpu(&options)?;
                         let mut bases = engine.load_unchecked(group, &input.points)?;
                         engine.build(&mut bases, layout)?;
                         let (bases, input) = (Rc::new(bases), &input);
                         for parts in self.parts.iter().copied().map(Some).chain([None]) {
-                            options.tuning.parts = parts;
-                            let (engine, bases) = (Engine::new(&options)?, bases.clone());
+                            Tuning::of(&mut options).parts = parts;
+                            let (engine, bases) = (Runner::cpu(&options)?, bases.clone());
                             let name = parts.map_or(layout.to_string(), |parts| {
                                 format!("{layout}, parts {parts}")
                             });

@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use bucketworks_backend::{Bases, Options, Runner, ScalarEncoding};
 use bucketworks_curves::{
     Group,
     reference::{self, KnownBases},
 };
-use bucketworks_engine::{Bases, Engine, Options, ScalarEncoding};
 use bucketworks_peers::PEERS;
 use bytes::Bytes;
 
@@ -101,12 +101,12 @@ impl Input {
     }
 
     pub(crate) fn engine(&self, name: &str, options: &Options) -> Result<Contestant<'_>> {
-        let engine = Engine::new(options)?;
+        let engine = Runner::cpu(options)?;
         let bases = engine.load_unchecked(self.group, &self.points)?;
         Ok(self.loaded(name, engine, bases))
     }
 
-    pub(crate) fn loaded(&self, name: &str, engine: Engine, bases: Bases) -> Contestant<'_> {
+    pub(crate) fn loaded(&self, name: &str, engine: Runner, bases: Bases) -> Contestant<'_> {
         self.contestant(name, move || {
             Ok(engine.msm_bytes(&bases, 0, ScalarEncoding::Le, &self.scalars)?)
         })

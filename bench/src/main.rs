@@ -6,7 +6,7 @@
 use std::{path::PathBuf, sync::OnceLock};
 
 use anyhow::Result;
-use bucketworks_engine::{BackendKind, Engine, Options};
+use bucketworks_backend::{BackendKind, Options, Runner};
 use clap::{Parser, Subcommand, ValueEnum};
 use sysinfo::{CpuRefreshKind, RefreshKind, System};
 
@@ -104,7 +104,7 @@ fn main() -> Result<()> {
         "CPU: {}, {} threads. Backend: {}. Repeats: {repeats}. arkworks assembly: {}.\n",
         system.cpus().first().map_or("unknown", sysinfo::Cpu::brand),
         std::thread::available_parallelism()?,
-        Engine::new(&options())?.backend(),
+        Runner::cpu(&options())?.backend(),
         if bucketworks_peers::ARKWORKS_ASSEMBLY {
             "on"
         } else {

@@ -3,9 +3,9 @@
 use std::{sync::Arc, time::Instant};
 
 use anyhow::{Result, ensure};
+use bucketworks_backend::{Backend, Cancel, Column, Error, Outcome, Stripe, Task};
 use bucketworks_client::{Job, Msm, ScalarEncoding, Scalars};
 use bucketworks_curves::{Check, Group, PointCodec};
-use bucketworks_engine::{Backend, Cancel, Column, Error, Outcome, Stripe, Task};
 use bucketworks_worker::{Config, Worker};
 use clap::ValueEnum;
 use futures::{StreamExt, TryStreamExt, stream};

@@ -7,9 +7,9 @@
 use std::{cmp::Reverse, collections::BinaryHeap, path::PathBuf};
 
 use anyhow::Result;
+use bucketworks_backend::{Layout, uniform_cost};
 use bucketworks_coordinator::schedule::{self, Cost, Feed, Pressure, Target, Worker};
 use bucketworks_curves::{CHUNK_POINTS, Digest};
-use bucketworks_engine::{Layout, uniform_cost};
 use bucketworks_proto::{piece_items, v1::Split};
 use plotters::chart::SeriesLabelPosition;
 

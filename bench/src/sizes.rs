@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use bucketworks_engine::Group;
+use bucketworks_backend::Group;
 use plotters::chart::SeriesLabelPosition;
 
 use crate::{

@@ -4,9 +4,9 @@
 use std::{ffi::c_void, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
+use bucketworks_backend::{BackendKind, Cpu, Runner};
 use bucketworks_curves::{Check, PointCodec, PointEncoding};
-use bucketworks_engine::{Cpu, Engine};
-use bucketworks_gpu::{Api, Gpu, Options};
+use bucketworks_gpu::{Gpu, Options};
 use libloading::Library;
 
 use crate::{
@@ -45,8 +45,11 @@ impl Drop for Peer {
 
 impl Args {
     pub(crate) fn run(&self, repeats: usize) -> Result<()> {
-        let gpu =
-            Gpu::new(Api::Cuda, &Options::default(), Arc::new(Cpu::new(&Default::default())?))?;
+        let gpu = Gpu::new(
+            BackendKind::Cuda,
+            &Options::default(),
+            Arc::new(Cpu::new(&Default::default())?),
+        )?;
         println!("Card: {}.\n", gpu.device_name());
         head_of_rows();
         for group in [BN254, BLS12_381] {
@@ -109,7 +112,7 @@ impl Args {
 }
 
 fn ours<'a>(gpu: &Gpu, input: &'a Input, name: &str, table_memory: u64) -> Result<Contestant<'a>> {
-    let engine = Engine::on(Arc::new(gpu.clone()));
+    let engine = Runner::on(Arc::new(gpu.clone()));
     let mut bases = engine.load_unchecked(input.group, &input.points)?;
     engine.prepare(&mut bases, table_memory)?;
     Ok(input.loaded(name, engine, bases))

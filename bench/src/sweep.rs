@@ -1,6 +1,7 @@
 //! The three sweeps of Srazali's study of MNT4-298: size, window and scalar width.
 
 use anyhow::Result;
+use bucketworks_backend::Tuning;
 use bucketworks_curves::{Group, reference};
 
 use crate::{
@@ -28,7 +29,7 @@ pub(crate) fn run(switches: &Switches, repeats: usize) -> Result<()> {
         })];
         for window in windows {
             let mut options = switches.options();
-            options.tuning.window = window;
+            Tuning::of(&mut options).window = window;
             contestants.push(input.engine(
                 &window.map_or("auto".to_owned(), |bits: u32| bits.to_string()),
                 &options,

@@ -3,10 +3,10 @@
 use std::{num::NonZeroUsize, path::Path, time::Instant};
 
 use anyhow::{Context, Result};
-use bucketworks_curves::{PointCodec, PointEncoding, reference};
-use bucketworks_engine::{
-    Bases, Cancel, Check, Constraints, Copies, Engine, Layout, Multipliers, Options, ScalarEncoding,
+use bucketworks_backend::{
+    Bases, Check, Constraints, Copies, Layout, Multipliers, Options, Runner, ScalarEncoding, Tuning,
 };
+use bucketworks_curves::{PointCodec, PointEncoding, reference};
 use bucketworks_provers::{PointFile, PointFormat};
 use bytesize::ByteSize;
 use clap::ValueEnum;
@@ -53,8 +53,8 @@ fn prepared(
     options: &Options,
     constraints: Constraints,
     factor: u64,
-) -> Result<(Engine, Bases, Layout)> {
-    let engine = Engine::new(options)?;
+) -> Result<(Runner, Bases, Layout)> {
+    let engine = Runner::cpu(options)?;
     let mut bases = engine.load_unchecked(input.group, &input.points)?;
     let memory = bases.bytes().saturating_mul(factor - 1);
     let layout = engine.planner(&bases, constraints).within(memory).layout;
@@ -94,7 +94,7 @@ fn blob(repeats: usize) -> Result<()> {
     let setup = Path::new(&vectors).join("eth-kzg/trusted_setup.txt");
     let file = PointFile::open(&setup, PointFormat::EthSetup, &Default::default())?;
     let (points, engine) =
-        (file.points(), Engine::new(&with(|options| options.threads = NonZeroUsize::new(1)))?);
+        (file.points(), Runner::cpu(&with(|options| options.threads = NonZeroUsize::new(1)))?);
     let mut bases = engine.bases(
         BLS12_381,
         points.encoding(),
@@ -166,7 +166,8 @@ fn planner(repeats: usize) -> Result<()> {
 /// GLV is off and there is one thread, as in the papers.
 fn methods(repeats: usize) -> Result<()> {
     let options = with(|options| {
-        (options.tuning.glv, options.tuning.whole_table) = (Some(false), true);
+        let tuning = Tuning::of(options);
+        (tuning.glv, tuning.whole_table) = (Some(false), true);
         options.threads = NonZeroUsize::new(1);
     });
     let methods = [
@@ -194,11 +195,7 @@ fn methods(repeats: usize) -> Result<()> {
                 start.elapsed().as_secs_f64(),
                 bases.bytes() * (layout.columns().count() as u64 + 1),
             );
-            facts.push((
-                bytes,
-                built,
-                engine.run(&bases, 0, &input.scalars, &Cancel::default())?.additions,
-            ));
+            facts.push((bytes, built, engine.run(&bases, 0, &input.scalars)?.additions));
             contestants.push(input.loaded(name, engine, bases));
         }
         let times = race(&contestants, repeats)?;

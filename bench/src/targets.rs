@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use bucketworks_engine::{BackendKind, Cancel, Cpu, Engine, Form, Group, Options};
+use bucketworks_backend::{BackendKind, Cancel, Cpu, Form, Group, Options, Runner};
 use clap::ValueEnum;
 
 use crate::{
@@ -209,9 +209,9 @@ fn floor(group: Group, repeats: usize) -> Result<String> {
         race(&[input.engine("two threads", &two)?, input.engine("one thread", &one)?], repeats)?;
     row(&format!("{group}, 2^20"), &times[0], &times[1], Target::None);
 
-    let (engine, cpu) = (Engine::new(&one)?, Cpu::new(&one)?);
+    let (engine, cpu) = (Runner::cpu(&one)?, Cpu::new(&one)?);
     let additions = engine
-        .run(&engine.load_unchecked(group, &input.points)?, 0, &input.scalars, &Cancel::default())?
+        .run(&engine.load_unchecked(group, &input.points)?, 0, &input.scalars)?
         .additions as f64;
     let multiplication = Spread::of(
         (0..repeats).map(|_| cpu.multiplication_nanos(group)).collect::<Result<Vec<_>, _>>()?,
@@ -228,12 +228,13 @@ fn floor(group: Group, repeats: usize) -> Result<String> {
 /// The group with the longest batches is the slowest to notice.
 fn cancellation(repeats: usize) -> Result<String> {
     let (input, engine) =
-        (Input::new(Group::Mnt6_753G2, 16, Shape::Uniform)?, Engine::new(&crate::options())?);
+        (Input::new(Group::Mnt6_753G2, 16, Shape::Uniform)?, Runner::cpu(&crate::options())?);
     let bases = engine.load_unchecked(input.group, &input.points)?;
     let delays = (0..4 * repeats as u64).map(|turn| {
         let cancel = Cancel::default();
         std::thread::scope(|scope| {
-            let run = scope.spawn(|| engine.run(&bases, 0, &input.scalars, &cancel).is_err());
+            let run =
+                scope.spawn(|| engine.with_cancel(&cancel).run(&bases, 0, &input.scalars).is_err());
             std::thread::sleep(Duration::from_millis(1 + 23 * turn));
             let start = Instant::now();
             cancel.cancel();

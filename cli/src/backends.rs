@@ -3,39 +3,35 @@
 use std::{num::NonZeroUsize, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result};
-use bucketworks_engine::{Backend, BackendKind, Cpu, Form, Options};
-use bucketworks_gpu::{self as gpu, Api, Fallback, Gpu};
+use bucketworks_backend::{Backend, Cpu};
+use bucketworks_engine::{BackendKind, Engine, Form, Options};
+use bucketworks_gpu::{self as gpu, Choice, Gpu};
 use bytesize::ByteSize;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use strum::VariantArray;
 
 use crate::flags::variant;
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Choice {
-    /// A GPU if one works, and otherwise the CPU's fastest
-    Auto,
-    /// Any CPU
-    Portable,
-    /// Four lanes of AVX2
-    Avx2,
-    /// Eight lanes of AVX-512 IFMA
-    Ifma,
-    /// An NVIDIA GPU
-    Cuda,
-    /// Any OpenCL device
-    Opencl,
+fn backend() -> impl TypedValueParser<Value = BackendKind> {
+    let value = |&kind: &BackendKind| {
+        PossibleValue::new(<&str>::from(kind)).help(match kind {
+            BackendKind::Auto => "A GPU if one works, and otherwise the CPU's fastest",
+            BackendKind::Portable => "Any CPU",
+            BackendKind::Avx2 => "Four lanes of AVX2",
+            BackendKind::Ifma => "Eight lanes of AVX-512 IFMA",
+            BackendKind::Cuda => "An NVIDIA GPU",
+            BackendKind::OpenCl => "Any OpenCL device",
+            _ => "",
+        })
+    };
+    PossibleValuesParser::new(BackendKind::VARIANTS.iter().map(value)).try_map(|name| name.parse())
 }
 
 #[derive(clap::Args, Clone)]
-pub(crate) struct Engine {
+pub(crate) struct EngineFlags {
     /// What does the arithmetic
-    #[arg(
-        long,
-        env = "BUCKETWORKS_BACKEND",
-        value_enum,
-        default_value = "auto",
-        ignore_case = true
-    )]
-    backend: Choice,
+    #[arg(long, env = "BUCKETWORKS_BACKEND", default_value_t, value_parser = backend(), ignore_case = true)]
+    backend: BackendKind,
     /// The curve model for bls12-377-g1
     #[arg(long, env = "BUCKETWORKS_FORM", default_value_t, value_parser = variant::<Form>(), ignore_case = true)]
     form: Form,
@@ -53,8 +49,8 @@ pub(crate) struct Engine {
     kernel_cache: Option<PathBuf>,
 }
 
-/// A worker's backends, which all hold bases in the same form.
-pub(crate) struct Lanes {
+/// A worker's backends for each class of work. They all hold bases in the same form.
+pub(crate) struct WorkerBackends {
     pub(crate) large: Arc<dyn Backend>,
     pub(crate) small: Arc<dyn Backend>,
     pub(crate) builder: Arc<dyn Backend>,
@@ -62,88 +58,52 @@ pub(crate) struct Lanes {
     pub(crate) table_room: u64,
 }
 
-impl Engine {
-    /// The backends of one of `workers` in this process. They would only take turns on one card,
-    /// so under `auto` just a lone worker looks for it.
-    pub(crate) fn lanes(&self, workers: NonZeroUsize) -> Result<Lanes> {
-        let (options, alone) = (self.options(workers)?, workers == NonZeroUsize::MIN);
-        let cpu = Arc::new(Cpu::new(&options)?);
-        let gpu = match self.api() {
-            Some(api) => Some(Gpu::new(api, &self.gpu_options(), cpu.clone())?),
-            None if self.backend == Choice::Auto && alone => gpu::find(&self.gpu_options(), &cpu),
-            None => None,
+impl EngineFlags {
+    /// The backends of one of `workers` in this process. On a CPU, each has threads of its own.
+    pub(crate) fn worker(&self, workers: NonZeroUsize) -> Result<WorkerBackends> {
+        let options = self.options(workers)?;
+        let Choice { backend: large, resident_bytes } = gpu::choose(&options)?;
+        let table_room = resident_bytes.map_or(u64::MAX, |bytes| bytes / 2);
+        let (small, builder): (Arc<dyn Backend>, Arc<dyn Backend>) = match resident_bytes {
+            Some(_) => (large.clone(), large.clone()),
+            None => (Arc::new(Cpu::new(&options)?), Arc::new(background(options)?)),
         };
-        let Some(gpu) = gpu else {
-            let (small, builder) = (Arc::new(Cpu::new(&options)?), Arc::new(background(options)?));
-            return Ok(Lanes { large: cpu, small, builder, table_room: u64::MAX });
-        };
-        let table_room = gpu.resident_bytes() / 2;
-        let large: Arc<dyn Backend> = match self.backend {
-            Choice::Auto => Arc::new(Fallback::new(gpu, cpu)),
-            _ => Arc::new(gpu),
-        };
-        Ok(Lanes { small: large.clone(), builder: large.clone(), large, table_room })
+        Ok(WorkerBackends { large, small, builder, table_room })
     }
 
     /// An engine that has this process to itself.
-    pub(crate) fn local(&self) -> Result<bucketworks_engine::Engine> {
-        Ok(bucketworks_engine::Engine::on(self.lanes(NonZeroUsize::MIN)?.large))
+    pub(crate) fn local(&self) -> Result<Engine> {
+        Ok(Engine::new(&self.options(NonZeroUsize::MIN)?)?)
     }
 
     /// The GPU that was asked for, or else the one that `auto` would take.
     pub(crate) fn gpu(&self) -> Result<Gpu> {
-        if let Some(api) = self.api() {
-            return self.card(api);
-        }
-        let found = (self.backend == Choice::Auto)
-            .then_some(self.cpu()?)
-            .and_then(|cpu| gpu::find(&self.gpu_options(), &cpu));
+        let found = gpu::open(&self.options(NonZeroUsize::MIN)?)?;
         found.context("no GPU is in use; `--backend cuda` or `--backend opencl` says why")
     }
 
-    pub(crate) fn card(&self, api: Api) -> Result<Gpu> {
-        Ok(Gpu::new(api, &self.gpu_options(), self.cpu()?)?)
+    /// The GPU that these flags would give with another backend.
+    pub(crate) fn gpu_through(&self, backend: BackendKind) -> Result<Gpu> {
+        Self { backend, ..self.clone() }.gpu()
     }
 
-    fn cpu(&self) -> Result<Arc<Cpu>> {
-        Ok(Arc::new(Cpu::new(&self.options(NonZeroUsize::MIN)?)?))
-    }
-
-    fn api(&self) -> Option<Api> {
-        match self.backend {
-            Choice::Cuda => Some(Api::Cuda),
-            Choice::Opencl => Some(Api::OpenCl),
-            _ => None,
-        }
-    }
-
+    /// For one of `workers` in this process. They would only take turns on one GPU, so under `auto`
+    /// just a lone worker looks for it.
     fn options(&self, workers: NonZeroUsize) -> Result<Options> {
         let share = NonZeroUsize::new(std::thread::available_parallelism()?.get() / workers);
         let mut options = Options::default();
-        (options.form, options.threads) =
-            (self.form, self.threads.or(share).or(Some(NonZeroUsize::MIN)));
-        options.backend = match self.backend {
-            Choice::Portable => BackendKind::Portable,
-            Choice::Avx2 => BackendKind::Avx2,
-            Choice::Ifma => BackendKind::Ifma,
-            Choice::Auto | Choice::Cuda | Choice::Opencl => BackendKind::Auto,
-        };
-        Ok(options)
-    }
-
-    fn gpu_options(&self) -> gpu::Options {
-        let cache =
+        (options.backend, options.form) = (self.backend, self.form);
+        options.threads = self.threads.or(share).or(Some(NonZeroUsize::MIN));
+        options.prefer_gpu = workers == NonZeroUsize::MIN;
+        options.device = self.device;
+        options.device_memory = self.device_memory.map(|size| size.0);
+        options.kernel_cache =
             self.kernel_cache.clone().or_else(|| Some(dirs::cache_dir()?.join("bucketworks")));
-        gpu::Options {
-            device: self.device,
-            memory: self.device_memory.map(|size| size.0),
-            cache,
-            form: self.form,
-        }
+        Ok(options)
     }
 }
 
-/// An engine whose threads get a tenth of a core that tasks want too. On Linux, each thread has its
+/// A backend whose threads get a tenth of a core that tasks want too. On Linux, each thread has its
 /// own priority and passes it to those that it starts.
 fn background(options: Options) -> Result<Cpu> {
     let start = std::thread::spawn(move || {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Output,
-    flags::{Layout, Server, locate},
+    flags::{PointFlags, Server, locate},
 };
 
 #[derive(clap::Args)]
@@ -31,7 +31,7 @@ enum Command {
         /// The points
         file: PathBuf,
         #[command(flatten)]
-        layout: Layout,
+        layout: PointFlags,
         /// A name to use instead of the id
         #[arg(long)]
         name: Option<String>,

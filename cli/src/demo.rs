@@ -16,7 +16,7 @@ use tokio::task::block_in_place;
 
 use crate::{
     Output,
-    backends::Engine,
+    backends::EngineFlags,
     cluster::{ANY_PORT, Cluster},
     msm::shares_json,
     settings::{WorkerFlags, defaults},
@@ -34,7 +34,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "K", value_parser = clap::value_parser!(u32).range(..=24))]
     log_size: Option<u32>,
     #[command(flatten)]
-    engine: Engine,
+    engine: EngineFlags,
 }
 
 impl Args {

@@ -123,7 +123,7 @@ fn progress_bar() -> Result<impl Fn(Progress) + Send + Sync> {
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Layout {
+pub(crate) struct PointFlags {
     /// How the file holds its points
     #[arg(long, value_parser = one_of(PointFormat::all()), ignore_case = true)]
     format: Option<PointFormat>,
@@ -141,7 +141,7 @@ pub(crate) struct Layout {
     trusted: bool,
 }
 
-impl Layout {
+impl PointFlags {
     pub(crate) fn check(&self) -> Check {
         if self.trusted { Check::Curve } else { Check::Subgroup }
     }

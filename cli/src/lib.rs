@@ -17,6 +17,7 @@ mod bases;
 mod cluster;
 mod demo;
 mod flags;
+mod hints;
 mod load;
 mod machine;
 mod msm;
@@ -69,7 +70,7 @@ enum Command {
     /// Show the workers, their load and their warmth
     Status(flags::Server),
     /// Show the table that a worker would build, its memory and its expected gain
-    Plan(tables::Plan),
+    Plan(tables::Args),
     /// List the groups and their encodings
     Groups,
     /// Show which backends this machine can run, and which one is chosen
@@ -126,7 +127,7 @@ async fn run(Cli { json, command, .. }: Cli) -> Result<()> {
 
 /// Runs the command that the arguments of this process name.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|error| hints::with_tip(error).exit());
     let level = if matches!(cli.command, Command::Demo(_)) { "warn" } else { "info" };
     let filter = EnvFilter::try_from_env("BUCKETWORKS_LOG").unwrap_or_else(|_| level.into());
     let log = tracing_subscriber::fmt()
@@ -149,7 +150,7 @@ pub fn main() -> ExitCode {
     match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            eprintln!("error: {}", hints::explain(&error));
             ExitCode::FAILURE
         }
     }

@@ -3,14 +3,13 @@
 use std::num::NonZeroUsize;
 
 use anyhow::Result;
+use bucketworks_backend::{Backend, BackendKind, Cpu, Options};
 use bucketworks_curves::{Group, PointCodec, PointEncoding};
-use bucketworks_engine::{Backend, BackendKind, Cpu, Options};
-use bucketworks_gpu::Api;
 use serde_json::json;
 use strum::VariantArray;
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 
-use crate::{Output, backends::Engine, settings::defaults};
+use crate::{Output, backends::EngineFlags, settings::defaults};
 
 /// The memory that this process may use: its container's limit, or all of the machine's.
 fn memory() -> u64 {
@@ -46,7 +45,7 @@ pub(crate) fn groups() -> Output {
 }
 
 /// Runs every group's known-answer test, and returns the time of a BN254 multiplication.
-fn examine(backend: BackendKind) -> Result<f64, bucketworks_engine::Error> {
+fn examine(backend: BackendKind) -> Result<f64, bucketworks_backend::Error> {
     let mut options = Options::default();
     options.backend = backend;
     let cpu = Cpu::new(&options)?;
@@ -59,17 +58,18 @@ pub(crate) fn doctor() -> Result<Output> {
         System::new_with_specifics(RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing()));
     let brand = system.cpus().first().map_or("unknown", sysinfo::Cpu::brand);
     let (chosen, memory) = (Cpu::new(&Options::default())?, memory());
-    let (threads, engine) = (chosen.threads(), defaults::<Engine>()?);
+    let (threads, engine) = (chosen.threads(), defaults::<EngineFlags>()?);
     let name = engine.local()?.backend();
 
     let mut lines = vec![
         format!("cpu       {brand}, {threads} threads"),
         format!("memory    {}", bytesize::ByteSize(memory)),
     ];
-    let cards = [("cuda", Api::Cuda), ("opencl", Api::OpenCl)].map(|(name, api)| {
-        let found =
-            engine.card(api).map(|gpu| format!("{} passes a known-answer test", gpu.device_name()));
-        (name, found)
+    let cards = bucketworks_gpu::KINDS.map(|backend| {
+        let found = engine
+            .gpu_through(backend)
+            .map(|gpu| format!("{} passes a known-answer test", gpu.device_name()));
+        (<&str>::from(backend), found)
     });
     let processors = Cpu::KINDS.map(|backend| {
         let passes = "passes the known-answer test of every group";

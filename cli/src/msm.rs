@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 
 use crate::{
     Output,
-    backends::Engine,
-    flags::{Layout, Server, locate, variant},
+    backends::EngineFlags,
+    flags::{PointFlags, Server, locate, variant},
 };
 
 #[derive(clap::Args)]
@@ -28,7 +28,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE", group = "source", requires = "format")]
     points: Option<PathBuf>,
     #[command(flatten)]
-    layout: Layout,
+    layout: PointFlags,
     /// A file of scalars
     #[arg(long, value_name = "FILE")]
     scalars: PathBuf,
@@ -53,7 +53,7 @@ pub(crate) struct Args {
     #[arg(long, help_heading = "In this process")]
     local: bool,
     #[command(flatten, next_help_heading = "In this process")]
-    engine: Engine,
+    engine: EngineFlags,
 }
 
 pub(crate) fn shares_json(shares: &[Share]) -> Value {

@@ -7,7 +7,7 @@ use bucketworks_client::{Check, Provider};
 use bucketworks_provers::groth16::ZkeyProver;
 use serde_json::{Value, json};
 
-use crate::{Output, backends::Engine, flags::Server};
+use crate::{Output, backends::EngineFlags, flags::Server};
 
 #[derive(clap::Args)]
 #[command(
@@ -35,7 +35,7 @@ pub(crate) struct Args {
     #[arg(long, help_heading = "In this process")]
     local: bool,
     #[command(flatten, next_help_heading = "In this process")]
-    engine: Engine,
+    engine: EngineFlags,
 }
 
 impl Args {

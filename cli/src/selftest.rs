@@ -3,15 +3,15 @@
 use std::{fmt::Write, time::Instant};
 
 use anyhow::{Result, ensure};
+use bucketworks_backend::{Backend, Cancel, Span, Task};
 use bucketworks_curves::{
     CHUNK_POINTS, Check, Group,
     reference::{self, KnownBases},
 };
-use bucketworks_engine::{Backend, Cancel, Span, Task};
 use bucketworks_gpu::{Gpu, STAGES};
 use serde_json::{Map, json};
 
-use crate::{Output, backends::Engine};
+use crate::{Output, backends::EngineFlags};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  bucketworks selftest --backend cuda")]
@@ -23,7 +23,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "K,...", value_delimiter = ',', default_value = "16,18,20,22,24", value_parser = clap::value_parser!(u32).range(..=26))]
     log_size: Vec<u32>,
     #[command(flatten)]
-    engine: Engine,
+    engine: EngineFlags,
 }
 
 impl Args {

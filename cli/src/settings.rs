@@ -13,8 +13,9 @@ use bucketworks_worker as worker;
 use bytesize::ByteSize;
 
 use crate::{
-    backends::{Engine, Lanes},
-    flags, machine, security, tables,
+    backends::{EngineFlags, WorkerBackends},
+    flags, machine, security,
+    tables::TableFlags,
 };
 
 #[derive(clap::Args)]
@@ -56,7 +57,7 @@ pub(crate) struct CoordinatorFlags {
 #[derive(clap::Args)]
 pub(crate) struct WorkerFlags {
     #[command(flatten)]
-    pub(crate) engine: Engine,
+    pub(crate) engine: EngineFlags,
     /// A factor on its share of the work, for a machine that is faster or slower than its threads suggest
     #[arg(long, value_name = "FACTOR", env = "BUCKETWORKS_SPEED", default_value = "1", value_parser = within(0.001, 1000.0))]
     speed: f64,
@@ -67,7 +68,7 @@ pub(crate) struct WorkerFlags {
     #[arg(long, value_name = "SIZE", env = "BUCKETWORKS_BASE_MEMORY")]
     base_memory: Option<ByteSize>,
     #[command(flatten)]
-    pub(crate) tables: tables::Flags,
+    pub(crate) tables: TableFlags,
     /// A Redis in which workers share their tables: `redis://host:port`, or `rediss://` for TLS
     #[arg(long, value_name = "URL", env = "BUCKETWORKS_REDIS", hide_env_values = true)]
     redis: Option<String>,
@@ -111,7 +112,7 @@ impl CoordinatorFlags {
 impl WorkerFlags {
     /// For one of `among` workers in this process, without TLS.
     pub(crate) fn config(&self, name: String, among: NonZeroUsize) -> Result<worker::Config> {
-        let Lanes { large, small, builder, table_room } = self.engine.lanes(among)?;
+        let WorkerBackends { large, small, builder, table_room } = self.engine.worker(among)?;
         Ok(worker::Config {
             name,
             backend: large,

@@ -3,18 +3,18 @@
 use std::num::NonZeroUsize;
 
 use anyhow::Result;
-use bucketworks_engine::{Check, Constraints, Copies, Group, Multipliers, Planner};
+use bucketworks_backend::{Check, Constraints, Copies, Group, Multipliers, Planner};
 use bytesize::ByteSize;
 use serde_json::json;
 
 use crate::{
     Output,
-    backends::{Engine, Lanes},
+    backends::{EngineFlags, WorkerBackends},
     machine,
 };
 
 #[derive(clap::Args)]
-pub(crate) struct Flags {
+pub(crate) struct TableFlags {
     /// Memory for precomputed tables, per worker; 0 turns them off [default: 35% of the machine's or the container's, shared among the workers, and at most half of a GPU's]
     #[arg(long, value_name = "SIZE", env = "BUCKETWORKS_TABLE_MEMORY")]
     pub(crate) table_memory: Option<ByteSize>,
@@ -26,7 +26,7 @@ pub(crate) struct Flags {
     table_multipliers: Option<Multipliers>,
 }
 
-impl Flags {
+impl TableFlags {
     /// The memory of one of `workers` in this process, whose backend has this much room.
     pub(crate) fn memory(&self, workers: NonZeroUsize, room: u64) -> u64 {
         self.table_memory.map_or_else(|| machine::default_budget(workers).min(room), |size| size.0)
@@ -41,7 +41,7 @@ impl Flags {
 #[command(
     after_help = "Example:\n  bucketworks plan --group bls12-381-g1 --log-size 22 --table-memory 4GiB"
 )]
-pub(crate) struct Plan {
+pub(crate) struct Args {
     /// The group; see `bucketworks groups`
     #[arg(long, default_value = "bn254-g1")]
     group: Group,
@@ -49,15 +49,16 @@ pub(crate) struct Plan {
     #[arg(long, value_name = "K", default_value = "20", value_parser = clap::value_parser!(u32).range(..=32))]
     log_size: u32,
     #[command(flatten)]
-    tables: Flags,
+    tables: TableFlags,
     #[command(flatten)]
-    engine: Engine,
+    engine: EngineFlags,
 }
 
-impl Plan {
+impl Args {
     pub(crate) fn run(self) -> Result<Output> {
         let (group, count) = (self.group, 1u64 << self.log_size);
-        let Lanes { large: backend, table_room, .. } = self.engine.lanes(NonZeroUsize::MIN)?;
+        let WorkerBackends { large: backend, table_room, .. } =
+            self.engine.worker(NonZeroUsize::MIN)?;
         let bases = count * backend.load(group, &group.generator(), Check::Subgroup)?.bytes as u64;
         let planner = Planner::new(&*backend, group, (count, bases), self.tables.constraints());
         let memory = self.tables.memory(NonZeroUsize::MIN, table_room);

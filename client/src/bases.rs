@@ -98,9 +98,15 @@ impl Client {
     pub async fn prepare_bases(&self, bases: &str) -> Result<Vec<Warmth>, Error> {
         let prepare = |link| async {
             let request = v1::PrepareBasesRequest { bases: bases.to_owned() };
-            let mut reports = Service::new(link).prepare_bases(request).await?.into_inner();
+            let mut reports = Service::new(link)
+                .prepare_bases(request)
+                .await
+                .map_err(Error::from_status)?
+                .into_inner();
             let mut last = Vec::new();
-            while let Some(v1::PrepareBasesResponse { workers }) = reports.message().await? {
+            while let Some(v1::PrepareBasesResponse { workers }) =
+                reports.message().await.map_err(Error::from_status)?
+            {
                 (self.progress)(Progress {
                     step: "making tables",
                     done: workers.iter().map(|worker| worker.warm_points).sum(),
@@ -125,7 +131,9 @@ impl Client {
         call: impl Fn(Service) -> F,
     ) -> Result<T, Error> {
         self.connection
-            .call(|link| async { Ok(call(Service::new(link)).await?.into_inner()) })
+            .call(|link| async {
+                Ok(call(Service::new(link)).await.map_err(Error::from_status)?.into_inner())
+            })
             .await
     }
 }

@@ -29,7 +29,7 @@ impl Background {
         let (sender, result) = std::sync::mpsc::channel();
         let task = runtime.spawn(call);
         runtime.spawn(async move { sender.send(task.await) });
-        result.recv().expect("the runtime outlives the call")?
+        result.recv().expect("the runtime outlives the call").map_err(Error::from_join)?
     }
 }
 

@@ -9,13 +9,13 @@ use bucketworks_proto::{
 
 use crate::{
     Client, Error, Job, Msm, Progress, Scalars, Share, Split, Sum, Timings, connection::Link,
-    job::Source, seconds,
+    job::BasesSource, seconds,
 };
 
 impl Client {
     /// Runs a job, and returns one sum for each of its MSMs. Dropping the future cancels the job.
     pub async fn compute(&self, job: Job) -> Result<Vec<Sum>, Error> {
-        job.check()?;
+        job.check_parts()?;
         match self.spread(&job).await? {
             Some(sums) => Ok(sums),
             None => self.compute_at(0, &job).await,
@@ -37,7 +37,7 @@ impl Client {
     async fn attempt(&self, link: Link, job: &Job) -> Result<v1::ComputeResponse, Error> {
         let mut sets = Vec::new();
         for msm in &job.msms {
-            if let Source::Registered(set) = &msm.source
+            if let BasesSource::Registered(set) = &msm.source
                 && !sets.iter().any(|known| Arc::ptr_eq(known, set))
             {
                 sets.push(set.clone());
@@ -45,7 +45,8 @@ impl Client {
         }
         let mut repairs = if sets.is_empty() { 0 } else { 2 };
         loop {
-            let (job, header, progress) = (job.clone(), job.header()?, self.progress.clone());
+            let header = job.header(&mut name_on_a_cluster)?;
+            let (job, progress) = (job.clone(), self.progress.clone());
             let mut service = MsmServiceClient::new(link.clone());
             let call = |messages| async move { service.compute(messages).await };
             match Self::stream(call, move |send| job.send(header, send, &*progress)).await {
@@ -62,14 +63,22 @@ impl Client {
     }
 }
 
+/// Says what a header calls a set that was kept before its job.
+type Namer<'a> = dyn FnMut(&BasesSource) -> Result<String, Failure> + 'a;
+
+fn name_on_a_cluster(source: &BasesSource) -> Result<String, Failure> {
+    match source {
+        BasesSource::Named(name) => Ok(name.clone()),
+        BasesSource::Registered(set) => Ok(set.id.clone()),
+        _ => Err(Failure::invalid("the bases were registered with an engine")),
+    }
+}
+
 impl Msm {
-    fn message(&self) -> Result<v1::Msm, Error> {
+    fn message(&self, name: &mut Namer<'_>) -> Result<v1::Msm, Failure> {
         let source = match &self.source {
-            Source::Named(name) => v1::msm::Source::Bases(name.clone()),
-            Source::Registered(set) => v1::msm::Source::Bases(set.id.clone()),
-            Source::OneShot(place) => v1::msm::Source::OneShotBases(place.index as u32),
-            #[cfg(feature = "engine")]
-            Source::Loaded(_) => Err(Failure::invalid("the bases were registered with an engine"))?,
+            BasesSource::OneShot(part) => v1::msm::Source::OneShotBases(part.index as u32),
+            kept => v1::msm::Source::Bases(name(kept)?),
         };
         Ok(v1::Msm {
             vector: self.vector.index as u32,
@@ -83,7 +92,7 @@ impl Msm {
 }
 
 impl Job {
-    fn header(&self) -> Result<v1::ComputeHeader, Error> {
+    pub(crate) fn header(&self, name: &mut Namer<'_>) -> Result<v1::ComputeHeader, Failure> {
         let vector = |scalars: &Scalars| v1::ScalarVector {
             encoding: v1::ScalarEncoding::from(scalars.encoding).into(),
             count: scalars.count(),
@@ -97,7 +106,7 @@ impl Job {
             Split::Windows => v1::Split::Windows,
         };
         Ok(v1::ComputeHeader {
-            msms: self.msms.iter().map(Msm::message).collect::<Result<_, _>>()?,
+            msms: self.msms.iter().map(|msm| msm.message(name)).collect::<Result<_, _>>()?,
             vectors: self.vectors.iter().map(vector).collect(),
             one_shot_bases: one_shot.collect(),
             split: split.into(),

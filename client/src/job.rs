@@ -48,7 +48,6 @@ impl Scalars {
     }
 
     /// The scalars in the `le` encoding, each below the group order.
-    #[doc(hidden)]
     pub fn canonical(&self) -> Result<Cow<'_, [u8]>, Error> {
         let Self { group, encoding, reduce, .. } = *self;
         Ok(ScalarCodec { group, encoding, reduce }.decode(&self.bytes, 0)?)
@@ -64,7 +63,7 @@ impl Scalars {
 
 /// A vector of one job.
 #[derive(Clone, Copy, Debug)]
-pub struct Vector(Place);
+pub struct Vector(JobPart);
 
 /// Tells one batch, or one part of a job, from all others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -79,7 +78,7 @@ impl Default for Id {
 
 /// A position among one job's vectors, or among its one-shot bases.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Place {
+pub(crate) struct JobPart {
     id: Id,
     pub(crate) index: usize,
 }
@@ -87,20 +86,20 @@ pub(crate) struct Place {
 /// The bases of an MSM: a stored set's name or id, [registered](crate::Provider::register_points)
 /// points, or [`Job::one_shot`].
 #[derive(Clone)]
-pub struct Bases(pub(crate) Source);
+pub struct Bases(pub(crate) BasesSource);
 
 #[derive(Clone)]
-pub(crate) enum Source {
+pub(crate) enum BasesSource {
     Named(String),
     Registered(Arc<Registered>),
-    OneShot(Place),
+    OneShot(JobPart),
     #[cfg(feature = "engine")]
     Loaded(Arc<bucketworks_engine::Bases>),
 }
 
 impl<T: Into<String>> From<T> for Bases {
     fn from(name_or_id: T) -> Self {
-        Self(Source::Named(name_or_id.into()))
+        Self(BasesSource::Named(name_or_id.into()))
     }
 }
 
@@ -109,8 +108,8 @@ impl<T: Into<String>> From<T> for Bases {
 #[derive(Clone)]
 #[must_use]
 pub struct Msm {
-    pub(crate) vector: Place,
-    pub(crate) source: Source,
+    pub(crate) vector: JobPart,
+    pub(crate) source: BasesSource,
     pub(crate) scalar_offset: u64,
     pub(crate) base_offset: u64,
     pub(crate) length: Option<u64>,
@@ -185,13 +184,13 @@ impl Job {
     /// Adds a vector, which at least one MSM must use.
     pub fn vector(&mut self, scalars: Scalars) -> Vector {
         self.vectors.push(scalars);
-        Vector(self.place(self.vectors.len() - 1))
+        Vector(self.add_part(self.vectors.len() - 1))
     }
 
     /// Adds bases that travel with this job, are validated for it, and are not stored.
     pub fn one_shot(&mut self, points: Points, check: Check) -> Bases {
         self.one_shot.push((points, check));
-        Bases(Source::OneShot(self.place(self.one_shot.len() - 1)))
+        Bases(BasesSource::OneShot(self.add_part(self.one_shot.len() - 1)))
     }
 
     /// Adds an MSM. Results come in the order of these calls.
@@ -206,17 +205,17 @@ impl Job {
         self
     }
 
-    fn place(&mut self, index: usize) -> Place {
+    fn add_part(&mut self, index: usize) -> JobPart {
         let id = Id::default();
         self.parts.insert(id);
-        Place { id, index }
+        JobPart { id, index }
     }
 
     /// Refuses another job's vector or one-shot bases, which would stand for different data here.
-    pub(crate) fn check(&self) -> Result<(), Failure> {
+    pub(crate) fn check_parts(&self) -> Result<(), Failure> {
         let foreign = |msm: &Msm| {
             !self.parts.contains(&msm.vector.id)
-                || matches!(msm.source, Source::OneShot(place) if !self.parts.contains(&place.id))
+                || matches!(msm.source, BasesSource::OneShot(part) if !self.parts.contains(&part.id))
         };
         match self.msms.iter().position(foreign) {
             Some(index) => Err(Failure::invalid(format!("MSM {index} uses a part of another job"))),

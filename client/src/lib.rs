@@ -18,6 +18,8 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! This package is stable.
 
 use std::{sync::Arc, time::Duration};
 
@@ -26,6 +28,7 @@ mod bases;
 pub mod blocking;
 mod compute;
 mod connection;
+mod error;
 mod job;
 #[cfg(feature = "engine")]
 mod local;
@@ -42,73 +45,19 @@ pub use bucketworks_curves::{
     Check, Error as InputError, Group, PointEncoding, PointFault, ScalarEncoding,
 };
 #[cfg(feature = "engine")]
-pub use bucketworks_engine::{BackendKind, Engine, Error as EngineError, Options as EngineOptions};
+pub use bucketworks_engine::{
+    BackendKind, Cancel, Engine, Error as EngineError, Form, Options as EngineOptions,
+};
 pub use bucketworks_proto::{Failure, Reason};
 pub use connection::ConnectOptions;
 use connection::Connection;
+pub use error::Error;
 pub use job::{Bases, Job, Msm, Scalars, Split, Vector};
 pub use points::Points;
 pub use provider::Provider;
 pub use status::{Status, WorkerState, WorkerStatus};
 pub use sum::{Share, Sum, Timings};
 pub use upload::Upload;
-
-/// Why a call failed.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// The address is no URL, or nothing answers there.
-    #[error("cannot reach a coordinator at {url}")]
-    #[non_exhaustive]
-    Connect {
-        /// The address.
-        url: String,
-        /// What went wrong.
-        source: Box<dyn std::error::Error + Send + Sync>,
-    },
-    /// The input was refused, here or by the server, or the cluster failed.
-    #[error(transparent)]
-    Failed(#[from] Failure),
-    /// The points could not be read from their source.
-    #[error("cannot read the points")]
-    Read(#[from] std::io::Error),
-}
-
-impl Error {
-    fn is_about_the_input(&self) -> bool {
-        use Reason::*;
-        let Self::Failed(failure) = self else { return false };
-        matches!(failure.reason, InvalidRequest | ScalarOutOfRange | PastTheEnd | UnknownBases)
-    }
-}
-
-/// Implements the conversions that lead to [`Error::Failed`].
-macro_rules! failed_from {
-    ($($source:ty),*) => {$(
-        #[doc(hidden)]
-        impl From<$source> for Error {
-            fn from(error: $source) -> Self {
-                Self::Failed(error.into())
-            }
-        }
-    )*};
-}
-failed_from!(InputError, tokio::task::JoinError);
-
-#[doc(hidden)]
-impl From<tonic::Status> for Error {
-    /// A proxy's refusal, or an older server's, has none of our details, but no retry would help.
-    fn from(status: tonic::Status) -> Self {
-        let (code, mut failure) = (status.code(), Failure::from(status));
-        failure.reason = match code {
-            tonic::Code::Unauthenticated => Reason::Unauthenticated,
-            tonic::Code::PermissionDenied => Reason::PermissionDenied,
-            tonic::Code::Unimplemented => Reason::InvalidRequest,
-            _ => failure.reason,
-        };
-        Self::Failed(failure)
-    }
-}
 
 /// How far a long step has come.
 #[derive(Clone, Copy, Debug)]
@@ -171,7 +120,7 @@ impl Client {
         });
         // If the producer fails, the server only sees the data stop; the producer knows why.
         let (produced, response) = tokio::join!(biased; producer, call(messages.into()));
-        produced??;
-        Ok(response?.into_inner())
+        produced.map_err(Error::from_join)??;
+        Ok(response.map_err(Error::from_status)?.into_inner())
     }
 }

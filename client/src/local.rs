@@ -1,15 +1,15 @@
-//! Jobs on the engine, in this process. They are refused for the same reasons as on a cluster.
+//! Jobs on the engine, in this process. The code that checks them is the coordinator's.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
-use bucketworks_curves::PointCodec;
 use bucketworks_engine::{self as engine, Engine};
+use bucketworks_proto::{CheckedJob, KeptBases, MsmBases, among};
 
 use crate::{
-    Bases, Check, Error, Failure, Job, Points, Provider, Reason, ScalarEncoding, Sum, job::Source,
+    Bases, Check, Error, Failure, Job, Points, Provider, Reason, ScalarEncoding, Sum,
+    job::BasesSource,
 };
 
-#[doc(hidden)]
 impl From<engine::Error> for Error {
     fn from(error: engine::Error) -> Self {
         Self::Failed(match error {
@@ -18,51 +18,66 @@ impl From<engine::Error> for Error {
                 Failure::new(Reason::PastTheEnd, error).at(count)
             }
             engine::Error::ForeignBases => Failure::invalid(error),
+            engine::Error::Cancelled => Failure::new(Reason::Cancelled, error),
             _ => Failure::new(Reason::Internal, error),
         })
     }
 }
 
-/// A chunk at a time, so that the encoded points are never all in memory.
 fn load(engine: &Engine, points: &Points, check: Check) -> Result<Arc<engine::Bases>, Error> {
-    let mut bases = engine.bases(points.group(), points.encoding(), &[], check)?;
-    for chunk in points.chunks() {
-        engine.append(&mut bases, &points.codec, &points.read(chunk)?)?;
-    }
-    Ok(Arc::new(bases))
+    let read = |range| points.read(range).map_err(Error::Read);
+    engine.read_bases(points.group(), points.encoding(), points.count(), check, read).map(Arc::new)
+}
+
+fn checked(job: &Job) -> Result<CheckedJob<Arc<engine::Bases>>, Failure> {
+    job.check_parts()?;
+    // A header refers to sets by name, so each use of loaded bases gets a number as one.
+    let mut loaded = HashMap::new();
+    let header = job.header(&mut |source| {
+        let BasesSource::Loaded(bases) = source else {
+            return Err(Failure::invalid("the bases are not this engine's"));
+        };
+        let name = loaded.len().to_string();
+        loaded.insert(name.clone(), bases.clone());
+        Ok(name)
+    })?;
+    CheckedJob::new(&header, |name| {
+        let set = &loaded[name];
+        KeptBases { set: set.clone(), group: set.group(), count: set.count() as u64 }
+    })
 }
 
 impl Provider for Engine {
     fn register_points(&self, points: &Points, check: Check) -> Result<Bases, Error> {
-        Ok(Bases(Source::Loaded(load(self, points, check)?)))
+        Ok(Bases(BasesSource::Loaded(load(self, points, check)?)))
     }
 
     fn compute(&self, job: Job) -> Result<Vec<Sum>, Error> {
-        job.check()?;
-        let one_shot = job.one_shot.iter().map(|(points, check)| load(self, points, *check));
+        let CheckedJob { msms, vectors, .. } = checked(&job)?;
+        // A table would cost more than it saves in one job.
+        let (plain, sets) = (self.with_tables(0), job.one_shot.len());
+        let one_shot = job.one_shot.iter().enumerate().map(|(index, (points, check))| {
+            load(&plain, points, *check).map_err(|error| match error {
+                Error::Failed(failure) => among("one-shot set", index, sets)(failure).into(),
+                other => other,
+            })
+        });
         let one_shot: Vec<_> = one_shot.collect::<Result<_, _>>()?;
-        let vectors: Vec<_> =
-            job.vectors.iter().map(|vector| vector.canonical()).collect::<Result<_, _>>()?;
-        let sums = job.msms.iter().map(|msm| {
-            let bases = match &msm.source {
-                Source::Loaded(bases) => Some(bases),
-                Source::OneShot(place) => one_shot.get(place.index),
-                Source::Named(_) | Source::Registered(_) => None,
+        let scalars = vectors.iter().enumerate().map(|(index, (codec, _))| {
+            let scalars = codec.decode(&job.vectors[index].bytes, 0).map_err(Failure::from);
+            scalars.map_err(among("vector", index, vectors.len()))
+        });
+        let scalars: Vec<_> = scalars.collect::<Result<_, _>>()?;
+        let sums = msms.iter().map(|msm| {
+            let bases = match &msm.bases {
+                MsmBases::Stored(bases) => bases,
+                MsmBases::OneShot(index) => &one_shot[*index],
             };
-            let bases = bases.ok_or_else(|| Failure::invalid("the bases are not this engine's"))?;
-            let past =
-                || Failure::new(Reason::PastTheEnd, "the terms run past the end of the scalars");
-            let (terms, group) = (job.terms(msm).ok_or_else(past)?, bases.group());
-            let other = job.vectors[msm.vector.index].group;
-            if other.parameters().order != group.parameters().order {
-                Err(Failure::invalid(format!("scalars for {other} do not fit {group}")))?;
-            }
-            let (size, output) = (group.scalar_bytes(), PointCodec::new(group, msm.output)?);
-            let scalars =
-                &vectors[msm.vector.index][terms.start as usize * size..terms.end as usize * size];
-            let offset = usize::try_from(msm.base_offset).unwrap_or(usize::MAX);
+            let size = bases.group().scalar_bytes();
+            let [start, end] = [msm.scalars.start, msm.scalars.end].map(|at| at as usize * size);
+            let (offset, scalars) = (msm.base_offset as usize, &scalars[msm.vector][start..end]);
             let raw = self.msm_bytes(bases, offset, ScalarEncoding::Le, scalars)?;
-            Ok(Sum { point: output.encode(&raw), ..Sum::default() })
+            Ok(Sum { point: msm.output.encode(&raw), ..Sum::default() })
         });
         sums.collect()
     }

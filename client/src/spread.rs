@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use bucketworks_curves::{Check, Group, Partial, PointCodec, PointEncoding};
 use futures::future::try_join_all;
 
-use crate::{Client, Error, Job, Msm, Sum, job::Source};
+use crate::{Client, Error, Job, Msm, Sum, job::BasesSource};
 
 impl Client {
     /// The job's sums, unless it should go whole to one coordinator. That includes a job that is at
@@ -42,8 +42,8 @@ impl Client {
         let (mut sets, mut groups) = (HashMap::new(), Vec::new());
         for msm in &mut job.msms {
             groups.push(match &mut msm.source {
-                Source::Registered(set) => set.points.group(),
-                Source::Named(name) => {
+                BasesSource::Registered(set) => set.points.group(),
+                BasesSource::Named(name) => {
                     if !sets.contains_key(name) {
                         sets.insert(name.clone(), self.get_bases(name).await?);
                     }

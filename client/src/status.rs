@@ -69,7 +69,8 @@ impl Client {
     /// The workers, their load and their warmth.
     pub async fn status(&self) -> Result<Status, Error> {
         let call = |link| async {
-            Ok(ClusterServiceClient::new(link).get_status(v1::GetStatusRequest {}).await?)
+            let status = ClusterServiceClient::new(link).get_status(v1::GetStatusRequest {}).await;
+            status.map_err(Error::from_status)
         };
         let v1::GetStatusResponse { jobs, buffered_bytes, workers } =
             self.connection.call(call).await?.into_inner();

@@ -12,7 +12,7 @@ use crate::{
     BaseSet, Bases, Client, Error, Points, Progress,
     bases::{Service, base_set},
     connection::Link,
-    job::Source,
+    job::BasesSource,
     threads,
 };
 
@@ -70,7 +70,7 @@ impl Client {
         if !stored {
             self.connection.call(|link| self.upload(link, &set)).await?;
         }
-        Ok(Bases(Source::Registered(Arc::new(set))))
+        Ok(Bases(BasesSource::Registered(Arc::new(set))))
     }
 
     /// Sends the chunks that the cluster lacks by now.
@@ -78,7 +78,8 @@ impl Client {
         let (mut service, progress) = (Service::new(link), self.progress.clone());
         let (mut header, points) = (set.header.clone(), set.points.clone());
         let request = v1::FindMissingChunksRequest { header: Some(header.clone()) };
-        let missing = service.find_missing_chunks(request).await?.into_inner().missing_chunks;
+        let found = service.find_missing_chunks(request).await.map_err(Error::from_status)?;
+        let missing = found.into_inner().missing_chunks;
         let chunks = (0..).take(points.chunks().count());
         header.skipped_chunks =
             chunks.filter(|index| missing.binary_search(index).is_err()).collect();
@@ -117,6 +118,6 @@ impl Client {
             let chunk_digests = digests.into_iter().flat_map(|digest| digest.0).collect();
             Ok(Registered { id, points, header: v1::UploadHeader { chunk_digests, ..header } })
         };
-        tokio::task::spawn_blocking(hash).await?
+        tokio::task::spawn_blocking(hash).await.map_err(Error::from_join)?
     }
 }

@@ -7,7 +7,7 @@ use std::{
 
 use bucketworks_curves::{ScalarCodec, ScalarEncoding, chunk_count};
 use bucketworks_proto::{
-    Failure, Item, Reader, Reason, piece_items,
+    Failure, Item, MsmBases, Reader, Reason, among, piece_items,
     v1::{ComputeHeader, ComputeRequest, ComputeResponse, MsmResult, Points, Timings},
 };
 use bytes::Bytes;
@@ -19,7 +19,7 @@ use crate::{
     State,
     dispatch::{Dispatch, Piece, Tally},
     exchange::Source,
-    job::{Bases, Job, among},
+    job::Job,
     manifest::Manifest,
     validate,
 };
@@ -97,8 +97,8 @@ async fn run(
         one_shot.push(bases.map_err(among("one-shot set", index, job.one_shot.len()))?);
     }
     let sources = job.msms.iter().map(|msm| match &msm.bases {
-        Bases::Stored(manifest) => Source { manifest: manifest.clone(), one_shot: None },
-        Bases::OneShot(index) => one_shot[*index].clone(),
+        MsmBases::Stored(manifest) => Source { manifest: manifest.clone(), one_shot: None },
+        MsmBases::OneShot(index) => one_shot[*index].clone(),
     });
     let mut dispatch = Dispatch::new(state, job, sources.collect());
     read_scalars(state, job, &mut reader, &mut dispatch).await?;

@@ -56,18 +56,18 @@ impl<T: MontConfig<N>, const N: usize> Montgomery for Fp<MontBackend<T, N>, N> {
 
 /// An arkworks curve that this crate can wrap.
 #[cfg_attr(not(feature = "reference"), allow(unreachable_pub, reason = "`reference` names it"))]
-pub trait Curve:
+pub trait ArkCurve:
     SWCurveConfig<BaseField: Field<BasePrimeField: Montgomery>, ScalarField: Montgomery>
 {
 }
 
-impl<C> Curve for C where
+impl<C> ArkCurve for C where
     C: SWCurveConfig<BaseField: Field<BasePrimeField: Montgomery>, ScalarField: Montgomery>
 {
 }
 
-pub(crate) type Prime<C> = <<C as ark_ec::CurveConfig>::BaseField as Field>::BasePrimeField;
-type Integer<C> = <Prime<C> as PrimeField>::BigInt;
+pub(crate) type BasePrime<C> = <<C as ark_ec::CurveConfig>::BaseField as Field>::BasePrimeField;
+type BaseInteger<C> = <BasePrime<C> as PrimeField>::BigInt;
 
 pub(crate) struct Arkworks<C>(pub(crate) PhantomData<fn() -> C>);
 
@@ -85,16 +85,16 @@ pub(crate) fn write_integer(words: impl AsRef<[u64]>, bytes: &mut [u8]) {
     }
 }
 
-impl<C: Curve> Arkworks<C> {
-    const COEFFICIENT_BYTES: usize = size_of::<Integer<C>>();
+impl<C: ArkCurve> Arkworks<C> {
+    const COEFFICIENT_BYTES: usize = size_of::<BaseInteger<C>>();
     pub(crate) const POINT_BYTES: usize = 2 * size_of::<C::BaseField>();
 
     fn coordinate(bytes: &[u8], given: Given) -> Result<C::BaseField, PointFault> {
         let coefficients = bytes.chunks_exact(Self::COEFFICIENT_BYTES).map_while(|bytes| {
-            let integer = read_integer::<Prime<C>>(bytes);
+            let integer = read_integer::<BasePrime<C>>(bytes);
             match given {
-                Given::Montgomery => Prime::<C>::from_montgomery(integer),
-                _ => Prime::<C>::from_bigint(integer),
+                Given::Montgomery => BasePrime::<C>::from_montgomery(integer),
+                _ => BasePrime::<C>::from_bigint(integer),
             }
         });
         C::BaseField::from_base_prime_field_elems(coefficients).ok_or(PointFault::Coordinate)
@@ -110,7 +110,7 @@ impl<C: Curve> Arkworks<C> {
         Affine::new_unchecked(read(x), read(y))
     }
 
-    fn write_as(point: &Affine<C>, form: fn(Prime<C>) -> Integer<C>, out: &mut [u8]) {
+    fn write_as(point: &Affine<C>, form: fn(BasePrime<C>) -> BaseInteger<C>, out: &mut [u8]) {
         let (x, y) = point.xy().unwrap_or_default();
         let coefficients = x.to_base_prime_field_elements().chain(y.to_base_prime_field_elements());
         for (coefficient, out) in coefficients.zip(out.chunks_exact_mut(Self::COEFFICIENT_BYTES)) {
@@ -129,7 +129,7 @@ impl<C: Curve> Arkworks<C> {
     }
 }
 
-impl<C: Curve + crate::typed::Curve> Arithmetic for Arkworks<C> {
+impl<C: ArkCurve + crate::typed::Curve> Arithmetic for Arkworks<C> {
     fn complete(&self, bytes: &mut [u8], given: Given, check: Check) -> Result<(), PointFault> {
         let (x, y) = bytes.split_at(bytes.len() / 2);
         let x = Self::coordinate(x, given)?;
@@ -196,6 +196,6 @@ impl<C: Curve + crate::typed::Curve> Arithmetic for Arkworks<C> {
     }
 
     fn endomorphism(&self) -> Option<Endomorphism> {
-        Endomorphism::of::<C>()
+        Endomorphism::derive::<C>()
     }
 }

@@ -76,7 +76,7 @@ impl Case {
             let (Base::Plus(index) | Base::Minus(index)) = *base else { continue };
             point.copy_from_slice(&distinct[index * size..][..size]);
             if let Base::Minus(_) = base {
-                group.negate(point);
+                crate::negate(group, point);
                 totals[index] += order - scalar;
             } else {
                 totals[index] += scalar;

@@ -7,7 +7,7 @@ use crate::{Group, PointEncoding};
 #[non_exhaustive]
 pub enum Error {
     /// No group has this name.
-    #[error("unknown group {0:?}; `bucketworks groups` lists them")]
+    #[error("unknown group {0:?}")]
     UnknownGroup(String),
     /// The encoding is not defined for the group.
     #[error("{group} has no `{encoding}` encoding")]

@@ -1,4 +1,4 @@
-//! The list of groups. A new curve is one row here, if the engine has a kernel of its size.
+//! The list of groups. A new curve is one row here, if the backends have a kernel of its size.
 
 use std::{fmt, marker::PhantomData, str::FromStr, sync::LazyLock};
 
@@ -58,7 +58,7 @@ macro_rules! groups {
                 match self { $(Self::$variant => {
                     static TEST: LazyLock<Option<Annihilator>> = LazyLock::new(|| {
                         let group = Some(Group::$variant).filter(|one| one.dialect() == Dialect::Zexe)?;
-                        Annihilator::new(group.endomorphism()?, &group.parameters().order)
+                        Annihilator::new(Endomorphism::of(group)?, &group.parameters().order)
                     });
                     TEST.as_ref()
                 })* }
@@ -150,34 +150,27 @@ impl Group {
         self.arithmetic().normalise(points)
     }
 
-    /// Negates a valid `raw` point in place.
-    #[doc(hidden)]
-    pub fn negate(self, point: &mut [u8]) {
-        let modulus = &self.parameters().modulus;
-        let y = &mut point[self.point_bytes() / 2..];
-        let coefficients = y.chunks_exact_mut(8 * self.parameters().field_words);
-        for coefficient in coefficients.filter(|bytes| bytes.iter().any(|&byte| byte != 0)) {
-            let mut borrow = false;
-            for (word, modulus) in
-                coefficient.as_chunks_mut().0.iter_mut().zip(modulus.iter_u64_digits())
-            {
-                let negated;
-                (negated, borrow) = modulus.borrowing_sub(u64::from_le_bytes(*word), borrow);
-                *word = negated.to_le_bytes();
-            }
-        }
-    }
-
-    /// Derives the GLV endomorphism, which the curves with `a = 0` have.
-    #[doc(hidden)]
-    pub fn endomorphism(self) -> Option<Endomorphism> {
-        self.arithmetic().endomorphism()
-    }
-
     /// Derives the twisted Edwards form, for the one group that has it.
     #[doc(hidden)]
     pub fn edwards(self) -> Option<Edwards> {
         (self == Self::Bls12_377G1).then(Edwards::of::<ark_bls12_377::Fq>).flatten()
+    }
+}
+
+/// Negates a valid `raw` point in place.
+pub fn negate(group: Group, point: &mut [u8]) {
+    let modulus = &group.parameters().modulus;
+    let y = &mut point[group.point_bytes() / 2..];
+    let coefficients = y.chunks_exact_mut(8 * group.parameters().field_words);
+    for coefficient in coefficients.filter(|bytes| bytes.iter().any(|&byte| byte != 0)) {
+        let mut borrow = false;
+        for (word, modulus) in
+            coefficient.as_chunks_mut().0.iter_mut().zip(modulus.iter_u64_digits())
+        {
+            let negated;
+            (negated, borrow) = modulus.borrowing_sub(u64::from_le_bytes(*word), borrow);
+            *word = negated.to_le_bytes();
+        }
     }
 }
 

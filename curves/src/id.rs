@@ -35,7 +35,6 @@ pub struct BasesId(blake3::Hash);
 
 impl BasesId {
     /// The id of the `count` points whose chunks have these digests.
-    #[doc(hidden)]
     pub fn new(group: Group, count: u64, chunks: &[Digest]) -> Self {
         let mut hasher = blake3::Hasher::new_derive_key("bucketworks base set v1");
         hasher.update(group.name().as_bytes()).update(&[0]).update(&count.to_le_bytes());

@@ -4,7 +4,10 @@ use ark_ec::{AffineRepr, scalar_mul::double_and_add_affine, short_weierstrass::A
 use ark_ff::{Field, PrimeField, Zero};
 use num_bigint::{BigInt, BigUint};
 
-use crate::arithmetic::{Curve, Prime};
+use crate::{
+    Group,
+    arithmetic::{ArkCurve, BasePrime},
+};
 
 /// The curve `y^2 = x^3 + ax + b` over `Fp[u] / (u^degree - nonresidue)`.
 #[derive(Debug)]
@@ -32,15 +35,15 @@ fn integer<F: PrimeField>(element: F) -> BigUint {
 }
 
 impl Parameters {
-    pub(crate) fn of<C: Curve>() -> Self {
+    pub(crate) fn of<C: ArkCurve>() -> Self {
         let degree = C::BaseField::extension_degree() as usize;
-        let u = (0..degree).map(|power| Prime::<C>::from(power == 1));
+        let u = (0..degree).map(|power| BasePrime::<C>::from(power == 1));
         let u = C::BaseField::from_base_prime_field_elems(u).expect("one element per degree");
         let power = u.pow([degree as u64]).to_base_prime_field_elements().next();
-        let nonresidue = (-32..=32).find(|&small| Some(Prime::<C>::from(small)) == power);
+        let nonresidue = (-32..=32).find(|&small| Some(BasePrime::<C>::from(small)) == power);
         Self {
-            modulus: Prime::<C>::MODULUS.into(),
-            field_words: Prime::<C>::MODULUS.as_ref().len(),
+            modulus: BasePrime::<C>::MODULUS.into(),
+            field_words: BasePrime::<C>::MODULUS.as_ref().len(),
             degree,
             nonresidue: nonresidue.expect("a small nonresidue"),
             a: C::COEFF_A.to_base_prime_field_elements().map(integer).collect(),
@@ -61,7 +64,12 @@ pub struct Endomorphism {
 }
 
 impl Endomorphism {
-    pub(crate) fn of<C: Curve>() -> Option<Self> {
+    /// Derives the group's, which the curves with `a = 0` have.
+    pub fn of(group: Group) -> Option<Self> {
+        group.arithmetic().endomorphism()
+    }
+
+    pub(crate) fn derive<C: ArkCurve>() -> Option<Self> {
         fn cube_root_of_one<F: PrimeField>() -> Option<F> {
             Some(((-F::from(3u8)).sqrt()? - F::one()) / F::from(2u8))
         }
@@ -69,7 +77,7 @@ impl Endomorphism {
             return None;
         }
         let (root, lambda) =
-            (cube_root_of_one::<Prime<C>>()?, cube_root_of_one::<C::ScalarField>()?);
+            (cube_root_of_one::<BasePrime<C>>()?, cube_root_of_one::<C::ScalarField>()?);
         let image = double_and_add_affine(&C::GENERATOR, lambda.into_bigint());
         let (x, y) = C::GENERATOR.xy()?;
         let beta = [root, root.square()]

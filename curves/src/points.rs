@@ -65,14 +65,14 @@ pub(crate) enum Dialect {
 
 /// The values that the flag bits take in the most significant byte of the flagged coefficient.
 #[derive(Clone, Copy, Debug)]
-struct Flags {
+struct FlagBits {
     mask: u8,
     smaller: u8,
     larger: u8,
     infinity: u8,
 }
 
-impl Flags {
+impl FlagBits {
     const NONE: Self = Self { mask: 0, smaller: 0, larger: 0, infinity: 0 };
     const ARKWORKS: Self = Self { mask: 0xc0, smaller: 0, larger: 0x80, infinity: 0x40 };
     const ZCASH: Self = Self { mask: 0xe0, smaller: 0, larger: 0, infinity: 0x40 };
@@ -95,7 +95,7 @@ pub struct PointCodec {
     highest_first: bool,
     compressed: bool,
     montgomery: bool,
-    flags: Flags,
+    flags: FlagBits,
 }
 
 /// No `raw` point is longer: two coordinates of three 96-byte coefficients.
@@ -112,7 +112,7 @@ impl PointCodec {
             highest_first: false,
             compressed: false,
             montgomery: false,
-            flags: Flags::NONE,
+            flags: FlagBits::NONE,
         }
     }
 
@@ -127,16 +127,16 @@ impl PointCodec {
             (Montgomery, _) => Self { montgomery: true, ..raw },
             (Zcash | ZcashCompressed | Arkworks | ArkworksCompressed, Dialect::Bls12_381)
             | (Gnark | GnarkCompressed, Dialect::Bls12_381 | Dialect::Zexe) => {
-                let flags = if compressed { Flags::ZCASH_COMPRESSED } else { Flags::ZCASH };
+                let flags = if compressed { FlagBits::ZCASH_COMPRESSED } else { FlagBits::ZCASH };
                 Self { big_endian: true, highest_first: true, compressed, flags, ..raw }
             }
             (Arkworks | ArkworksCompressed, _) => {
                 let width = bits.div_ceil(8);
                 let extra = (bits + 2).div_ceil(8) - width;
-                Self { width, extra, compressed, flags: Flags::ARKWORKS, ..raw }
+                Self { width, extra, compressed, flags: FlagBits::ARKWORKS, ..raw }
             }
             (Gnark | GnarkCompressed, Dialect::Bn254 | Dialect::Grumpkin) => {
-                let flags = if compressed { Flags::GNARK_COMPRESSED } else { Flags::GNARK };
+                let flags = if compressed { FlagBits::GNARK_COMPRESSED } else { FlagBits::GNARK };
                 Self { big_endian: true, highest_first: true, compressed, flags, ..raw }
             }
             (Evm, dialect @ (Dialect::Bn254 | Dialect::Bls12_381 | Dialect::Zexe)) => Self {
@@ -192,7 +192,7 @@ impl PointCodec {
     }
 
     /// Where each coefficient lies in the encoding, in `raw` order.
-    fn places(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
+    fn ranges(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
         let (degree, count) = (self.group.parameters().degree, self.coefficients());
         (0..count).map(move |index| {
             let mirrored = index - index % degree + degree - 1 - index % degree;
@@ -213,8 +213,8 @@ impl PointCodec {
             return Err(PointFault::Flags);
         }
         let size = 8 * self.group.parameters().field_words;
-        for (place, out) in self.places().zip(raw.chunks_exact_mut(size)) {
-            let coefficient = &mut body[place];
+        for (range, out) in self.ranges().zip(raw.chunks_exact_mut(size)) {
+            let coefficient = &mut body[range];
             if self.big_endian {
                 coefficient.reverse();
             }
@@ -238,8 +238,8 @@ impl PointCodec {
             return;
         }
         let size = 8 * self.group.parameters().field_words;
-        for (place, value) in self.places().zip(raw.chunks_exact(size)) {
-            let coefficient = &mut out[place];
+        for (range, value) in self.ranges().zip(raw.chunks_exact(size)) {
+            let coefficient = &mut out[range];
             let length = size.min(coefficient.len());
             coefficient[..length].copy_from_slice(&value[..length]);
             if self.big_endian {

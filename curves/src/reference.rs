@@ -15,7 +15,7 @@ use rayon::prelude::*;
 
 use crate::{
     Group,
-    arithmetic::{Arkworks, Curve, read_integer, write_integer},
+    arithmetic::{ArkCurve, Arkworks, read_integer, write_integer},
 };
 
 /// An MSM whose inputs are already in arkworks' types, so that a call times the MSM alone.
@@ -57,7 +57,7 @@ pub fn uniform_scalars(group: Group, seed: u64, count: usize) -> Vec<u8> {
 }
 
 /// arkworks' `msm_bigint` on these inputs. The points must be in the subgroup of the curve `C`.
-pub fn prepare_msm_on<C: Curve>(points: &[u8], scalars: &[u8]) -> Prepared {
+pub fn prepare_msm_on<C: ArkCurve>(points: &[u8], scalars: &[u8]) -> Prepared {
     let points: Vec<_> = Arkworks::<C>::points(points).collect();
     let scalars: Vec<_> = Arkworks::<C>::scalars(scalars).collect();
     assert_eq!(points.len(), scalars.len());
@@ -93,7 +93,7 @@ pub(crate) trait Oracle: Sync {
     fn curve_point(&self, seed: u64) -> Vec<u8>;
 }
 
-impl<C: Curve> Arkworks<C> {
+impl<C: ArkCurve> Arkworks<C> {
     /// The logarithm of base `first`, and the step to the next.
     fn progression(seed: u64, first: usize) -> (C::ScalarField, C::ScalarField) {
         let rng = &mut StdRng::seed_from_u64(!seed);
@@ -114,7 +114,7 @@ impl<C: Curve> Arkworks<C> {
     }
 }
 
-impl<C: Curve> Oracle for Arkworks<C> {
+impl<C: ArkCurve> Oracle for Arkworks<C> {
     fn known_points(&self, seed: u64, first: usize, out: &mut [u8]) {
         let (start, step) = Self::progression(seed, first);
         let step = Self::multiple(step).into_affine();

@@ -13,7 +13,7 @@ use num_bigint::{BigInt, BigUint, Sign};
 
 use crate::{
     Endomorphism,
-    arithmetic::{Curve, Prime},
+    arithmetic::{ArkCurve, BasePrime},
 };
 
 /// An endomorphism whose kernel is the group.
@@ -36,8 +36,8 @@ impl Annihilator {
     }
 
     /// Whether a finite point of the curve is in the group.
-    pub(crate) fn kills<C: Curve>(&self, point: Affine<C>) -> bool {
-        let beta = Prime::<C>::from_le_bytes_mod_order(&self.beta.to_bytes_le());
+    pub(crate) fn kills<C: ArkCurve>(&self, point: Affine<C>) -> bool {
+        let beta = BasePrime::<C>::from_le_bytes_mod_order(&self.beta.to_bytes_le());
         let image = Affine::new_unchecked(point.x.mul_by_base_prime_field(&beta), point.y);
         let mut sum = Projective::<C>::ZERO;
         for bit in (0..self.factors[0].1.bits().max(self.factors[1].1.bits())).rev() {

@@ -19,10 +19,8 @@ pub trait Curve: SWCurveConfig + Sealed {
 /// The SDK does not export it, so only this crate adds curves.
 pub trait Sealed: SWCurveConfig {
     /// Reads a valid `raw` point.
-    #[doc(hidden)]
     fn read(raw: &[u8]) -> Affine<Self>;
     /// Writes a point as `raw`.
-    #[doc(hidden)]
     fn write(point: &Affine<Self>, raw: &mut [u8]);
 }
 

@@ -1,67 +1,57 @@
 //! The stable way in: load bases once, then run MSMs over them.
 
-use std::sync::Arc;
+use std::ops::Range;
 
-use bucketworks_curves::{
-    CHUNK_POINTS, Check, Group, PointCodec, PointEncoding, ScalarCodec, ScalarEncoding,
-};
+use bucketworks_backend::Runner;
+use bucketworks_curves::{PointCodec, chunk_count, chunk_range};
 
-use crate::{
-    Backend, Builder, Cancel, Constraints, Cpu, Error, Layout, Options, Planner, Span, Stripe,
-    Table, Task,
-};
+use crate::{Bases, Cancel, Check, Error, Group, Options, PointEncoding, ScalarEncoding};
 
-/// Computes MSMs on this machine. Calls block, and several threads may make them at once.
+/// Computes MSMs on this machine. Calls block, and several threads may make them at once. Clones
+/// share the backend and its threads, so each can use the bases that another has loaded.
+#[derive(Clone)]
 pub struct Engine {
-    backend: Arc<dyn Backend>,
+    runner: Runner,
+    table_memory: u64,
 }
 
-/// Validated points, in the form that one [`Engine`] computes on.
-pub struct Bases {
-    group: Group,
-    count: usize,
-    check: Check,
-    stripes: Vec<Stripe>,
-    /// One for each stripe, or none.
-    tables: Vec<Table>,
+#[cfg(feature = "gpu")]
+fn start(options: &Options) -> Result<Runner, Error> {
+    Ok(Runner::on(bucketworks_gpu::choose(options)?.backend))
 }
 
-impl Bases {
-    fn new(group: Group, check: Check, stripes: Vec<Stripe>) -> Self {
-        let count = stripes.iter().map(|stripe| stripe.count).sum();
-        Self { group, count, check, stripes, tables: Vec::new() }
+#[cfg(not(feature = "gpu"))]
+fn start(options: &Options) -> Result<Runner, Error> {
+    if matches!(options.backend, crate::BackendKind::Cuda | crate::BackendKind::OpenCl) {
+        return Err(Error::Device("the engine was built without its feature `gpu`".to_owned()));
     }
-
-    /// The memory that they take, without their table.
-    pub fn bytes(&self) -> u64 {
-        self.stripes.iter().map(|stripe| stripe.bytes as u64).sum()
-    }
-
-    /// Their group.
-    pub fn group(&self) -> Group {
-        self.group
-    }
-
-    /// How many there are.
-    pub fn count(&self) -> usize {
-        self.count
-    }
+    Runner::cpu(options)
 }
 
 impl Engine {
-    /// Starts an engine, once its backend has passed a known-answer test.
+    /// Starts an engine, once its backend has passed a known-answer test. Without the feature `gpu`,
+    /// no GPU is ever found.
     pub fn new(options: &Options) -> Result<Self, Error> {
-        Ok(Self::on(Arc::new(Cpu::new(options)?)))
+        Ok(Self { runner: start(options)?, table_memory: 0 })
     }
 
-    #[doc(hidden)]
-    pub fn on(backend: Arc<dyn Backend>) -> Self {
-        Self { backend }
+    /// A clone whose calls fail with [`Error::Cancelled`] once `cancel` is raised, even those that
+    /// are running by then. The calls of this engine are not affected.
+    #[must_use]
+    pub fn with_cancel(&self, cancel: &Cancel) -> Self {
+        Self { runner: self.runner.with_cancel(cancel), ..*self }
+    }
+
+    /// A clone that [prepares](Self::prepare) every set of bases that it loads, with `memory` bytes
+    /// for the table of each. Zero, which a new engine has, means no tables.
+    #[must_use]
+    pub fn with_tables(&self, memory: u64) -> Self {
+        Self { runner: self.runner.clone(), table_memory: memory }
     }
 
     /// The name of the backend in use, such as `avx2`.
     pub fn backend(&self) -> &'static str {
-        self.backend.name()
+        self.runner.backend()
     }
 
     /// Validates and loads points that are laid end to end.
@@ -72,62 +62,38 @@ impl Engine {
         points: &[u8],
         check: Check,
     ) -> Result<Bases, Error> {
-        let codec = PointCodec::new(group, encoding)?;
-        bucketworks_curves::Error::whole("point", points.len() as u64, codec.point_bytes(), 0)?;
-        let mut bases = Bases::new(group, check, Vec::new());
-        let mut chunks = points.chunks(CHUNK_POINTS * codec.point_bytes());
-        chunks.try_for_each(|chunk| self.append(&mut bases, &codec, chunk))?;
-        Ok(bases)
+        self.add_table(self.runner.bases(group, encoding, points, check)?)
     }
 
-    /// Validates and loads one more chunk. Those before it must be full, and have no table.
-    #[doc(hidden)]
-    pub fn append(&self, bases: &mut Bases, codec: &PointCodec, chunk: &[u8]) -> Result<(), Error> {
-        let raw = self.backend.validate(codec, chunk, bases.count as u64, bases.check)?;
-        let stripe = self.backend.load(bases.group, &raw, bases.check)?;
-        bases.count += stripe.count;
-        bases.stripes.push(stripe);
-        Ok(())
-    }
-
-    /// Loads `raw` points that the caller has made in the subgroup, with no check.
-    #[doc(hidden)]
-    pub fn load_unchecked(&self, group: Group, raw: &[u8]) -> Result<Bases, Error> {
-        let chunks = raw.chunks(CHUNK_POINTS * group.point_bytes());
-        let stripes = chunks.map(|chunk| self.backend.load(group, chunk, Check::Subgroup));
-        Ok(Bases::new(group, Check::Subgroup, stripes.collect::<Result<_, _>>()?))
+    /// The same for `count` points that need not all be in memory. `read` is asked for consecutive
+    /// ranges, and returns the points of each laid end to end.
+    pub fn read_bases<B: AsRef<[u8]>, E: From<Error>>(
+        &self,
+        group: Group,
+        encoding: PointEncoding,
+        count: u64,
+        check: Check,
+        mut read: impl FnMut(Range<u64>) -> Result<B, E>,
+    ) -> Result<Bases, E> {
+        let codec = PointCodec::new(group, encoding).map_err(Error::from)?;
+        let mut bases = self.runner.bases(group, encoding, &[], check)?;
+        for range in (0..chunk_count(count)).map(|index| chunk_range(index, count)) {
+            let length = (range.end - range.start) as usize * codec.point_bytes();
+            let chunk = read(range)?;
+            if chunk.as_ref().len() != length {
+                return Err(
+                    Error::Invalid("a range of points was read with the wrong length").into()
+                );
+            }
+            self.runner.append(&mut bases, &codec, chunk.as_ref())?;
+        }
+        Ok(self.add_table(bases)?)
     }
 
     /// Precomputes the fastest table that fits in `memory` bytes, in place of any earlier one. That
     /// takes as long as some twenty MSMs, and makes each later one faster.
     pub fn prepare(&self, bases: &mut Bases, memory: u64) -> Result<(), Error> {
-        self.build(bases, self.planner(bases, Constraints::default()).within(memory).layout)
-    }
-
-    #[doc(hidden)]
-    pub fn planner(&self, bases: &Bases, constraints: Constraints) -> Planner {
-        let size = (bases.count as u64, bases.bytes());
-        Planner::new(&*self.backend, bases.group, size, constraints)
-    }
-
-    #[doc(hidden)]
-    pub fn build(&self, bases: &mut Bases, layout: Layout) -> Result<(), Error> {
-        // An MSM of no terms refuses foreign bases before they lose their table.
-        let spans = bases.stripes.iter().map(|stripe| Span {
-            stripe,
-            table: None,
-            offset: 0,
-            scalars: &[],
-        });
-        let task = Task { group: bases.group, scalar_words: 1, spans: &spans.collect::<Vec<_>>() };
-        let cancel = Cancel::default();
-        self.backend.msm(&task, &cancel)?;
-        bases.tables.clear();
-        let tables = bases.stripes.iter().filter(|_| layout != Layout::NONE).map(|stripe| {
-            Builder::new(&*self.backend, (bases.group, bases.check), stripe, &cancel)?.table(layout)
-        });
-        bases.tables = tables.collect::<Result<_, _>>()?;
-        Ok(())
+        self.runner.prepare(bases, memory)
     }
 
     /// The sum of each scalar times its base, starting with base `offset`, as a `raw` point.
@@ -139,47 +105,17 @@ impl Engine {
         encoding: ScalarEncoding,
         scalars: &[u8],
     ) -> Result<Vec<u8>, Error> {
-        let group = bases.group;
-        let scalars = match encoding {
-            // The backend checks the range as it recodes.
-            ScalarEncoding::Le => scalars.into(),
-            _ => ScalarCodec { group, encoding, reduce: false }.decode(scalars, 0)?,
-        };
-        let outcome = self.run(bases, offset, &scalars, &Cancel::default())?;
-        Ok(group.combine(outcome.partials))
+        self.runner.msm_bytes(bases, offset, encoding, scalars)
     }
 
-    #[doc(hidden)]
-    pub fn run(
-        &self,
-        bases: &Bases,
-        offset: usize,
-        scalars: &[u8],
-        cancel: &Cancel,
-    ) -> Result<crate::Outcome, Error> {
-        let size = bases.group.scalar_bytes();
-        let length = bucketworks_curves::Error::whole("scalar", scalars.len() as u64, size, 0)?;
-        if offset.saturating_add(length as usize) > bases.count {
-            return Err(Error::PastTheEnd {
-                offset: offset as u64,
-                length,
-                count: bases.count as u64,
-            });
+    /// Bases that can have no table, such as trusted ones of low order, are of use without it.
+    fn add_table(&self, mut bases: Bases) -> Result<Bases, Error> {
+        if self.table_memory > 0 && bases.count() > 0 {
+            match self.prepare(&mut bases, self.table_memory) {
+                Err(error @ Error::Table(_)) => tracing::warn!(%error, "going on without a table"),
+                prepared => prepared?,
+            }
         }
-        let (mut spans, mut rest, mut next) = (Vec::new(), scalars, offset);
-        while !rest.is_empty() {
-            let (stripe, offset) = (&bases.stripes[next / CHUNK_POINTS], next % CHUNK_POINTS);
-            let scalars;
-            (scalars, rest) = rest.split_at(rest.len().min((stripe.count - offset) * size));
-            spans.push(Span {
-                stripe,
-                table: bases.tables.get(next / CHUNK_POINTS),
-                offset,
-                scalars,
-            });
-            next += scalars.len() / size;
-        }
-        self.backend
-            .msm(&Task { group: bases.group, scalar_words: size / 8, spans: &spans }, cancel)
+        Ok(bases)
     }
 }

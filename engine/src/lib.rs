@@ -1,5 +1,5 @@
-//! Multi-scalar multiplication on one machine's CPU: Pippenger's method with batched affine
-//! additions, several at a time in SIMD lanes. The instruction set is chosen at run time.
+//! Multi-scalar multiplication on one machine. By default it runs on the CPU, in the SIMD lanes of
+//! an instruction set that is chosen at run time. The feature `gpu` adds CUDA and OpenCL.
 //!
 //! ```
 //! use bucketworks_engine::{Check, Engine, Group, Options, PointEncoding, ScalarEncoding};
@@ -15,33 +15,12 @@
 //! # Ok::<(), bucketworks_engine::Error>(())
 //! ```
 //!
-//! The documented items are stable. Running time depends on the scalars.
+//! This package is stable. Running time depends on the scalars.
 
-mod backend;
-mod cpu;
 mod engine;
-mod error;
-mod field;
-mod kernel;
-mod known_answer;
-mod options;
-mod pippenger;
-mod table;
-#[cfg(test)]
-mod tests;
-mod vector;
 
+pub use bucketworks_backend::{BackendKind, Bases, Cancel, Error, Form, Options};
 pub use bucketworks_curves::{
     Check, Error as InputError, Group, PointEncoding, PointFault, ScalarEncoding,
 };
-pub use engine::{Bases, Engine};
-pub use error::Error;
-pub use options::{BackendKind, Form, Options};
-#[doc(hidden)]
-pub use {
-    backend::{Backend, Cancel, Outcome, Span, Stripe, Task},
-    cpu::Cpu,
-    options::Tuning,
-    pippenger::uniform_cost,
-    table::{Builder, Column, Constraints, Copies, Layout, Multipliers, Plan, Planner, Table},
-};
+pub use engine::Engine;

@@ -7,7 +7,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use bucketworks_engine::Error;
+use bucketworks_backend::Error;
 use lru::LruCache;
 use range_alloc::RangeAllocator;
 

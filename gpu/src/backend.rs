@@ -5,13 +5,14 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
 };
 
-use bucketworks_curves::{Check, Group, PointCodec};
-use bucketworks_engine::{
-    Backend, Cancel, Column, Cpu, Error, Form, InputError, Layout, Outcome, Stripe, Task,
+use bucketworks_backend::{
+    Backend, BackendKind, Cancel, Column, Cpu, Error, Form, InputError, Layout, Outcome, Stripe,
+    Task,
 };
+use bucketworks_curves::{Check, Group, PointCodec};
 
 use crate::{
-    Api, Options, Profile,
+    Options, Profile,
     card::Card,
     device::{Device, cuda::Cuda, opencl::OpenCl},
     model::Model,
@@ -33,7 +34,7 @@ pub struct Gpu {
 type Verdict = OnceLock<Result<(), Error>>;
 
 struct Shared {
-    api: Api,
+    api: BackendKind,
     name: String,
     card: Mutex<Card>,
     arena_bytes: usize,
@@ -65,16 +66,19 @@ fn copies(layout: Layout) -> impl Iterator<Item = (usize, u32)> {
 
 impl Gpu {
     /// Opens a device, once it has passed a known-answer test.
-    pub fn new(api: Api, options: &Options, cpu: Arc<Cpu>) -> Result<Self, Error> {
+    pub fn new(api: BackendKind, options: &Options, cpu: Arc<Cpu>) -> Result<Self, Error> {
         match api {
-            Api::Cuda => Self::on(Box::new(Cuda::open(options.device)?), api, options, cpu),
-            Api::OpenCl => Self::on(Box::new(OpenCl::open(options.device)?), api, options, cpu),
+            BackendKind::Cuda => Self::on(Box::new(Cuda::open(options.device)?), api, options, cpu),
+            BackendKind::OpenCl => {
+                Self::on(Box::new(OpenCl::open(options.device)?), api, options, cpu)
+            }
+            _ => Err(Error::Invalid("only the cuda and opencl backends are GPUs")),
         }
     }
 
     pub(crate) fn on(
         device: Box<dyn Device>,
-        api: Api,
+        api: BackendKind,
         options: &Options,
         cpu: Arc<Cpu>,
     ) -> Result<Self, Error> {
@@ -164,10 +168,7 @@ impl Gpu {
 
 impl Backend for Gpu {
     fn name(&self) -> &'static str {
-        match self.shared.api {
-            Api::Cuda => "cuda",
-            Api::OpenCl => "opencl",
-        }
+        self.shared.api.into()
     }
 
     fn threads(&self) -> usize {

@@ -2,7 +2,7 @@
 
 use std::{fs, io::Write, path::Path};
 
-use bucketworks_engine::Error;
+use bucketworks_backend::Error;
 
 use crate::device::{Device, Program};
 

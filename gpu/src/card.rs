@@ -3,7 +3,7 @@
 
 use std::{collections::HashMap, path::PathBuf};
 
-use bucketworks_engine::Error;
+use bucketworks_backend::Error;
 
 use crate::{
     arena::Arena,

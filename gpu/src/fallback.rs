@@ -5,10 +5,10 @@ use std::sync::{
     atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use bucketworks_curves::{Check, Group, PointCodec};
-use bucketworks_engine::{
+use bucketworks_backend::{
     Backend, Cancel, Column, Cpu, Error, Layout, Outcome, Span, Stripe, Task,
 };
+use bucketworks_curves::{Check, Group, PointCodec};
 
 use crate::{Gpu, backend::rows};
 

@@ -1,15 +1,18 @@
-//! The engine's backend on a GPU: one kernel source, on CUDA or OpenCL. Both drivers are loaded at
-//! run time, so nothing is needed to build it. This crate is internal.
+//! The backend on a GPU: one kernel source, on CUDA or OpenCL. Both drivers are loaded at
+//! run time, so nothing is needed to build it. The choice between a GPU and the CPU is here too.
+//!
+//! This package is internal: any release may change it.
 
 use std::{path::PathBuf, sync::Arc};
 
-use bucketworks_engine::{Cpu, Form};
+use bucketworks_backend::{BackendKind, Cpu, Form};
 
 mod arena;
 mod arithmetic;
 mod backend;
 mod binaries;
 mod card;
+mod choice;
 mod device;
 mod fallback;
 mod model;
@@ -22,17 +25,12 @@ mod tests;
 mod windows;
 
 pub use backend::Gpu;
+pub use choice::{Choice, choose, open};
 pub use fallback::Fallback;
 pub use pipeline::{Profile, STAGES};
 
-/// A way to a card.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Api {
-    /// NVIDIA's driver, with NVRTC.
-    Cuda,
-    /// Any vendor's OpenCL 1.2.
-    OpenCl,
-}
+/// The backends that are GPUs, in the order in which they are tried.
+pub const KINDS: [BackendKind; 2] = [BackendKind::Cuda, BackendKind::OpenCl];
 
 /// Which card to use, and how.
 #[derive(Clone, Debug, Default)]
@@ -47,13 +45,20 @@ pub struct Options {
     pub form: Form,
 }
 
+impl From<&bucketworks_backend::Options> for Options {
+    fn from(options: &bucketworks_backend::Options) -> Self {
+        let cache = options.kernel_cache.clone();
+        Self { device: options.device, memory: options.device_memory, cache, form: options.form }
+    }
+}
+
 /// The card, if there is one that works and is not really the CPU. Why one does not is logged.
 pub fn find(options: &Options, cpu: &Arc<Cpu>) -> Option<Gpu> {
-    let present = |api: &Api| match api {
-        Api::Cuda => device::cuda::is_installed(),
-        Api::OpenCl => device::opencl::is_card(options.device),
+    let present = |api: &BackendKind| match api {
+        BackendKind::Cuda => device::cuda::is_installed(),
+        _ => device::opencl::is_card(options.device),
     };
-    [Api::Cuda, Api::OpenCl].into_iter().filter(present).find_map(|api| {
+    KINDS.into_iter().filter(present).find_map(|api| {
         let gpu = Gpu::new(api, options, cpu.clone());
         gpu.inspect_err(|error| tracing::warn!(%error, "going on without {api:?}")).ok()
     })

@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use ark_bls12_377::Fq;
 use ark_ff::{AdditiveGroup, Field, batch_inversion};
+use bucketworks_backend::{Error, Form};
 use bucketworks_curves::{Check, Group, PointCodec, PointEncoding, typed};
-use bucketworks_engine::{Error, Form};
 use rayon::prelude::*;
 
 /// What a program is compiled for.

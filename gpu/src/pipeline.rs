@@ -9,8 +9,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use bucketworks_backend::{Cancel, Error, InputError, Outcome};
 use bucketworks_curves::Partial;
-use bucketworks_engine::{Cancel, Error, InputError, Outcome};
 
 use crate::{
     arena::UNIT,

@@ -2,12 +2,12 @@
 
 use std::{sync::Arc, time::Instant};
 
+use bucketworks_backend::{Backend, Cancel, Error, Span, Task};
 use bucketworks_curves::{
     CHUNK_POINTS, Check, Group,
     cases::{Base::*, Case},
     reference::{self, KnownBases},
 };
-use bucketworks_engine::{Backend, Cancel, Error, Span, Task};
 
 use crate::{
     Gpu,

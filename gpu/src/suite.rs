@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use bucketworks_backend::{
+    Error, Form, InputError, Layout, Multipliers, Runner, ScalarEncoding::Le,
+};
 use bucketworks_curves::{
     Check, Group, PointEncoding,
     cases::{self, Case},
     reference,
-};
-use bucketworks_engine::{
-    Engine, Error, Form, InputError, Layout, Multipliers, ScalarEncoding::Le,
 };
 
 use crate::Gpu;
@@ -63,10 +63,10 @@ impl Suite {
         self.outside_the_subgroup()
     }
 
-    fn engine(&self, (width, segment): (Option<u32>, Option<usize>)) -> Engine {
+    fn engine(&self, (width, segment): (Option<u32>, Option<usize>)) -> Runner {
         let mut gpu = self.gpu.clone();
         (gpu.width, gpu.segment) = (width, segment);
-        Engine::on(Arc::new(gpu))
+        Runner::on(Arc::new(gpu))
     }
 
     fn expect(&mut self, right: bool, what: impl std::fmt::Display) -> Result<(), Error> {

@@ -10,16 +10,16 @@ use std::{
     },
 };
 
+use bucketworks_backend::{
+    Backend, BackendKind, Cancel, Cpu, Error, Form, Layout, Multipliers, Runner, ScalarEncoding::Le,
+};
 use bucketworks_curves::{
     CHUNK_POINTS, Check, Group,
     cases::{self, Case},
 };
-use bucketworks_engine::{
-    Backend, Cancel, Cpu, Engine, Error, Form, Layout, Multipliers, ScalarEncoding::Le,
-};
 
 use crate::{
-    Api, Fallback, Gpu, Options,
+    Fallback, Gpu, Options,
     arithmetic::emit::Syntax,
     device::{About, Argument, Buffer, Device, Program, nvrtc, opencl::OpenCl},
     model::Model,
@@ -56,7 +56,7 @@ fn opencl() -> Option<OpenCl> {
 }
 
 fn sum(backend: Arc<dyn Backend>, case: &Case) -> Result<Vec<u8>, Error> {
-    let engine = Engine::on(backend);
+    let engine = Runner::on(backend);
     engine.msm_bytes(&engine.load_unchecked(case.group, &case.points)?, 0, Le, &case.scalars)
 }
 
@@ -66,7 +66,7 @@ macro_rules! shapes {
         #[test]
         fn $name() {
             let Some(device) = opencl() else { return };
-            let gpu = Gpu::on(Box::new(device), Api::OpenCl, &options(1024), cpu()).unwrap();
+            let gpu = Gpu::on(Box::new(device), BackendKind::OpenCl, &options(1024), cpu()).unwrap();
             assert!(gpu.check(Group::$group).unwrap() > 50);
         }
     )*};
@@ -102,7 +102,7 @@ impl Spy {
     }
 
     fn gpu(self, options: &Options) -> Result<Gpu, Error> {
-        Gpu::on(Box::new(self), Api::OpenCl, options, cpu())
+        Gpu::on(Box::new(self), BackendKind::OpenCl, options, cpu())
     }
 }
 
@@ -154,7 +154,7 @@ fn bases_stay_resident_and_a_larger_job_streams_behind_the_kernels() {
     let Some(spy) = Spy::new() else { return };
     let diary = spy.diary.clone();
     let gpu = spy.gpu(&options(16)).unwrap();
-    let (engine, uploaded) = (Engine::on(Arc::new(gpu.clone())), || gpu.card().arena.uploaded);
+    let (engine, uploaded) = (Runner::on(Arc::new(gpu.clone())), || gpu.card().arena.uploaded);
     let scalars = cases::uniform(BN254, 1, 15 * CHUNK_POINTS + 7).into_iter().zip(0..);
     let case = Case::distinct(
         BN254,
@@ -175,18 +175,21 @@ fn bases_stay_resident_and_a_larger_job_streams_behind_the_kernels() {
 
     let cancel = Cancel::default();
     cancel.cancel();
-    assert_eq!(engine.run(&bases, 0, &case.scalars, &cancel).err(), Some(Error::Cancelled));
+    assert_eq!(
+        engine.with_cancel(&cancel).run(&bases, 0, &case.scalars).err(),
+        Some(Error::Cancelled)
+    );
 }
 
 #[test]
 fn a_table_saves_additions() {
     let Some(spy) = Spy::new() else { return };
-    let engine = Engine::on(Arc::new(spy.gpu(&options(64)).unwrap()));
+    let engine = Runner::on(Arc::new(spy.gpu(&options(64)).unwrap()));
     let case = Case::distinct(BN254, cases::uniform(BN254, 1, 500));
     let mut bases = engine.load_unchecked(BN254, &case.points).unwrap();
-    let plain = engine.run(&bases, 0, &case.scalars, &Cancel::default()).unwrap();
+    let plain = engine.run(&bases, 0, &case.scalars).unwrap();
     engine.prepare(&mut bases, u64::MAX).unwrap();
-    let outcome = engine.run(&bases, 0, &case.scalars, &Cancel::default()).unwrap();
+    let outcome = engine.run(&bases, 0, &case.scalars).unwrap();
     assert!(outcome.additions < plain.additions * 3 / 4);
     assert_eq!(BN254.combine(outcome.partials), case.expected);
 }
@@ -241,12 +244,16 @@ fn under_oclgrind() {
         device.launch(program, "race", 1, &[buffer.into()]).unwrap();
         return device.finish().unwrap();
     }
-    let mut gpu =
-        Gpu::on(Box::new(device), Api::OpenCl, &Options { cache: None, ..options(16) }, cpu())
-            .unwrap();
+    let mut gpu = Gpu::on(
+        Box::new(device),
+        BackendKind::OpenCl,
+        &Options { cache: None, ..options(16) },
+        cpu(),
+    )
+    .unwrap();
     // Chunks, trees of carries, a scan of two levels, and a table.
     (gpu.width, gpu.segment) = (Some(3), Some(2));
-    let engine = Engine::on(Arc::new(gpu));
+    let engine = Runner::on(Arc::new(gpu));
     let case = Case::distinct(
         BN254,
         (0..11u32).map(|at| (num_bigint::BigUint::from(1u8) << 127) + 1u8 + at / 9 * 50),

@@ -1,14 +1,18 @@
 //! The gRPC APIs: generated messages, their checked conversions, and the transport that every
 //! party sets up alike.
 //!
-//! The `bucketworks.v1` files are stable. This crate is internal.
+//! This package is internal: any release may change it, except for the `bucketworks.v1` files and
+//! the types that `bucketworks-client` re-exports. The feature `server` adds what only a coordinator
+//! or a worker needs, which is all internal.
 
 mod convert;
 mod failure;
+mod job;
 mod reader;
 pub mod transport;
 
-pub use failure::{Failure, Reason};
+pub use failure::{Failure, Reason, from_status};
+pub use job::{CheckedJob, CheckedMsm, KeptBases, MsmBases, among};
 pub use reader::{Item, Part, Reader, Request, piece_items, pieces};
 
 /// The public API.

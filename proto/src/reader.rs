@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytes::{Bytes, BytesMut};
 use tonic::Streaming;
 
-use crate::{Failure, Reason, v1, worker};
+use crate::{Failure, Reason, from_status, v1, worker};
 
 /// The size of the data in one message.
 const PIECE_BYTES: usize = 1 << 20;
@@ -158,7 +158,7 @@ impl<M: Request> Reader<M> {
     }
 
     async fn next(&mut self) -> Result<Option<Part<M::Header>>, Failure> {
-        let message = self.stream.message().await?;
+        let message = self.stream.message().await.map_err(from_status)?;
         message
             .map(|message| {
                 message.into_part().ok_or_else(|| Failure::invalid("a message is empty"))

@@ -93,7 +93,7 @@ async fn hard_inputs_survive_every_split() {
     for group in [BN254, Group::Bls12_381G1, Group::Mnt4_298G1] {
         let (point, infinity) = (known(group).points(0..1), vec![0; group.point_bytes()]);
         let mut opposite = point.clone();
-        group.negate(&mut opposite);
+        bucketworks_curves::negate(group, &mut opposite);
         let points = [&point[..], &point, &infinity, &opposite, &point, &opposite].concat();
         let id = add(&client, group, points.clone()).await;
 

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use bucketworks_backend::{Error, Outcome};
 use bucketworks_client::{Reason, Split, WorkerState};
 use bucketworks_curves::Partial;
-use bucketworks_engine::{Error, Outcome};
 use bucketworks_proto::worker::v1::PROTOCOL;
 use bucketworks_store::Cache;
 use bucketworks_worker::Config;

@@ -9,8 +9,8 @@ use std::{
     time::Duration,
 };
 
+use bucketworks_backend::{Backend, Cancel, Column, Cpu, Error, Outcome, Stripe, Task};
 use bucketworks_curves::{Check, Group, PointCodec};
-use bucketworks_engine::{Backend, Cancel, Column, Cpu, Error, Outcome, Stripe, Task};
 use bucketworks_proto::{
     transport,
     worker::v1::{

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use bucketworks_backend::Error;
 use bucketworks_curves::CHUNK_POINTS;
-use bucketworks_engine::Error;
 use bucketworks_worker::{Config, Worker};
 
 use crate::{

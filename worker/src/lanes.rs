@@ -3,7 +3,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use bucketworks_engine::Backend;
+use bucketworks_backend::Backend;
 use bucketworks_proto::Failure;
 use prometheus::IntGauge;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use bucketworks_engine::{Backend, Constraints};
+use bucketworks_backend::{Backend, Constraints};
 use bucketworks_proto::{
     transport::{self, ServeError},
     worker::v1::{DESCRIPTORS, worker_service_server::WorkerServiceServer},

@@ -1,7 +1,7 @@
 //! The gRPC handlers, which only convert and forward.
 
+use bucketworks_backend::Error;
 use bucketworks_curves::PointEncoding;
-use bucketworks_engine::Error;
 use bucketworks_proto::{
     Failure, Reader, Reason,
     worker::v1::{

@@ -7,8 +7,8 @@ use std::{
     sync::{Arc, Mutex, PoisonError, Weak},
 };
 
+use bucketworks_backend::Stripe;
 use bucketworks_curves::{Check, Digest, Group};
-use bucketworks_engine::Stripe;
 use lru::LruCache;
 use prometheus::IntGauge;
 use tokio::sync::OwnedMutexGuard;

@@ -2,8 +2,8 @@
 
 use std::{collections::HashMap, sync::Arc, time::Instant};
 
+use bucketworks_backend::{self as backend, Cancel, Stripe, Table};
 use bucketworks_curves::{CHUNK_POINTS, Check, Digest, Group};
-use bucketworks_engine::{self as engine, Cancel, Stripe, Table};
 use bucketworks_proto::{
     Failure, Item, Reader, Reason,
     worker::v1::{Missing, RunTaskRequest, Sum, TaskHeader},
@@ -146,7 +146,7 @@ impl Task {
         let tables = self.tables(stripes);
         let spans = self.header.spans.iter().zip(stripes).zip(&tables).zip(scalars);
         let spans: Vec<_> = spans
-            .map(|(((span, (_, stripe)), table), scalars)| engine::Span {
+            .map(|(((span, (_, stripe)), table), scalars)| backend::Span {
                 stripe,
                 table: table.as_ref(),
                 offset: span.offset as usize,
@@ -154,14 +154,14 @@ impl Task {
             })
             .collect();
         let task =
-            engine::Task { group: self.group, scalar_words: self.scalar_words(), spans: &spans };
+            backend::Task { group: self.group, scalar_words: self.scalar_words(), spans: &spans };
         let outcome = lane(&self.state, &self.header).backend.msm(&task, cancel);
         let label = match outcome {
             Ok(_) => "ok",
-            Err(engine::Error::Cancelled) => "cancelled",
+            Err(backend::Error::Cancelled) => "cancelled",
             Err(_) => "failed",
         };
-        if let Err(error @ engine::Error::Device(_)) = &outcome {
+        if let Err(error @ backend::Error::Device(_)) = &outcome {
             self.state.broken.set(error.to_string()).ok();
         }
         metrics.tasks.with_label_values(&[label]).inc();

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use bucketworks_engine::Error;
+use bucketworks_backend::Error;
 use cudarc::{
     driver::{
         CudaContext, CudaModule, CudaSlice, CudaStream, DriverError, LaunchConfig, PushKernelArg,

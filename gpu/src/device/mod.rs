@@ -1,7 +1,7 @@
 //! All that is asked of a driver: compile, allocate, copy and launch. Everything else is shared, so
 //! what runs on a CPU's OpenCL is what runs on a card.
 
-use bucketworks_engine::Error;
+use bucketworks_backend::Error;
 
 use crate::arithmetic::emit::Syntax;
 

@@ -3,7 +3,7 @@
 
 use std::ffi::{CString, c_char};
 
-use bucketworks_engine::Error;
+use bucketworks_backend::Error;
 use cudarc::nvrtc::{result, sys};
 
 use super::failed;

@@ -3,7 +3,7 @@
 
 use std::{collections::HashMap, ptr};
 
-use bucketworks_engine::Error;
+use bucketworks_backend::Error;
 use opencl3::{
     command_queue::CommandQueue,
     context::Context,

@@ -4,7 +4,7 @@
 
 use std::time::{Duration, Instant};
 
-use bucketworks_engine::{Column, Layout};
+use bucketworks_backend::{Column, Layout};
 use bucketworks_store::{Cache, Error};
 
 use crate::{metrics::Metrics, stripes::Key};

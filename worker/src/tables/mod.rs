@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use bucketworks_engine::{Backend, Column, Constraints, Layout, Planner, Stripe, Table};
+use bucketworks_backend::{Backend, Column, Constraints, Layout, Planner, Stripe, Table};
 use bucketworks_proto::v1::Warmth;
 use bytes::Bytes;
 use tokio::sync::Notify;

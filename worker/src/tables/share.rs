@@ -1,6 +1,6 @@
 //! Sharing one memory budget among the tables of several sets.
 
-use bucketworks_engine::{Layout, Planner};
+use bucketworks_backend::{Layout, Planner};
 
 /// A table is rebuilt only for this much more speed.
 const REBUILD_GAIN: f32 = 1.03;
@@ -29,7 +29,7 @@ pub(super) fn share(sets: &[(Planner, Layout)], mut memory: u64) -> Vec<Layout> 
 
 #[cfg(test)]
 mod tests {
-    use bucketworks_engine::{Constraints, Cpu, Group, Options};
+    use bucketworks_backend::{Constraints, Cpu, Group, Options};
 
     use super::*;
 

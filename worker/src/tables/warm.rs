@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, convert::Infallible, mem::take, sync::Arc, time::Duration};
 
-use bucketworks_engine::{Builder, Cancel, Column, Layout, Table};
+use bucketworks_backend::{Builder, Cancel, Column, Layout, Table};
 use futures::FutureExt;
 use tokio::{
     sync::mpsc,
@@ -26,7 +26,7 @@ pub(crate) struct Warmer<'a> {
 #[derive(Debug, thiserror::Error)]
 enum Fault {
     #[error(transparent)]
-    Engine(#[from] bucketworks_engine::Error),
+    Engine(#[from] bucketworks_backend::Error),
     #[error(transparent)]
     Interrupted(#[from] JoinError),
 }
@@ -123,7 +123,7 @@ impl<'a> Warmer<'a> {
             let mut builder = Builder::new(&*backend, (key.group, key.check), &stripe, &cancel)?;
             columns.into_iter().try_for_each(|column| {
                 let sent = sender.blocking_send((column, builder.column(column)?));
-                sent.map_err(|_| bucketworks_engine::Error::Cancelled)
+                sent.map_err(|_| bucketworks_backend::Error::Cancelled)
             })
         });
         while let Some((column, (raw, loaded))) = built.recv().await {

@@ -1,0 +1,273 @@
+//! The CPU backend: a multiplier's kernels, each proved on a known answer before its first use.
+
+use std::{collections::HashMap, sync::OnceLock};
+
+use bucketworks_curves::{Check, Endomorphism, Group, PointCodec};
+use bucketworks_lanes::sizes::Portable;
+#[cfg(target_arch = "x86_64")]
+use bucketworks_lanes::{
+    sizes::{Broad, Narrow},
+    vector::{avx2::Avx2, ifma::Ifma},
+};
+use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
+
+use crate::{
+    Backend, BackendKind, Cancel, Column, Error, Form, Layout, Options, Outcome, Stripe, Table,
+    Task, Tuning,
+    kernel::{self, BATCH_POINTS, Kernel, SOURCE_POINTS},
+    known_answer,
+    pippenger::{Glv, MAX_WINDOW_BITS, Pippenger, Slice},
+};
+
+/// Builds a group's kernel, in Edwards form or not, if the CPU can run it.
+pub(crate) type Kernels = fn(Group, bool) -> Option<Box<dyn Kernel>>;
+
+/// The backend that runs on this machine's cores.
+pub struct Cpu {
+    kind: BackendKind,
+    kernels: Kernels,
+    form: Form,
+    tuning: Tuning,
+    pool: Option<ThreadPool>,
+    /// By group, and by whether the form is Edwards.
+    proved: HashMap<(Group, bool), OnceLock<Result<ProvedKernel, Error>>>,
+}
+
+/// A kernel that has passed its known-answer test.
+struct ProvedKernel {
+    kernel: Box<dyn Kernel>,
+    glv: Option<Glv>,
+}
+
+/// The content of a [`Stripe`].
+struct CpuRows {
+    format: RowFormat,
+    words: Vec<u64>,
+    /// Which bases are infinity; empty if none is.
+    infinite: Vec<bool>,
+}
+
+/// What rows must have in common to be in one task.
+#[derive(Clone, Copy, PartialEq)]
+struct RowFormat {
+    backend: BackendKind,
+    group: Group,
+    edwards: bool,
+    in_subgroup: bool,
+}
+
+impl Cpu {
+    /// The CPU backends, fastest first.
+    pub const KINDS: [BackendKind; 3] =
+        [BackendKind::Ifma, BackendKind::Avx2, BackendKind::Portable];
+
+    /// The backend that `options` ask for, once it has passed a known-answer test.
+    pub fn new(options: &Options) -> Result<Self, Error> {
+        let kernels: Kernels = match options.backend {
+            BackendKind::Auto => {
+                let with = |backend| Self::new(&Options { backend, ..options.clone() });
+                let [fastest, others @ ..] = Self::KINDS;
+                return others
+                    .into_iter()
+                    .fold(with(fastest), |best, kind| best.or_else(|_| with(kind)));
+            }
+            BackendKind::Portable => kernel::kernel::<Portable>,
+            #[cfg(target_arch = "x86_64")]
+            BackendKind::Avx2 => kernel::kernel::<Narrow<Avx2>>,
+            #[cfg(target_arch = "x86_64")]
+            BackendKind::Ifma => kernel::kernel::<Broad<Ifma>>,
+            BackendKind::Cuda | BackendKind::OpenCl => {
+                return Err(Error::Invalid("a GPU was named where only the CPU can be used"));
+            }
+            #[cfg(not(target_arch = "x86_64"))]
+            kind => return Err(Error::Unavailable(kind)),
+        };
+        Self::with_kernels(kernels, options)
+    }
+
+    pub(crate) fn with_kernels(kernels: Kernels, options: &Options) -> Result<Self, Error> {
+        let Tuning { window, batch, .. } = options.tuning;
+        if window.is_some_and(|bits| !(1..=MAX_WINDOW_BITS).contains(&bits)) || batch == Some(0) {
+            return Err(Error::Invalid(
+                "a window has 1 to 22 bits, and a batch at least 1 addition",
+            ));
+        }
+        let keys = Group::ALL.iter().flat_map(|&group| [(group, false), (group, true)]);
+        let mut cpu = Self {
+            kind: options.backend,
+            kernels,
+            form: options.form,
+            tuning: options.tuning.clone(),
+            pool: None,
+            proved: keys.map(|key| (key, OnceLock::new())).collect(),
+        };
+        cpu.kernel(Group::Bn254G1, false)?;
+        if let Some(threads) = options.threads {
+            let builder = ThreadPoolBuilder::new().num_threads(threads.get());
+            let pool = builder.thread_name(|index| format!("msm-{index}")).build();
+            cpu.pool = Some(pool.map_err(|error| Error::Threads(error.to_string()))?);
+        }
+        Ok(cpu)
+    }
+
+    /// Runs a group's known-answer test now, instead of at its first use.
+    pub fn prove(&self, group: Group) -> Result<(), Error> {
+        self.kernel(group, self.format(group, Check::Subgroup).edwards).map(drop)
+    }
+
+    /// Measures one multiplication in the group's prime field.
+    pub fn multiplication_nanos(&self, group: Group) -> Result<f64, Error> {
+        Ok(self.kernel(group, false)?.kernel.multiplication_nanos())
+    }
+
+    /// Runs `work` on this backend's threads.
+    fn install<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
+        match &self.pool {
+            Some(pool) => pool.install(work),
+            None => work(),
+        }
+    }
+
+    fn format(&self, group: Group, check: Check) -> RowFormat {
+        let in_subgroup = check == Check::Subgroup || group.parameters().prime_order;
+        // Batched affine additions measure faster at every size, so `Auto` is Weierstrass.
+        let edwards = self.form == Form::Edwards && in_subgroup && group == Group::Bls12_377G1;
+        RowFormat { backend: self.kind, group, edwards, in_subgroup }
+    }
+
+    fn kernel(&self, group: Group, edwards: bool) -> Result<&ProvedKernel, Error> {
+        // Nothing in here may wait on rayon: a thread that did could steal a job that waits here.
+        let build = || {
+            let kernel = (self.kernels)(group, edwards).ok_or(Error::Unavailable(self.kind))?;
+            if !known_answer::passes(group, &*kernel) {
+                return Err(Error::KnownAnswer { backend: self.kind, group });
+            }
+            let glv = Endomorphism::of(group).map(|map| Glv::new(&map, &group.parameters().order));
+            Ok(ProvedKernel { kernel, glv })
+        };
+        self.proved[&(group, edwards)].get_or_init(build).as_ref().map_err(Error::clone)
+    }
+}
+
+impl Backend for Cpu {
+    fn name(&self) -> &'static str {
+        self.kind.into()
+    }
+
+    fn threads(&self) -> usize {
+        self.pool.as_ref().map_or_else(rayon::current_num_threads, ThreadPool::current_num_threads)
+    }
+
+    fn speed(&self) -> f64 {
+        // Rounded from Zen 3 and Ice Lake.
+        let per_thread = match self.kind {
+            BackendKind::Portable => 5e6,
+            BackendKind::Ifma => 2e7,
+            _ => 1e7,
+        };
+        per_thread * self.threads() as f64
+    }
+
+    fn validate(
+        &self,
+        codec: &PointCodec,
+        points: &[u8],
+        first: u64,
+        check: Check,
+    ) -> Result<Vec<u8>, Error> {
+        Ok(self.install(|| codec.decode(points, first, check))?)
+    }
+
+    fn load(&self, group: Group, raw: &[u8], check: Check) -> Result<Stripe, Error> {
+        let (format, size) = (self.format(group, check), group.point_bytes());
+        let count = bucketworks_curves::Error::whole("point", raw.len() as u64, size, 0)? as usize;
+        let kernel = &self.kernel(group, format.edwards)?.kernel;
+        let mut words = vec![0; count * kernel.point_words()];
+        let pieces =
+            raw.par_chunks(1024 * size).zip(words.par_chunks_mut(1024 * kernel.point_words()));
+        self.install(|| pieces.for_each(|(raw, words)| words.copy_from_slice(&kernel.import(raw))));
+        let mut infinite: Vec<bool> =
+            raw.chunks_exact(size).map(|point| point.iter().all(|&byte| byte == 0)).collect();
+        if !infinite.contains(&true) {
+            infinite = Vec::new();
+        }
+        let bytes = size_of_val(&words[..]) + infinite.len();
+        Ok(Stripe { count, bytes, content: Box::new(CpuRows { format, words, infinite }) })
+    }
+
+    fn save(&self, stripe: &Stripe) -> Result<Vec<u8>, Error> {
+        let CpuRows { format, words, infinite } = rows(stripe)?;
+        if format.backend != self.kind {
+            return Err(Error::ForeignBases);
+        }
+        let mut raw = self.kernel(format.group, format.edwards)?.kernel.export(words.clone());
+        let points = raw.chunks_mut(format.group.point_bytes()).zip(infinite);
+        points.filter(|&(_, &infinite)| infinite).for_each(|(point, _)| point.fill(0));
+        Ok(raw)
+    }
+
+    fn multiply(
+        &self,
+        group: Group,
+        raw: &[u8],
+        column: Column,
+        cancel: &Cancel,
+    ) -> Result<Vec<u8>, Error> {
+        if column == (Column { multiplier: 1, shift: 0 }) {
+            return Ok(raw.to_vec());
+        }
+        let (kernel, size) = (&*self.kernel(group, false)?.kernel, group.point_bytes());
+        let batches = raw
+            .par_chunks(BATCH_POINTS * size)
+            .map(|raw| kernel::multiply(kernel, (raw, size), column, cancel));
+        Ok(self.install(|| batches.collect::<Result<Vec<_>, _>>())?.concat())
+    }
+
+    fn msm(&self, task: &Task<'_>, cancel: &Cancel) -> Result<Outcome, Error> {
+        let (Task { group, scalar_words, spans }, layout) = (*task, task.layout()?);
+        let Some(first) = spans.first() else { return Ok(Outcome::default()) };
+        let format = RowFormat { backend: self.kind, group, ..rows(first.stripe)?.format };
+        let ProvedKernel { kernel, glv } = self.kernel(group, format.edwards)?;
+
+        let (mut slices, mut first) = (Vec::new(), 0);
+        let (words, size) = (kernel.point_words(), 8 * scalar_words);
+        // Even a small MSM has a few slices for each thread to recode.
+        let count = spans.iter().map(|span| span.scalars.len() / size).sum::<usize>();
+        let step = count.div_ceil(2 * self.threads()).clamp(128, SOURCE_POINTS);
+        for span in spans {
+            let table =
+                span.table.filter(|_| layout != Layout::NONE).map_or(&[][..], Table::columns);
+            let columns = [span.stripe].into_iter().chain(table.iter().map(|column| &**column));
+            let columns = columns.map(|column| {
+                let fits =
+                    |rows: &&CpuRows| rows.format == format && column.count == span.stripe.count;
+                rows(column).ok().filter(fits).ok_or(Error::ForeignBases)
+            });
+            let columns: Vec<_> = columns.collect::<Result<_, _>>()?;
+            for (index, scalars) in span.scalars.chunks(step * size).enumerate() {
+                let (start, length) = (span.offset + index * step, scalars.len() / size);
+                let infinite = columns[0].infinite.get(start..start + length).unwrap_or_default();
+                let columns =
+                    columns.iter().map(|rows| &rows.words[start * words..][..length * words]);
+                slices.push(Slice { columns: columns.collect(), infinite, scalars, first });
+                first += length as u64;
+            }
+        }
+        let pippenger = Pippenger {
+            group,
+            kernel: &**kernel,
+            glv: glv.as_ref(),
+            in_subgroup: format.in_subgroup,
+            layout,
+            scalar_words,
+            threads: self.threads(),
+            tuning: &self.tuning,
+            cancel,
+        };
+        self.install(|| pippenger.run(&slices))
+    }
+}
+
+fn rows(stripe: &Stripe) -> Result<&CpuRows, Error> {
+    stripe.content.downcast_ref().ok_or(Error::ForeignBases)
+}

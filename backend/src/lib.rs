@@ -1,0 +1,40 @@
+//! What does the arithmetic of an MSM.
+//!
+//! - [`Backend`] is the contract. A backend loads bases as [`Stripe`]s and sums a [`Task`] over
+//!   them, until it is done or its [`Cancel`] is raised.
+//! - [`Cpu`] implements it by Pippenger's method with batched affine additions, several at a time
+//!   in SIMD lanes. `bucketworks-gpu` has the other implementation.
+//! - A [`Planner`] chooses the [`Layout`] of a precomputed [`Table`], and a [`Builder`] makes it.
+//! - A [`Runner`] does all of that for whole sets of [`Bases`], where a worker goes by stripes.
+//!
+//! This package is internal: any release may change it, except for the types that
+//! `bucketworks-engine` re-exports.
+
+mod backend;
+mod bases;
+mod cancel;
+mod cpu;
+mod error;
+mod kernel;
+mod known_answer;
+mod options;
+mod pippenger;
+mod runner;
+mod table;
+#[cfg(test)]
+mod tests;
+mod tuning;
+
+pub use backend::{Backend, Outcome, Span, Stripe, Task};
+pub use bases::Bases;
+pub use bucketworks_curves::{
+    Check, Error as InputError, Group, PointEncoding, PointFault, ScalarEncoding,
+};
+pub use cancel::Cancel;
+pub use cpu::Cpu;
+pub use error::Error;
+pub use options::{BackendKind, Form, Options};
+pub use pippenger::uniform_cost;
+pub use runner::Runner;
+pub use table::{Builder, Column, Constraints, Copies, Layout, Multipliers, Plan, Planner, Table};
+pub use tuning::Tuning;

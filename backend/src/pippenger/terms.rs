@@ -1,0 +1,241 @@
+//! Scalars recoded so that each costs in proportion to its length.
+//!
+//! A *term* is a signed base and a magnitude. Zero scalars and bases at infinity make no term, a
+//! scalar above r / 2 becomes its negative, and GLV makes two terms of one. A block keeps its terms
+//! longest first and word by word, so a window reads only the words it needs of only the terms that
+//! reach it.
+
+use super::{
+    buckets::BucketEntry,
+    glv::Glv,
+    luo::{self, Digit},
+    sweeps::BucketPart,
+    windows::DigitPlace,
+};
+use crate::{
+    Error, Multipliers,
+    kernel::{Operand, SOURCE_POINTS},
+};
+
+/// How one MSM's scalars are read and recoded.
+pub(super) struct Recoding<'a> {
+    /// Words per scalar, at most those of the order.
+    pub(super) words: usize,
+    pub(super) order: &'a [u64],
+    /// Whether `r P` is known to be infinity. If not, only the scalar itself is right.
+    pub(super) negate: bool,
+    pub(super) glv: Option<&'a Glv>,
+}
+
+/// The terms of up to [`SOURCE_POINTS`] scalars.
+pub(super) struct Block {
+    /// Signs and indices. The bases are one source. Their GLV images, or the columns of their
+    /// table, are the next.
+    bases: Vec<Operand>,
+    /// Plane k has 32-bit word k of twice each magnitude that is so long. The spare low bit is the
+    /// borrow into the lowest window.
+    planes: Vec<Vec<u32>>,
+    /// How many magnitudes have each bit length.
+    pub(super) lengths: Vec<u32>,
+    pub(super) uses_images: bool,
+    /// Luo's digits, if they are in use, by the lowest bit of their place.
+    digits: Vec<(u32, Vec<Digit>)>,
+}
+
+impl Block {
+    /// Recodes the scalars of the bases in `source`, of which `infinite` marks some or none. An
+    /// error counts scalars from `first`.
+    pub(super) fn new(
+        recoding: &Recoding<'_>,
+        scalars: &[u8],
+        infinite: &[bool],
+        source: usize,
+        first: u64,
+    ) -> Result<Self, Error> {
+        let block = match recoding.order.len() {
+            4 => Self::recode::<4>(recoding, scalars, infinite, source),
+            5 => Self::recode::<5>(recoding, scalars, infinite, source),
+            6 => Self::recode::<6>(recoding, scalars, infinite, source),
+            _ => Self::recode::<12>(recoding, scalars, infinite, source),
+        };
+        block.map_err(|index| {
+            bucketworks_curves::Error::Scalar { index: first + index as u64 }.into()
+        })
+    }
+
+    /// Fails with the position of a scalar that is not below the order.
+    fn recode<const N: usize>(
+        recoding: &Recoding<'_>,
+        scalars: &[u8],
+        infinite: &[bool],
+        source: usize,
+    ) -> Result<Self, usize> {
+        let order: [u64; N] = std::array::from_fn(|j| recoding.order.get(j).copied().unwrap_or(0));
+        let scalars = scalars.as_chunks::<8>().0.chunks_exact(recoding.words);
+        let mut terms = Vec::with_capacity(scalars.len() << usize::from(recoding.glv.is_some()));
+        let mut lengths = vec![0; 64 * N];
+        let mut term = |source: usize, index: usize, negative: bool, magnitude: [u64; N]| {
+            let length = bit_length(&magnitude);
+            if length > 0 {
+                lengths[length] += 1;
+                let base = (source * SOURCE_POINTS + index) as u32
+                    | if negative { Operand::NEGATED } else { 0 };
+                terms.push((Operand(base), length as u32 / 32, magnitude));
+            }
+        };
+
+        let mut uses_images = false;
+        for (index, bytes) in scalars.enumerate() {
+            let scalar: [u64; N] =
+                std::array::from_fn(|j| bytes.get(j).map_or(0, |&word| u64::from_le_bytes(word)));
+            if !subtract(&scalar, &order).1 {
+                return Err(index);
+            }
+            if infinite.get(index) == Some(&true) {
+                continue;
+            }
+            let (opposite, _) = subtract(&order, &scalar);
+            let negative = recoding.negate & subtract(&opposite, &scalar).1;
+            let magnitude = *std::hint::select_unpredictable(negative, &opposite, &scalar);
+            match recoding.glv.filter(|_| bit_length(&magnitude) > 32 * N) {
+                Some(glv) => {
+                    let [(first_negative, first), (second_negative, second)] =
+                        glv.split(&magnitude);
+                    term(source, index, negative ^ first_negative, first);
+                    term(source + 1, index, negative ^ second_negative, second);
+                    uses_images = true;
+                }
+                None => term(source, index, negative, magnitude),
+            }
+        }
+
+        // A counting sort: the terms whose last word is k follow all those that have word k + 1.
+        let (mut next, mut longer) = (vec![0; 2 * N], 0);
+        for (next, lengths) in next.iter_mut().zip(lengths.chunks(32)).rev() {
+            *next = longer;
+            longer += lengths.iter().sum::<u32>() as usize;
+        }
+        let (mut bases, mut doubles) = (vec![Operand(0); longer], vec![[0; N]; longer]);
+        for (base, last, magnitude) in terms {
+            let place = next[last as usize];
+            next[last as usize] += 1;
+            let mut below = 0;
+            bases[place] = base;
+            doubles[place] =
+                magnitude.map(|word| word << 1 | std::mem::replace(&mut below, word >> 63));
+        }
+        let plane = |(k, &count): (usize, &usize)| {
+            doubles[..count].iter().map(|words| (words[k / 2] >> (k % 2 * 32)) as u32).collect()
+        };
+        let planes = next.iter().enumerate().map(plane).collect();
+        Ok(Self { bases, planes, lengths, uses_images, digits: Vec::new() })
+    }
+
+    /// Calls `visit` for each term that reaches a place, with its item of `out`, its base, and the
+    /// place's bits above the one below them. Returns those items.
+    #[inline(always)]
+    fn bits<'a, T>(
+        &self,
+        place: &DigitPlace,
+        out: &'a mut [T],
+        mut visit: impl FnMut(&mut T, Operand, u32),
+    ) -> &'a mut [T] {
+        let (word, shift, mask) = (place.low as usize / 32, place.low % 32, (2 << place.bits) - 1);
+        let plane = |word: usize| self.planes.get(word).map_or(&[][..], Vec::as_slice);
+        let (low, high) =
+            (plane(word), if shift + place.bits >= 32 { plane(word + 1) } else { &[] });
+        let (out, long) = (&mut out[..low.len()], high.len());
+        for (((item, &base), &low), &high) in out.iter_mut().zip(&self.bases).zip(low).zip(high) {
+            visit(item, base, (low >> shift | high << 1 << (31 - shift)) & mask);
+        }
+        let rest = out[long..].iter_mut().zip(&self.bases[long..]).zip(&low[long..]);
+        for ((item, &base), &low) in rest {
+            visit(item, base, low >> shift & mask);
+        }
+        out
+    }
+
+    /// Switches to Luo's digits, in these places, which ascend and end above the longest term.
+    pub(super) fn decompose(&mut self, places: &[DigitPlace], multipliers: Multipliers) {
+        let mut values = vec![0; self.bases.len()];
+        for (rank, place) in places.iter().enumerate() {
+            self.bits(place, &mut values, |value, _, bits| *value += bits >> 1);
+            let digits: Vec<_> = if rank + 1 < places.len() {
+                let table = luo::digits(multipliers, place.bits);
+                values.iter().map(|&value| table[value as usize]).collect()
+            } else {
+                values.iter().map(|&value| Digit::without_carry(multipliers, value)).collect()
+            };
+            let carries = digits.iter().map(|digit| u32::from(digit.sign() != 0));
+            values.iter_mut().zip(carries).for_each(|(value, carry)| *value = carry);
+            self.digits.push((place.low, digits));
+        }
+    }
+
+    /// The bucket and the signed base of each term whose digit is not zero and falls to `part`.
+    /// Buckets count from `first`, and `out` has room for every term.
+    ///
+    /// Signed digits are Booth's: the place's bits, plus the bit below, minus twice the top bit's
+    /// worth. No carry runs between places, so they can be visited in any order.
+    pub(super) fn entries<'a>(
+        &self,
+        place: &DigitPlace,
+        signed: bool,
+        (first, part): (u32, BucketPart),
+        out: &'a mut [BucketEntry],
+    ) -> &'a [BucketEntry] {
+        /// The bucket of a term that is left out. Keeping the first pass free of that choice lets
+        /// the compiler vectorise it, and wide windows seldom need the second.
+        const NONE: u32 = u32::MAX;
+        let (mut all, column) = (0, (place.column * SOURCE_POINTS) as u32);
+        let mut entry = |weight: u32, base: u32| {
+            let bucket = (first + weight).wrapping_sub(1);
+            let bucket = if (weight != 0) & part.owns(bucket) { bucket } else { NONE };
+            all |= bucket;
+            (bucket, Operand(base + column))
+        };
+        let entries = match self.digits.iter().find(|(low, _)| *low == place.low) {
+            Some((_, digits)) => {
+                for ((out, digit), base) in out.iter_mut().zip(digits).zip(&self.bases) {
+                    let multiple = digit.multiplier() * SOURCE_POINTS as u32;
+                    *out = entry(digit.weight(), (base.0 ^ digit.sign()) + multiple);
+                }
+                &mut out[..digits.len()]
+            }
+            None => {
+                let (signed, mask) = (u32::from(signed), (2 << place.bits) - 1);
+                self.bits(place, out, |out, base, bits| {
+                    let negative = (bits >> place.bits & signed).wrapping_neg();
+                    let weight = ((bits ^ negative & mask) + signed) >> 1;
+                    *out = entry(weight, base.0 ^ negative & Operand::NEGATED);
+                })
+            }
+        };
+        if all != NONE {
+            return entries;
+        }
+        let mut count = 0;
+        for index in 0..entries.len() {
+            let entry = entries[index];
+            entries[count] = entry;
+            count += usize::from(entry.0 != NONE);
+        }
+        &entries[..count]
+    }
+}
+
+/// The difference, and whether it borrowed.
+#[inline(always)]
+fn subtract<const N: usize>(a: &[u64; N], b: &[u64; N]) -> ([u64; N], bool) {
+    let (mut difference, mut borrow) = ([0; N], false);
+    for j in 0..N {
+        (difference[j], borrow) = a[j].borrowing_sub(b[j], borrow);
+    }
+    (difference, borrow)
+}
+
+#[inline(always)]
+fn bit_length<const N: usize>(words: &[u64; N]) -> usize {
+    let top = words.iter().rposition(|&word| word != 0);
+    top.map_or(0, |top| 64 * top + words[top].ilog2() as usize + 1)
+}

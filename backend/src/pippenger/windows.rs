@@ -1,0 +1,190 @@
+//! Choosing the windows, from how many terms reach each bit.
+//!
+//! A window costs one addition per term that reaches it and, net of the first point in each bucket
+//! being free, about one per bucket. The cheapest way to cut the bits into windows is a shortest
+//! path. Windows thus differ in width: none is left nearly empty at the top, and they narrow where
+//! only a few long scalars remain.
+//!
+//! A table cuts every magnitude into pieces, one per copy of the bases. The windows then span one
+//! piece, and each takes a digit from every piece.
+
+use std::ops::Range;
+
+use super::sweeps::{MAX_PARTS, PARTED_INDEX_BITS};
+use crate::{Layout, Multipliers, Tuning};
+
+/// Wider windows never win within one pass of `2^22` points.
+pub(crate) const MAX_WINDOW_BITS: u32 = 22;
+
+// The costs below are in additions. They were fitted on Zen 3 and Ice Lake, to forced windows and strides on
+// BN254 from `2^12` to `2^20` points.
+
+/// A bucket: two additions in short batches, less the first point's.
+const BUCKET: f32 = 1.25;
+/// What a term loses for each doubling of one thread's buckets beyond `CACHE_BYTES`.
+const MISS: f32 = 0.1;
+const CACHE_BYTES: f32 = 3e6;
+/// What a term loses when threads take parts: each reads every digit, and its bases sparsely.
+const PART: f32 = 0.06;
+/// Finding one of Luo's digits and its multiple, and the misses that each bit beyond 14 adds to
+/// that. The gaps between his buckets add to their cost too.
+const LOOKUP: f32 = 0.05;
+const LOOKUP_MISS: f32 = 0.03;
+
+/// The bits `low..low + bits` of every magnitude, which make one digit.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct DigitPlace {
+    pub(super) low: u32,
+    pub(super) bits: u32,
+    /// The table's column for this piece, with multiplier one.
+    pub(super) column: usize,
+}
+
+/// One set of buckets, and the digits that go to it.
+#[derive(Clone, Debug)]
+pub(super) struct Window {
+    /// The sum counts `2^low` times.
+    pub(super) low: u32,
+    /// There are `2^index_bits` buckets: one bit fewer than the window if digits are signed.
+    pub(super) index_bits: u32,
+    pub(super) places: Vec<DigitPlace>,
+    /// The terms that reach its places.
+    pub(super) terms: u64,
+    /// Whether threads should share it by parts of its buckets.
+    pub(super) parted: bool,
+    /// Where its buckets start among those of its sweep.
+    pub(super) first_bucket: usize,
+}
+
+impl Window {
+    pub(super) fn buckets(&self) -> Range<usize> {
+        self.first_bucket..self.first_bucket + (1 << self.index_bits)
+    }
+}
+
+/// The windows of one pass.
+pub(super) struct Cut {
+    pub(super) windows: Vec<Window>,
+    /// Those of the table's multipliers that the digits use.
+    pub(super) multipliers: Multipliers,
+    /// The expected time, in additions.
+    pub(super) cost: f32,
+}
+
+/// What the choice of windows depends on, beside the scalars.
+pub(super) struct Cutter<'a> {
+    pub(super) layout: Layout,
+    pub(super) row_bytes: usize,
+    pub(super) threads: usize,
+    pub(super) tuning: &'a Tuning,
+}
+
+impl Cutter<'_> {
+    /// The cheapest windows for `lengths[k]` magnitudes of k bits. A short range does best with
+    /// narrow windows, which may fit every second or third copy better than they fit each.
+    pub(super) fn cut(&self, lengths: &[u64]) -> Option<Cut> {
+        let longest = lengths.iter().rposition(|&count| count > 0)?;
+        // A signed digit may carry, so a magnitude reaches one bit beyond its length.
+        let signed = usize::from(self.signed());
+        let mut reach = vec![0; longest + signed];
+        let mut longer = 0;
+        for (bit, reach) in reach.iter_mut().enumerate().rev() {
+            longer += lengths[bit + 1 - signed];
+            *reach = longer;
+        }
+
+        let (Layout { copies, multipliers, .. }, forced) = (self.layout, self.tuning.whole_table);
+        let steps = 1..=if forced { 1 } else { (copies as usize).min(4) };
+        let plain = (!forced && multipliers != Multipliers::One).then_some(Multipliers::One);
+        let choices = steps.flat_map(|step| {
+            [Some(multipliers), plain].into_iter().flatten().map(move |m| (step, m))
+        });
+        choices
+            .map(|(step, multipliers)| self.cut_with(&reach, step, multipliers))
+            .min_by(|a, b| a.cost.total_cmp(&b.cost))
+    }
+
+    pub(super) fn signed(&self) -> bool {
+        self.tuning.signed_digits || self.layout.multipliers != Multipliers::One
+    }
+
+    /// Uses every `step`-th copy. `reach[k]` magnitudes have a bit k.
+    fn cut_with(&self, reach: &[u64], step: usize, multipliers: Multipliers) -> Cut {
+        let (stride, signed) = (self.layout.stride as usize * step, u32::from(self.signed()));
+        let count = (self.layout.copies as usize).div_ceil(step).min(reach.len().div_ceil(stride));
+        // The last piece has all the bits that are left.
+        let piece =
+            |j: usize| j * stride..if j + 1 < count { (j + 1) * stride } else { reach.len() };
+        let mut terms = vec![0; piece(0).len().max(piece(count - 1).len())];
+        for j in 0..count {
+            terms.iter_mut().zip(&reach[piece(j)]).for_each(|(terms, reach)| *terms += reach);
+        }
+
+        let widths = match self.tuning.window {
+            Some(bits) => bits..=bits,
+            None => 1..=(terms[0].ilog2() + 3).min(MAX_WINDOW_BITS),
+        };
+        let options = widths.flat_map(|bits| [false, true].map(|parted| (bits, parted)));
+        let prices: Vec<_> = options
+            .filter_map(|option| Some((option, self.prices(option, terms.len(), multipliers)?)))
+            .collect();
+        let mut best = vec![(0.0, 0, false); terms.len() + 1];
+        for low in (0..terms.len()).rev() {
+            let choices = prices.iter().map(|&((bits, parted), (per_term, fixed))| {
+                let rest = best[terms.len().min(low + bits as usize)].0;
+                (terms[low] as f32 * per_term + fixed + rest, bits, parted)
+            });
+            best[low] = choices.min_by(|a, b| a.0.total_cmp(&b.0)).expect("at least one width");
+        }
+
+        let lows = std::iter::successors(Some(0), |&low| {
+            Some(low + best[low].1 as usize).filter(|&low| low < terms.len())
+        });
+        let windows = lows.map(|low| {
+            let (_, bits, parted) = best[low];
+            let places = (0..count).filter(|&j| low < piece(j).len()).map(|j| DigitPlace {
+                low: (piece(j).start + low) as u32,
+                bits: bits.min((piece(j).len() - low) as u32),
+                column: j * step * self.layout.multipliers.values().len(),
+            });
+            Window {
+                low: low as u32,
+                index_bits: bits - signed,
+                places: places.collect(),
+                terms: terms[low],
+                parted,
+                first_bucket: 0,
+            }
+        });
+        Cut { windows: windows.collect(), multipliers, cost: best[0].0 }
+    }
+
+    /// What a window of this width costs for each term, and in all for its buckets, in additions.
+    /// With more threads than windows, several share one: each takes either a part of its buckets,
+    /// or some of its terms and a whole set of buckets.
+    fn prices(
+        &self,
+        (bits, parted): (u32, bool),
+        span: usize,
+        multipliers: Multipliers,
+    ) -> Option<(f32, f32)> {
+        let index_bits = bits - u32::from(self.signed());
+        let buckets = (1u32 << index_bits) as f32 * multipliers.density();
+        let sharing = (self.threads as f32 * bits as f32 / span as f32).max(1.0);
+        let possible = index_bits >= PARTED_INDEX_BITS && sharing > 1.0;
+        if self.tuning.parts.map_or(parted && !possible, |forced| parted != (forced && possible)) {
+            return None;
+        }
+        let (parts, skipping) =
+            if parted { (sharing.min(MAX_PARTS as f32), PART) } else { (1.0, 0.0) };
+        let bytes = buckets / parts * self.row_bytes as f32;
+        let misses = MISS * (bytes / CACHE_BYTES).log2().max(0.0);
+        let lookup = LOOKUP + LOOKUP_MISS * bits.saturating_sub(14) as f32;
+        let (lookup, gaps) = match multipliers {
+            Multipliers::One => (0.0, 0.0),
+            Multipliers::OneTwo => (lookup, 0.15),
+            Multipliers::OneThree | Multipliers::OneTwoThree => (lookup, 0.5),
+        };
+        Some((1.0 + misses + lookup + skipping, (BUCKET + gaps) * buckets * sharing / parts + 1.0))
+    }
+}

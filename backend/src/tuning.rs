@@ -1,0 +1,44 @@
+//! Forcing the choices of the CPU backend.
+
+use crate::Options;
+
+/// Overrides for choices that the CPU backend makes by cost, so that tests and benchmarks can take any
+/// path at any size. `None` leaves a choice to the backend.
+#[derive(Clone, Debug)]
+pub struct Tuning {
+    /// The width of every window, from 1 to 22 bits.
+    pub window: Option<u32>,
+    /// Additions per inversion.
+    pub batch: Option<usize>,
+    /// Whether digits are signed, which halves the buckets.
+    pub signed_digits: bool,
+    /// Whether Luo's gap method runs before the buckets are folded.
+    pub gap_reduction: Option<bool>,
+    /// Whether the GLV endomorphism splits long scalars in two.
+    pub glv: Option<bool>,
+    /// Whether threads that share a window take parts of its buckets.
+    pub parts: Option<bool>,
+    /// Use every column of a table, even where fewer would be faster.
+    pub whole_table: bool,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self {
+            window: None,
+            batch: None,
+            signed_digits: true,
+            gap_reduction: None,
+            glv: None,
+            parts: None,
+            whole_table: false,
+        }
+    }
+}
+
+impl Tuning {
+    /// That of some options. It is not a public field of theirs, because they are stable.
+    pub fn of(options: &mut Options) -> &mut Self {
+        &mut options.tuning
+    }
+}

@@ -1,0 +1,57 @@
+//! Why a call of the SDK failed.
+
+use bucketworks_proto::{Failure, Reason, from_status};
+
+use crate::InputError;
+
+/// Why a call failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The address is no URL, or nothing answers there.
+    #[error("cannot reach a coordinator at {url}")]
+    #[non_exhaustive]
+    Connect {
+        /// The address.
+        url: String,
+        /// What went wrong.
+        source: Box<dyn std::error::Error + Send + Sync>,
+    },
+    /// The input was refused, here or by the server, or the cluster failed.
+    #[error(transparent)]
+    Failed(#[from] Failure),
+    /// The points could not be read from their source.
+    #[error("cannot read the points")]
+    Read(#[from] std::io::Error),
+}
+
+impl Error {
+    pub(crate) fn is_about_the_input(&self) -> bool {
+        use Reason::*;
+        let Self::Failed(failure) = self else { return false };
+        matches!(failure.reason, InvalidRequest | ScalarOutOfRange | PastTheEnd | UnknownBases)
+    }
+
+    /// A proxy's refusal, or an older server's, has none of our details, but no retry would help.
+    pub(crate) fn from_status(status: tonic::Status) -> Self {
+        let (code, mut failure) = (status.code(), from_status(status));
+        failure.reason = match code {
+            tonic::Code::Unauthenticated => Reason::Unauthenticated,
+            tonic::Code::PermissionDenied => Reason::PermissionDenied,
+            tonic::Code::Unimplemented => Reason::InvalidRequest,
+            _ => failure.reason,
+        };
+        Self::Failed(failure)
+    }
+
+    /// A task of the SDK's own has panicked, or its runtime has shut down.
+    pub(crate) fn from_join(error: tokio::task::JoinError) -> Self {
+        Failure::new(Reason::Internal, error).into()
+    }
+}
+
+impl From<InputError> for Error {
+    fn from(error: InputError) -> Self {
+        Self::Failed(error.into())
+    }
+}

@@ -1,0 +1,86 @@
+//! How a pair of elements lies in memory. Only loading bases and reading results convert.
+
+use num_bigint::BigUint;
+
+/// A little-endian integer with room for a small multiple of the largest modulus.
+pub(super) type Integer = [u64; 14];
+
+pub(super) fn integer(value: &BigUint) -> Integer {
+    let mut words = value.iter_u64_digits();
+    std::array::from_fn(|_| words.next().unwrap_or(0))
+}
+
+/// The `bits` bits of `words` that start at bit `from`.
+#[inline]
+pub(super) fn bits_at(words: &Integer, from: usize, bits: u32) -> u64 {
+    let both = u128::from(words[from / 64]) | u128::from(words[from / 64 + 1]) << 64;
+    (both >> (from % 64)) as u64 & u64::MAX >> (64 - bits)
+}
+
+/// Sets the bits of `limb` in `words`, from bit `from` on.
+#[inline]
+pub(super) fn set_bits(words: &mut Integer, from: usize, limb: u64) {
+    let both = u128::from(limb) << (from % 64);
+    words[from / 64] |= both as u64;
+    words[from / 64 + 1] |= (both >> 64) as u64;
+}
+
+/// Limbs of up to 32 bits share words: word j has limb j of the first element in its low half and
+/// of the second in its high half. Wider limbs alternate between the two elements.
+#[derive(Clone, Copy)]
+pub struct Radix {
+    /// The limbs of one element.
+    pub limbs: usize,
+    /// The bits of one limb.
+    pub bits: u32,
+}
+
+impl Radix {
+    #[inline(always)]
+    pub(super) const fn shares_words(self) -> bool {
+        self.bits <= 32
+    }
+
+    /// The 64-bit words that a stored pair takes.
+    #[inline(always)]
+    pub const fn pair_words(self) -> usize {
+        if self.shares_words() { self.limbs } else { 2 * self.limbs }
+    }
+
+    /// The Montgomery radix R.
+    pub(super) fn power(self) -> BigUint {
+        BigUint::from(1u8) << (self.limbs * self.bits as usize)
+    }
+
+    #[inline]
+    pub(super) fn limb(self, value: &Integer, index: usize) -> u64 {
+        bits_at(value, index * self.bits as usize, self.bits)
+    }
+
+    #[inline]
+    pub(super) fn pack(self, [x, y]: [&Integer; 2], row: &mut [u64]) {
+        for j in 0..self.limbs {
+            let (x, y) = (self.limb(x, j), self.limb(y, j));
+            if self.shares_words() {
+                row[j] = x | y << 32;
+            } else {
+                row[2 * j..][..2].copy_from_slice(&[x, y]);
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn unpack(self, row: &[u64]) -> [Integer; 2] {
+        let mut pair = [Integer::default(); 2];
+        for j in 0..self.limbs {
+            let limbs = match self.shares_words() {
+                true => [row[j] & u64::from(u32::MAX), row[j] >> 32],
+                false => [row[2 * j], row[2 * j + 1]],
+            };
+            for (value, limb) in pair.iter_mut().zip(limbs) {
+                set_bits(value, j * self.bits as usize, limb);
+            }
+        }
+        pair
+    }
+}
