@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     probes,
-    security::Mutual,
+    security::WorkerSecurity,
     settings::{CoordinatorFlags, WorkerFlags},
     signals::Signals,
 };
@@ -48,7 +48,7 @@ impl Cluster {
         address: &str,
         name: Option<String>,
         flags: &WorkerFlags,
-        security: &Mutual,
+        security: &WorkerSecurity,
     ) -> Result<()> {
         let address = resolve(address).await?;
         let (tls, listener) = (security.load(address)?, bind("worker", address).await?);

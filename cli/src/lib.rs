@@ -54,11 +54,11 @@ enum Command {
     /// Start a cluster in this process, run a job on it, and check it against arkworks
     Demo(demo::Args),
     /// Run a coordinator and its workers in one process
-    Dev(servers::Dev),
+    Dev(servers::DevArgs),
     /// Run a coordinator, which takes jobs and keeps the bases
-    Coordinator(servers::Coordinator),
+    Coordinator(servers::CoordinatorArgs),
     /// Run a worker, which does the arithmetic
-    Worker(servers::Worker),
+    Worker(servers::WorkerArgs),
     /// Store, list, prepare and remove base sets
     Bases(bases::Args),
     /// Compute one MSM, and print the point in hex

@@ -41,7 +41,7 @@ fn authority(path: &Path) -> Result<Certificate> {
 /// What any server has.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Security")]
-pub(crate) struct Listener {
+pub(crate) struct ServerTls {
     /// Serve TLS with this certificate chain, in PEM
     #[arg(long, value_name = "FILE", env = "BUCKETWORKS_TLS_CERT", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
@@ -53,7 +53,7 @@ pub(crate) struct Listener {
     insecure: bool,
 }
 
-impl Listener {
+impl ServerTls {
     /// `callers` is the flag that says who may call, and whether it was given.
     fn tls(&self, address: SocketAddr, callers: (&str, bool)) -> Result<Option<ServerTlsConfig>> {
         let identity = identity(&self.tls_cert, &self.tls_key)?;
@@ -71,15 +71,15 @@ impl Listener {
 
 /// A coordinator, towards its clients.
 #[derive(clap::Args)]
-pub(crate) struct Front {
+pub(crate) struct CoordinatorSecurity {
     #[command(flatten)]
-    listener: Listener,
+    listener: ServerTls,
     /// Accept only the bearer tokens in this file. Each line is `compute TOKEN` or `manage TOKEN`
     #[arg(long, value_name = "FILE", env = "BUCKETWORKS_TOKENS")]
     tokens: Option<PathBuf>,
 }
 
-impl Front {
+impl CoordinatorSecurity {
     pub(crate) fn load(
         &self,
         address: SocketAddr,
@@ -94,7 +94,7 @@ impl Front {
 /// A coordinator, towards its workers.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Security")]
-pub(crate) struct Back {
+pub(crate) struct WorkerLinkSecurity {
     /// Use TLS to the workers, and trust this CA. Each needs a certificate for its `--worker` host
     #[arg(long, value_name = "FILE", env = "BUCKETWORKS_WORKER_CA")]
     worker_ca: Option<PathBuf>,
@@ -106,7 +106,7 @@ pub(crate) struct Back {
     client_key: Option<PathBuf>,
 }
 
-impl Back {
+impl WorkerLinkSecurity {
     pub(crate) fn load(&self) -> Result<Option<ClientTlsConfig>> {
         let Some(ca) = &self.worker_ca else { return Ok(None) };
         let tls = ClientTlsConfig::new().ca_certificate(authority(ca)?);
@@ -117,15 +117,15 @@ impl Back {
 
 /// A worker, towards its coordinators.
 #[derive(clap::Args)]
-pub(crate) struct Mutual {
+pub(crate) struct WorkerSecurity {
     #[command(flatten)]
-    listener: Listener,
+    listener: ServerTls,
     /// Accept only coordinators with a certificate from this CA
     #[arg(long, value_name = "FILE", env = "BUCKETWORKS_CLIENT_CA", requires = "tls_cert")]
     client_ca: Option<PathBuf>,
 }
 
-impl Mutual {
+impl WorkerSecurity {
     pub(crate) fn load(&self, address: SocketAddr) -> Result<Option<ServerTlsConfig>> {
         let ca = self.client_ca.as_deref().map(authority).transpose()?;
         let tls = self.listener.tls(address, ("--client-ca", ca.is_some()))?;

@@ -8,7 +8,7 @@ use bucketworks_coordinator::Discovery;
 use crate::{
     cluster::Cluster,
     flags,
-    security::{Back, Mutual},
+    security::{WorkerLinkSecurity, WorkerSecurity},
     settings::{CoordinatorFlags, WorkerFlags},
     signals::Signals,
 };
@@ -42,9 +42,9 @@ struct Addresses {
 #[command(
     after_help = "Example:\n  bucketworks dev --workers 1 --store file://$HOME/bucketworks-store"
 )]
-pub(crate) struct Dev {
+pub(crate) struct DevArgs {
     #[command(flatten)]
-    front: Addresses,
+    addresses: Addresses,
     /// How many workers share the machine
     #[arg(long, value_name = "N", env = "BUCKETWORKS_WORKERS", default_value = "2")]
     workers: NonZeroUsize,
@@ -54,11 +54,13 @@ pub(crate) struct Dev {
     coordinator: CoordinatorFlags,
 }
 
-impl Dev {
+impl DevArgs {
     pub(crate) async fn run(self) -> Result<()> {
         let (signals, mut cluster) = (Signals::catch()?, Cluster::default());
-        cluster.whole(&self.front.listen, self.workers, &self.coordinator, &self.worker).await?;
-        cluster.run(signals, &self.front.metrics_listen, self.front.drain.drain).await
+        cluster
+            .whole(&self.addresses.listen, self.workers, &self.coordinator, &self.worker)
+            .await?;
+        cluster.run(signals, &self.addresses.metrics_listen, self.addresses.drain.drain).await
     }
 }
 
@@ -66,9 +68,9 @@ impl Dev {
 #[command(
     after_help = "Example:\n  bucketworks coordinator --worker 127.0.0.1:7401 --store redis://127.0.0.1"
 )]
-pub(crate) struct Coordinator {
+pub(crate) struct CoordinatorArgs {
     #[command(flatten)]
-    front: Addresses,
+    addresses: Addresses,
     /// A worker; repeat it, or separate with commas. A host with several addresses is several workers
     #[arg(
         long,
@@ -81,7 +83,7 @@ pub(crate) struct Coordinator {
     #[command(flatten)]
     flags: CoordinatorFlags,
     #[command(flatten)]
-    security: Back,
+    security: WorkerLinkSecurity,
 }
 
 /// The host need not resolve yet, but a typing error should not pass for a worker that is down.
@@ -93,12 +95,12 @@ fn host_and_port(text: &str) -> Result<String> {
     Ok(text.trim().to_owned())
 }
 
-impl Coordinator {
+impl CoordinatorArgs {
     pub(crate) async fn run(self) -> Result<()> {
         let (signals, mut cluster) = (Signals::catch()?, Cluster::default());
         let discovery = Discovery { tls: self.security.load()?, ..Discovery::new(self.worker) };
-        cluster.coordinator(&self.front.listen, discovery, 1, &self.flags).await?;
-        cluster.run(signals, &self.front.metrics_listen, self.front.drain.drain).await
+        cluster.coordinator(&self.addresses.listen, discovery, 1, &self.flags).await?;
+        cluster.run(signals, &self.addresses.metrics_listen, self.addresses.drain.drain).await
     }
 }
 
@@ -106,7 +108,7 @@ impl Coordinator {
 #[command(
     after_help = "Example:\n  bucketworks worker --name a --redis redis://127.0.0.1 --table-memory 4GiB"
 )]
-pub(crate) struct Worker {
+pub(crate) struct WorkerArgs {
     /// The address for coordinators
     #[arg(long, value_name = "ADDR", env = "BUCKETWORKS_LISTEN", default_value = "127.0.0.1:7401")]
     listen: String,
@@ -126,10 +128,10 @@ pub(crate) struct Worker {
     #[command(flatten)]
     flags: WorkerFlags,
     #[command(flatten)]
-    security: Mutual,
+    security: WorkerSecurity,
 }
 
-impl Worker {
+impl WorkerArgs {
     pub(crate) async fn run(self) -> Result<()> {
         let (signals, mut cluster) = (Signals::catch()?, Cluster::default());
         cluster.lone_worker(&self.listen, self.name, &self.flags, &self.security).await?;

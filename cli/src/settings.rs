@@ -51,7 +51,7 @@ pub(crate) struct CoordinatorFlags {
     #[arg(long, value_name = "SECONDS", env = "BUCKETWORKS_HEDGE_AFTER", default_value = "1", value_parser = flags::seconds)]
     hedge_after: Duration,
     #[command(flatten)]
-    security: security::Front,
+    security: security::CoordinatorSecurity,
 }
 
 #[derive(clap::Args)]

@@ -29,25 +29,25 @@ use bytes::Bytes;
 
 use crate::{
     BaseSet, Check, Client, Error, Failure, Group, Job, Msm, PointEncoding, Points, Provider,
-    Reason, ScalarEncoding, Scalars, Sum, job::Id, spread::checked,
+    Reason, ScalarEncoding, Scalars, Sum, job::UniqueId, spread::checked,
 };
 
 /// A range of some bases. Clones and slices share the points.
 pub struct Bases<C> {
-    origin: Origin,
+    source: TypedSource,
     range: Range<u64>,
     curve: PhantomData<fn() -> C>,
 }
 
 #[derive(Clone)]
-enum Origin {
+enum TypedSource {
     Kept(crate::Bases),
     OneShot(Points),
 }
 
 impl<C> Clone for Bases<C> {
     fn clone(&self) -> Self {
-        Self { origin: self.origin.clone(), range: self.range.clone(), curve: PhantomData }
+        Self { source: self.source.clone(), range: self.range.clone(), curve: PhantomData }
     }
 }
 
@@ -76,20 +76,20 @@ fn narrow(whole: &Range<u64>, part: impl RangeBounds<usize>) -> Result<Range<u64
 }
 
 impl<C: Curve> Bases<C> {
-    fn new(origin: Origin, count: u64) -> Self {
-        Self { origin, range: 0..count, curve: PhantomData }
+    fn new(source: TypedSource, count: u64) -> Self {
+        Self { source, range: 0..count, curve: PhantomData }
     }
 
     /// Bases that travel with each MSM, are validated for it, and are not kept.
     pub fn one_shot(points: impl Into<Arc<[Affine<C>]>>) -> Self {
         let points = self::points(points.into());
-        Self::new(Origin::OneShot(points.clone()), points.count())
+        Self::new(TypedSource::OneShot(points.clone()), points.count())
     }
 
     /// A set that a cluster has, as from [`Client::get_bases`].
     pub fn stored(set: &BaseSet) -> Result<Self, Error> {
         Self::expect(set.group)?;
-        Ok(Self::new(Origin::Kept(set.id.as_str().into()), set.count))
+        Ok(Self::new(TypedSource::Kept(set.id.as_str().into()), set.count))
     }
 
     /// Registers encoded points, such as those of a key file, with this check.
@@ -100,11 +100,11 @@ impl<C: Curve> Bases<C> {
     ) -> Result<Self, Error> {
         Self::expect(points.group())?;
         // A cluster stores no empty set, but a key may have an empty query.
-        let origin = match points.count() {
-            0 => Origin::OneShot(points.clone()),
-            _ => Origin::Kept(provider.register_points(points, check)?),
+        let source = match points.count() {
+            0 => TypedSource::OneShot(points.clone()),
+            _ => TypedSource::Kept(provider.register_points(points, check)?),
         };
-        Ok(Self::new(origin, points.count()))
+        Ok(Self::new(source, points.count()))
     }
 
     pub(crate) fn register(
@@ -134,7 +134,7 @@ impl<C: Curve> Bases<C> {
 /// A range of a vector of one batch.
 #[derive(Clone, Copy, Debug)]
 pub struct Vector<F> {
-    batch: Id,
+    batch: UniqueId,
     index: usize,
     range: (u64, u64),
     field: PhantomData<F>,
@@ -151,7 +151,7 @@ impl<F> Vector<F> {
 /// The claim to one sum of one batch.
 #[must_use]
 pub struct Ticket<C> {
-    batch: Id,
+    batch: UniqueId,
     index: usize,
     curve: PhantomData<fn() -> C>,
 }
@@ -159,7 +159,7 @@ pub struct Ticket<C> {
 /// MSMs that are computed together. Each vector is sent once, however many of them use it.
 #[derive(Default)]
 pub struct Batch {
-    id: Id,
+    id: UniqueId,
     /// Each joins the job with its first MSM, which says what its group is.
     vectors: Vec<(Bytes, Option<crate::Vector>)>,
     groups: Vec<Group>,
@@ -191,9 +191,11 @@ impl Batch {
         let (bytes, joined) = &mut self.vectors[scalars.index];
         let all = Scalars::new(C::GROUP, ScalarEncoding::Le, bytes.clone())?;
         let vector = *joined.get_or_insert_with(|| self.job.vector(all));
-        let msm = match &bases.origin {
-            Origin::Kept(kept) => Msm::new(vector, kept.clone()).base_offset(bases.range.start),
-            Origin::OneShot(points) => {
+        let msm = match &bases.source {
+            TypedSource::Kept(kept) => {
+                Msm::new(vector, kept.clone()).base_offset(bases.range.start)
+            }
+            TypedSource::OneShot(points) => {
                 let points = points.slice(bases.range.clone());
                 Msm::new(vector, self.job.one_shot(points, Check::Subgroup))
             }
@@ -227,7 +229,7 @@ impl Batch {
 
 /// The results of a batch.
 pub struct Sums {
-    batch: Id,
+    batch: UniqueId,
     points: Vec<Vec<u8>>,
 }
 
@@ -250,11 +252,11 @@ impl Client {
         points: impl Into<Arc<[Affine<C>]>>,
     ) -> Result<Bases<C>, Error> {
         let points = self::points(points.into());
-        let origin = match points.count() {
-            0 => Origin::OneShot(points.clone()),
-            _ => Origin::Kept(self.register_points(&points, Check::Subgroup).await?),
+        let source = match points.count() {
+            0 => TypedSource::OneShot(points.clone()),
+            _ => TypedSource::Kept(self.register_points(&points, Check::Subgroup).await?),
         };
-        Ok(Bases::new(origin, points.count()))
+        Ok(Bases::new(source, points.count()))
     }
 
     /// As [`Provider::msm`]. Before its first wait it converts the scalars, on rayon's threads.

@@ -15,7 +15,7 @@ use crate::{
 impl Client {
     /// Runs a job, and returns one sum for each of its MSMs. Dropping the future cancels the job.
     pub async fn compute(&self, job: Job) -> Result<Vec<Sum>, Error> {
-        job.check_parts()?;
+        job.check_inputs()?;
         match self.spread(&job).await? {
             Some(sums) => Ok(sums),
             None => self.compute_at(0, &job).await,
@@ -77,7 +77,7 @@ fn name_on_a_cluster(source: &BasesSource) -> Result<String, Failure> {
 impl Msm {
     fn message(&self, name: &mut Namer<'_>) -> Result<v1::Msm, Failure> {
         let source = match &self.source {
-            BasesSource::OneShot(part) => v1::msm::Source::OneShotBases(part.index as u32),
+            BasesSource::OneShot(input) => v1::msm::Source::OneShotBases(input.index as u32),
             kept => v1::msm::Source::Bases(name(kept)?),
         };
         Ok(v1::Msm {

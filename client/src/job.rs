@@ -63,13 +63,13 @@ impl Scalars {
 
 /// A vector of one job.
 #[derive(Clone, Copy, Debug)]
-pub struct Vector(JobPart);
+pub struct Vector(JobInput);
 
-/// Tells one batch, or one part of a job, from all others.
+/// Tells one batch, or one input of a job, from all others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Id(u64);
+pub(crate) struct UniqueId(u64);
 
-impl Default for Id {
+impl Default for UniqueId {
     fn default() -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         Self(NEXT.fetch_add(1, Relaxed))
@@ -78,8 +78,8 @@ impl Default for Id {
 
 /// A position among one job's vectors, or among its one-shot bases.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct JobPart {
-    id: Id,
+pub(crate) struct JobInput {
+    id: UniqueId,
     pub(crate) index: usize,
 }
 
@@ -92,7 +92,7 @@ pub struct Bases(pub(crate) BasesSource);
 pub(crate) enum BasesSource {
     Named(String),
     Registered(Arc<Registered>),
-    OneShot(JobPart),
+    OneShot(JobInput),
     #[cfg(feature = "engine")]
     Loaded(Arc<bucketworks_engine::Bases>),
 }
@@ -108,7 +108,7 @@ impl<T: Into<String>> From<T> for Bases {
 #[derive(Clone)]
 #[must_use]
 pub struct Msm {
-    pub(crate) vector: JobPart,
+    pub(crate) vector: JobInput,
     pub(crate) source: BasesSource,
     pub(crate) scalar_offset: u64,
     pub(crate) base_offset: u64,
@@ -173,7 +173,7 @@ pub enum Split {
 #[derive(Clone, Default)]
 pub struct Job {
     /// Its vectors and one-shot bases. A clone shares those that were added before it was made.
-    pub(crate) parts: HashSet<Id>,
+    pub(crate) inputs: HashSet<UniqueId>,
     pub(crate) msms: Vec<Msm>,
     pub(crate) vectors: Vec<Scalars>,
     pub(crate) one_shot: Vec<(Points, Check)>,
@@ -184,13 +184,13 @@ impl Job {
     /// Adds a vector, which at least one MSM must use.
     pub fn vector(&mut self, scalars: Scalars) -> Vector {
         self.vectors.push(scalars);
-        Vector(self.add_part(self.vectors.len() - 1))
+        Vector(self.add_input(self.vectors.len() - 1))
     }
 
     /// Adds bases that travel with this job, are validated for it, and are not stored.
     pub fn one_shot(&mut self, points: Points, check: Check) -> Bases {
         self.one_shot.push((points, check));
-        Bases(BasesSource::OneShot(self.add_part(self.one_shot.len() - 1)))
+        Bases(BasesSource::OneShot(self.add_input(self.one_shot.len() - 1)))
     }
 
     /// Adds an MSM. Results come in the order of these calls.
@@ -205,17 +205,17 @@ impl Job {
         self
     }
 
-    fn add_part(&mut self, index: usize) -> JobPart {
-        let id = Id::default();
-        self.parts.insert(id);
-        JobPart { id, index }
+    fn add_input(&mut self, index: usize) -> JobInput {
+        let id = UniqueId::default();
+        self.inputs.insert(id);
+        JobInput { id, index }
     }
 
     /// Refuses another job's vector or one-shot bases, which would stand for different data here.
-    pub(crate) fn check_parts(&self) -> Result<(), Failure> {
+    pub(crate) fn check_inputs(&self) -> Result<(), Failure> {
         let foreign = |msm: &Msm| {
-            !self.parts.contains(&msm.vector.id)
-                || matches!(msm.source, BasesSource::OneShot(part) if !self.parts.contains(&part.id))
+            !self.inputs.contains(&msm.vector.id)
+                || matches!(msm.source, BasesSource::OneShot(input) if !self.inputs.contains(&input.id))
         };
         match self.msms.iter().position(foreign) {
             Some(index) => Err(Failure::invalid(format!("MSM {index} uses a part of another job"))),

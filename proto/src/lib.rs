@@ -13,7 +13,7 @@ pub mod transport;
 
 pub use failure::{Failure, Reason, from_status};
 pub use job::{CheckedJob, CheckedMsm, KeptBases, MsmBases, among};
-pub use reader::{Item, Part, Reader, Request, piece_items, pieces};
+pub use reader::{Item, Reader, Request, StreamPart, piece_items, pieces};
 
 /// The public API.
 #[allow(missing_docs)]

@@ -39,19 +39,19 @@ pub enum Item {
 }
 
 /// One message of a request stream.
-pub enum Part<H> {
+pub enum StreamPart<H> {
     /// The first.
     Header(H),
     /// Any other.
     Data(Item, Bytes),
 }
 
-/// A message that is a [`Part`].
+/// A message that is a [`StreamPart`].
 pub trait Request {
     /// The first message's content.
     type Header;
     /// Its content, if it has any.
-    fn into_part(self) -> Option<Part<Self::Header>>;
+    fn into_part(self) -> Option<StreamPart<Self::Header>>;
 }
 
 macro_rules! request {
@@ -59,11 +59,11 @@ macro_rules! request {
         impl Request for $message {
             type Header = $header;
 
-            fn into_part(self) -> Option<Part<$header>> {
+            fn into_part(self) -> Option<StreamPart<$header>> {
                 type Oneof = $part;
                 Some(match self.part? {
-                    Oneof::Header(header) => Part::Header(header),
-                    $(Oneof::$variant(data) => Part::Data(Item::$item, data),)*
+                    Oneof::Header(header) => StreamPart::Header(header),
+                    $(Oneof::$variant(data) => StreamPart::Data(Item::$item, data),)*
                 })
             }
         }
@@ -97,7 +97,7 @@ impl<M: Request> Reader<M> {
     pub async fn open(stream: Streaming<M>) -> Result<(M::Header, Self), Failure> {
         let mut reader = Self { stream, rest: (Item::Point, Bytes::new()) };
         match in_time(reader.next()).await? {
-            Some(Part::Header(header)) => Ok((header, reader)),
+            Some(StreamPart::Header(header)) => Ok((header, reader)),
             _ => Err(Failure::invalid("the stream must start with a header")),
         }
     }
@@ -147,8 +147,8 @@ impl<M: Request> Reader<M> {
     async fn skip_to_data(&mut self) -> Result<bool, Failure> {
         while self.rest.1.is_empty() {
             match self.next().await? {
-                Some(Part::Data(item, data)) => self.rest = (item, data),
-                Some(Part::Header(_)) => {
+                Some(StreamPart::Data(item, data)) => self.rest = (item, data),
+                Some(StreamPart::Header(_)) => {
                     return Err(Failure::invalid("the stream has a second header"));
                 }
                 None => return Ok(false),
@@ -157,7 +157,7 @@ impl<M: Request> Reader<M> {
         Ok(true)
     }
 
-    async fn next(&mut self) -> Result<Option<Part<M::Header>>, Failure> {
+    async fn next(&mut self) -> Result<Option<StreamPart<M::Header>>, Failure> {
         let message = self.stream.message().await.map_err(from_status)?;
         message
             .map(|message| {
