@@ -10,6 +10,9 @@ use crate::{
     job::BasesSource,
 };
 
+#[cfg(test)]
+mod tests;
+
 impl From<engine::Error> for Error {
     fn from(error: engine::Error) -> Self {
         Self::Failed(match error {
@@ -30,7 +33,7 @@ fn load(engine: &Engine, points: &Points, check: Check) -> Result<Arc<engine::Ba
 }
 
 fn checked(job: &Job) -> Result<CheckedJob<Arc<engine::Bases>>, Failure> {
-    job.check_parts()?;
+    job.check_inputs()?;
     // A header refers to sets by name, so each use of loaded bases gets a number as one.
     let mut loaded = HashMap::new();
     let header = job.header(&mut |source| {
