@@ -49,6 +49,18 @@ pub enum Error {
     Unsatisfied,
 }
 
+impl Error {
+    /// The same error, saying which part of the file a bad point is in.
+    pub(crate) fn within(self, part: impl std::fmt::Display) -> Self {
+        match self {
+            Self::Content(bucketworks_client::Error::Failed(failure)) => {
+                Self::Content(failure.within(part).into())
+            }
+            other => other,
+        }
+    }
+}
+
 impl From<bucketworks_client::InputError> for Error {
     fn from(error: bucketworks_client::InputError) -> Self {
         Self::Content(error.into())

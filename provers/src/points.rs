@@ -77,7 +77,7 @@ pub struct PointOptions {
     pub encoding: Option<PointEncoding>,
 }
 
-/// The points of a file. They are decoded and validated only when they are used.
+/// The points of a file. They are validated only when they are used.
 pub struct PointFile {
     pub(crate) points: Points,
     /// The line of each point, if the file is text.
@@ -85,7 +85,8 @@ pub struct PointFile {
 }
 
 impl PointFile {
-    /// Opens a file, and checks its structure. Its points stay in it until they are read.
+    /// Opens a file, and checks its structure. Powers of tau and Lagrange bases are also checked not
+    /// to be something else. The points stay in the file until they are read.
     pub fn open(path: &Path, format: PointFormat, options: &PointOptions) -> Result<Self, Error> {
         let file = Source::open(path)?;
         let binary = |points| Self { points, lines: Vec::new() };
@@ -122,5 +123,16 @@ impl PointFile {
     /// The line on which a point stands, from one, if the file is text.
     pub fn line(&self, index: u64) -> Option<usize> {
         self.lines.get(usize::try_from(index).ok()?).copied()
+    }
+
+    /// Gives an error about one of its points the line of that point.
+    pub(crate) fn locate(&self, error: Error) -> Error {
+        let Error::Content(bucketworks_client::Error::Failed(failure)) = &error else {
+            return error;
+        };
+        match failure.index.and_then(|index| self.line(index)) {
+            Some(line) => Error::Line { line, problem: failure.message.clone() },
+            None => error,
+        }
     }
 }

@@ -179,29 +179,6 @@ fn bad_input_is_refused_by_cause_and_index() {
 }
 
 #[test]
-fn a_bad_line_of_a_setup_file_is_named() {
-    let (shell, group) = (Shell::new(), Group::Bls12_381G1);
-    let codec = PointCodec::new(group, PointEncoding::ZcashCompressed).unwrap();
-    let mut lines: Vec<_> =
-        codec.encode(&known(group).points(0..4)).chunks(48).map(hex::encode).collect();
-    let msm =
-        "msm --local --points setup --format eth-setup --scalars scalars --scalar-format text";
-    let write = |lines: &[String]| shell.write("setup", format!("4\n0\n\n{}", lines.join("\n")));
-    shell.write("scalars", "0\n1\n0\n0");
-    write(&lines);
-    assert_eq!(shell.ok(msm), hex::encode(known(group).points(2..3)), "the order is bit-reversed");
-    shell.refuses(&format!("{msm} --section monomial"), "no section \"monomial\"");
-    write(&lines[..3]);
-    shell.refuses(msm, "wrong length");
-    lines[1] = hex::encode(codec.encode(&reference::curve_point(group, 1)));
-    write(&lines);
-    shell.refuses(msm, "setup: line 5: point 2 is not in the prime-order subgroup");
-    lines[1].truncate(94);
-    write(&lines);
-    shell.refuses(msm, "line 5: expected a point of 96 hex digits");
-}
-
-#[test]
 fn the_demo_checks_itself_and_shows_the_split() {
     let shell = Shell::new();
     let text = shell.ok("demo --log-size 10");

@@ -21,7 +21,10 @@ use bucketworks_client::{Engine, blocking::Client};
 use bucketworks_provers::groth16::{Groups, Prover};
 use serde_json::Value;
 
-use crate::harness::{Dev, Shell, vectors};
+use crate::{
+    harness::{Dev, Shell, vectors},
+    synthetic::Setup,
+};
 
 /// Squares three this many times. The result is public.
 #[derive(Clone, Copy)]
@@ -132,11 +135,11 @@ fn point<C: SWCurveConfig>(value: &Value) -> Affine<C> {
     Affine::new(element(&value[0]), element(&value[1]))
 }
 
-fn proves_for_snarkjs<E: Groups>(name: &str) {
-    let Some(folder) = vectors(name) else { return };
+/// `write` gives a shell the files of a `groth16` folder of the public vectors.
+fn proves_for_snarkjs<E: Groups>(write: impl Fn(&Shell)) {
     let Dev { shell, server: _server } = &Dev::start("--workers 2");
-    copy(&folder, shell);
-    let key = read_json(folder.join("verification_key.json"));
+    write(shell);
+    let key = read_json(shell.path("verification_key.json"));
     let verifying = prepare_verifying_key(&VerifyingKey::<E> {
         alpha_g1: point(&key["vk_alpha_1"]),
         beta_g2: point(&key["vk_beta_2"]),
@@ -148,7 +151,7 @@ fn proves_for_snarkjs<E: Groups>(name: &str) {
         assert_eq!(shell.ok(&format!("prove circuit.zkey witness.wtns proof public {flags}")), "");
         let (proof, public) = (read_json(shell.path("proof")), read_json(shell.path("public")));
         assert_eq!((&proof["protocol"], &proof["curve"]), (&key["protocol"], &key["curve"]));
-        assert_eq!(public, read_json(folder.join("public.json")));
+        assert_eq!(public, read_json(shell.path("public.json")));
         let proof =
             Proof { a: point(&proof["pi_a"]), b: point(&proof["pi_b"]), c: point(&proof["pi_c"]) };
         let mut public: Vec<E::ScalarField> =
@@ -160,7 +163,7 @@ fn proves_for_snarkjs<E: Groups>(name: &str) {
     });
     assert!(proofs[0].a != proofs[1].a && proofs[0].b != proofs[1].b);
 
-    let mut witness = fs::read(folder.join("witness.wtns")).unwrap();
+    let mut witness = fs::read(shell.path("witness.wtns")).unwrap();
     *witness.iter_mut().nth_back(31).unwrap() ^= 1;
     shell.write("changed.wtns", witness);
     shell.refuses("prove circuit.zkey changed.wtns new public", "does not satisfy");
@@ -175,38 +178,43 @@ pub(crate) fn copy(folder: &Path, shell: &Shell) {
 
 #[test]
 fn zkey_proofs_verify_on_bn254() {
-    proves_for_snarkjs::<Bn254>("groth16/multiplier2-bn254");
-    proves_for_snarkjs::<Bn254>("groth16/poseidon-bn254");
+    proves_for_snarkjs::<Bn254>(|shell| Setup::bn254().write_groth16(shell));
 }
 
 #[test]
 fn zkey_proofs_verify_on_bls12_381() {
-    proves_for_snarkjs::<Bls12_381>("groth16/multiplier2-bls12_381");
+    proves_for_snarkjs::<Bls12_381>(|shell| Setup::bls12_381().write_groth16(shell));
+}
+
+#[test]
+fn proofs_from_public_zkeys_verify() {
+    let Some(root) = vectors("groth16") else { return };
+    for name in ["multiplier2-bn254", "poseidon-bn254"] {
+        proves_for_snarkjs::<Bn254>(|shell| copy(&root.join(name), shell));
+    }
+    proves_for_snarkjs::<Bls12_381>(|shell| copy(&root.join("multiplier2-bls12_381"), shell));
 }
 
 #[test]
 fn files_that_do_not_belong_together_are_refused() {
-    let (Some(root), shell) = (vectors(""), Shell::new()) else { return };
-    for (name, path) in [
-        ("key", "groth16/multiplier2-bn254/circuit.zkey"),
-        ("witness", "groth16/multiplier2-bn254/witness.wtns"),
-        ("longer", "groth16/poseidon-bn254/witness.wtns"),
-        ("foreign", "groth16/multiplier2-bls12_381/witness.wtns"),
-        ("plonk", "plonk-zkey/bn254/circuit.zkey"),
-    ] {
-        shell.write(name, fs::read(root.join(path)).unwrap());
-    }
+    let (shell, setup, other) = (Shell::new(), Setup::bn254(), Setup::bls12_381());
+    let rename = |name| fs::rename(shell.path("circuit.zkey"), shell.path(name)).unwrap();
+    setup.write_plonk(&shell);
+    rename("plonk");
+    setup.write_groth16(&shell);
+    rename("key");
+    shell.write("witness", setup.wtns(&setup.witness(2)));
+    shell.write("longer", setup.wtns(&setup.powers(215)));
+    shell.write("foreign", other.wtns(&other.witness(2)));
     let mut damaged = fs::read(shell.path("longer")).unwrap();
     damaged[16] = 212;
     shell.write("damaged", damaged);
     for (arguments, cause) in [
         ("key damaged a b", "damaged: the wtns file is cut off or damaged at section 2 of 2"),
-        ("key longer a b", "longer: the witness has 215 variables, but the key is for 4"),
+        ("key longer a b", "longer: the witness has 215 variables, but the key is for 7"),
         ("key foreign a b", "is for bls12-381-g1, not for bn254-g1"),
         ("plonk witness a b", "a PLONK key"),
         ("witness key a b", "this is a wtns file, not a zkey file"),
-        ("key witness ./key b", "named twice"),
-        ("key witness a a", "named twice"),
     ] {
         shell.refuses(&format!("prove --local {arguments}"), cause);
     }

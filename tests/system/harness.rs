@@ -202,14 +202,17 @@ impl Shell {
         fs::write(self.path(name), content).unwrap();
     }
 
+    /// The binary in this directory, against this shell's cluster.
+    pub(crate) fn command(&self, arguments: &str) -> Command {
+        let mut command = command(arguments);
+        command.current_dir(&self.directory);
+        command.env("BUCKETWORKS_SERVER", &self.server).env("BUCKETWORKS_RETRIES", "2");
+        command
+    }
+
     /// Stdout on success, and stderr on a failure that is orderly and prints no result.
     pub(crate) fn run(&self, arguments: &str) -> Result<String, String> {
-        let output = command(arguments)
-            .current_dir(&self.directory)
-            .env("BUCKETWORKS_SERVER", &self.server)
-            .env("BUCKETWORKS_RETRIES", "2")
-            .output()
-            .unwrap();
+        let output = self.command(arguments).output().unwrap();
         let [stdout, stderr] = [output.stdout, output.stderr]
             .map(|bytes| String::from_utf8(bytes).unwrap().trim_end().to_owned());
         if output.status.success() {

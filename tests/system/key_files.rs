@@ -1,4 +1,4 @@
-//! Real key files through the cluster, and what damaged ones get.
+//! Key files through the cluster, and what damaged ones get.
 
 use std::{fs, os::unix::fs::FileExt, path::Path};
 
@@ -17,6 +17,7 @@ use crate::{
     groth16::{Squares, copy, read_json},
     harness::{BN254, Dev, Shell, known, le, vectors},
     soak::{lasting, mutate},
+    synthetic::Setup,
 };
 
 /// A point of snarkjs's JSON, affine or projective, as the hex of `raw`.
@@ -33,8 +34,8 @@ fn raw(group: Group, point: &Value) -> String {
     hex::encode(bytes)
 }
 
-/// The bodies of an iden3 container's sections with this id.
-fn section(file: &[u8], id: u8) -> &[u8] {
+/// The body of an iden3 container's section with this id.
+pub(crate) fn section(file: &[u8], id: u8) -> &[u8] {
     let mut rest = &file[12..];
     loop {
         let length = u64::from_le_bytes(rest[4..12].try_into().unwrap()) as usize;
@@ -45,38 +46,52 @@ fn section(file: &[u8], id: u8) -> &[u8] {
     }
 }
 
+const DERIVED: &str = "derived_expected_msm.json";
+
+/// Checks the five MSMs of a shell's Groth16 key.
+fn five_sums(shell: &Shell, name: &str) {
+    let expected = read_json(shell.path(DERIVED));
+    let witness = fs::read(shell.path("witness.wtns")).unwrap();
+    shell.write(
+        "private",
+        &section(&witness, 2)[32 * (expected["nPublic"].as_u64().unwrap() as usize + 1)..],
+    );
+    let h = expected["h_scalars"].as_array().unwrap().iter().map(|one| one.as_str().unwrap());
+    shell.write("h", h.collect::<Vec<_>>().join("\n"));
+    for (section, scalars, sum) in [
+        ("a", "witness.wtns --scalar-format wtns", "A_sec5_w"),
+        ("b1", "witness.wtns --scalar-format wtns", "B1_sec6_w"),
+        ("B2", "witness.wtns --scalar-format wtns", "B2_sec7_w"),
+        ("c", "private --scalar-format le", "C_sec8_w_from_nPublic_plus_1"),
+        ("h", "h --scalar-format text", "H_sec9_h"),
+    ] {
+        let set = shell.json(&format!("bases add circuit.zkey --format zkey --section {section}"));
+        let (id, group) = (set["id"].as_str().unwrap(), set["group"].as_str().unwrap());
+        let point = shell.ok(&format!("msm --bases {id} --scalars {scalars}"));
+        assert_eq!(point, raw(group.parse().unwrap(), &expected[sum]), "{name} {section}");
+    }
+}
+
 #[test]
-fn groth16_keys_give_their_five_sums() {
-    const DERIVED: &str = "derived_expected_msm.json";
+fn public_groth16_keys_give_their_five_sums() {
     let Some(root) = vectors("groth16") else { return };
     let Dev { shell, server: _server } = &Dev::start("--workers 2");
     for name in ["multiplier2-bn254", "poseidon-bn254", "multiplier2-bls12_381"] {
-        copy(&root.join(name), shell);
-        if !root.join(name).join(DERIVED).exists() {
-            crate::harness::say_skipped(&format!("the five sums need {name}/{DERIVED}"));
-            continue;
+        if root.join(name).join(DERIVED).exists() {
+            copy(&root.join(name), shell);
+            five_sums(shell, name);
+        } else {
+            crate::harness::say_skipped(&format!("the vectors lack {name}/{DERIVED}"));
         }
-        let expected = read_json(shell.path(DERIVED));
-        let witness = fs::read(shell.path("witness.wtns")).unwrap();
-        shell.write(
-            "private",
-            &section(&witness, 2)[32 * (expected["nPublic"].as_u64().unwrap() as usize + 1)..],
-        );
-        let h = expected["h_scalars"].as_array().unwrap().iter().map(|one| one.as_str().unwrap());
-        shell.write("h", h.collect::<Vec<_>>().join("\n"));
-        for (section, scalars, sum) in [
-            ("a", "witness.wtns --scalar-format wtns", "A_sec5_w"),
-            ("b1", "witness.wtns --scalar-format wtns", "B1_sec6_w"),
-            ("B2", "witness.wtns --scalar-format wtns", "B2_sec7_w"),
-            ("c", "private --scalar-format le", "C_sec8_w_from_nPublic_plus_1"),
-            ("h", "h --scalar-format text", "H_sec9_h"),
-        ] {
-            let set =
-                shell.json(&format!("bases add circuit.zkey --format zkey --section {section}"));
-            let (id, group) = (set["id"].as_str().unwrap(), set["group"].as_str().unwrap());
-            let point = shell.ok(&format!("msm --bases {id} --scalars {scalars}"));
-            assert_eq!(point, raw(group.parse().unwrap(), &expected[sum]), "{name} {section}");
-        }
+    }
+}
+
+#[test]
+fn groth16_keys_give_their_five_sums() {
+    let Dev { shell, server: _server } = &Dev::start("--workers 2");
+    for setup in [Setup::bn254(), Setup::bls12_381()] {
+        setup.write_groth16(shell);
+        five_sums(shell, setup.g1.name());
     }
     shell
         .refuses("bases add circuit.zkey --format zkey", "add `--section`; the file has `a`, `b1`");
@@ -91,26 +106,37 @@ fn groth16_keys_give_their_five_sums() {
     );
 }
 
+/// Checks the commitments to the selectors of a shell's PLONK key.
+fn selectors(shell: &Shell, group: Group) {
+    let (key, file) = (
+        read_json(shell.path("verification_key.json")),
+        fs::read(shell.path("circuit.zkey")).unwrap(),
+    );
+    let id = shell.ok("bases add circuit.zkey --format zkey --section srs");
+    for (selector, id_in_file) in ["Qm", "Ql", "Qr", "Qo", "Qc"].into_iter().zip(7..) {
+        shell.write("scalars", &section(&file, id_in_file)[..32 << key["power"].as_u64().unwrap()]);
+        let sum =
+            shell.ok(&format!("msm --bases {id} --scalars scalars --scalar-format montgomery"));
+        assert_eq!(sum, raw(group, &key[selector]), "{group} {selector}");
+    }
+}
+
 #[test]
 fn plonk_keys_give_their_selectors() {
+    let Dev { shell, server: _server } = &Dev::start("--workers 2");
+    for setup in [Setup::bn254(), Setup::bls12_381()] {
+        setup.write_plonk(shell);
+        selectors(shell, setup.g1);
+    }
+}
+
+#[test]
+fn public_plonk_keys_give_their_selectors() {
     let Some(root) = vectors("plonk-zkey") else { return };
     let Dev { shell, server: _server } = &Dev::start("--workers 2");
     for (name, group) in [("bn254", BN254), ("bls12_381", Group::Bls12_381G1)] {
         copy(&root.join(name), shell);
-        let (key, file) = (
-            read_json(shell.path("verification_key.json")),
-            fs::read(shell.path("circuit.zkey")).unwrap(),
-        );
-        let id = shell.ok("bases add circuit.zkey --format zkey --section srs");
-        for (selector, id_in_file) in ["Qm", "Ql", "Qr", "Qo", "Qc"].into_iter().zip(7..) {
-            shell.write(
-                "scalars",
-                &section(&file, id_in_file)[..32 << key["power"].as_u64().unwrap()],
-            );
-            let sum =
-                shell.ok(&format!("msm --bases {id} --scalars scalars --scalar-format montgomery"));
-            assert_eq!(sum, raw(group, &key[selector]), "{name} {selector}");
-        }
+        selectors(shell, group);
     }
 }
 
@@ -140,7 +166,7 @@ fn interpolates(
 }
 
 #[test]
-fn lagrange_bases_of_ptau_and_halo2_interpolate() {
+fn public_lagrange_bases_of_ptau_and_halo2_interpolate() {
     let Some(root) = vectors("") else { return };
     let Dev { shell, server: _server } = &Dev::start("--workers 2");
     ["ptau", "halo2"].into_iter().for_each(|folder| copy(&root.join(folder), shell));
@@ -150,17 +176,25 @@ fn lagrange_bases_of_ptau_and_halo2_interpolate() {
     interpolates(shell, &format!("{ptau} --group bn254-g2"), ("lagrange-3", "tau-g2"), 3, 5);
     interpolates(shell, halo2, ("lagrange", "monomial"), 6, 7);
     assert_eq!(shell.json(&format!("bases add {ptau}"))["count"], 511);
+}
 
-    shell.refuses(&format!("bases add {ptau} --section lagrange-9"), "the last is `lagrange-8`");
+#[test]
+fn ptau_and_halo2_files_that_do_not_fit_their_flags_are_refused() {
+    let (shell, setup) = (Shell::new(), Setup::bn254());
+    let (mut file, parameters) =
+        (setup.ptau(), setup.halo2(&setup.powers(8), &setup.lagrange(7, 8)));
+    shell.write("powers", &file);
+    shell.write("parameters", &parameters);
+    let (ptau, halo2) = ("powers --format ptau", "parameters --format halo2-params");
+    shell.refuses(&format!("bases add {ptau} --section lagrange-4"), "the last is `lagrange-3`");
     shell.refuses(&format!("bases add {ptau} --encoding raw"), "leave `--encoding` out");
     shell.refuses(&format!("bases add {halo2} --group bls12-381-g1"), "try `--group bn254-g1`");
-    let mut file = fs::read(shell.path("bn254_08.ptau")).unwrap();
     shell.write("cut", &file[..file.len() - 1]);
     shell.refuses("bases add cut --format ptau", "section 15 would take");
     file[8] = 7;
     shell.write("unprepared", &file);
     shell.refuses("bases add unprepared --format ptau --section lagrange-2", "prepare phase2");
-    shell.write("cut", &fs::read(shell.path("kzg_bn254_k6.srs")).unwrap()[..4 + 64 * 64 + 128]);
+    shell.write("cut", &parameters[..4 + 64 * 8 + 128]);
     shell.refuses("bases add cut --format halo2-params", "SerdeFormat::RawBytes");
 }
 
@@ -305,31 +339,55 @@ fn fuzz(name: &str, original: &[u8], read: impl Fn(&Path) -> bool) {
 
 #[test]
 fn mutated_files_are_read_or_refused() {
-    let (Some(root), shell) = (vectors(""), Shell::new()) else { return };
-    let file = |path: &str| fs::read(root.join(path)).unwrap();
+    let (shell, setup, ethereum) = (Shell::new(), Setup::bn254(), Setup::bls12_381());
+    let file = |name| fs::read(shell.path(name)).unwrap();
     arkworks_key(&shell);
-    let srs = [&[0, 0, 0, 2], &file("gnark/eth_ceremony_bls12381_pk.bin")[4..100]].concat();
-    let [g1, g2] = [Group::Bls12_381G1, Group::Bls12_381G2].map(|group| {
-        hex::encode(
-            PointCodec::new(group, PointEncoding::ZcashCompressed)
-                .unwrap()
-                .encode(&group.generator()),
-        )
-    });
-    let (zkey, wtns) = (
-        file("groth16/multiplier2-bn254/circuit.zkey"),
-        file("groth16/multiplier2-bn254/witness.wtns"),
-    );
+    setup.write_plonk(&shell);
+    let plonk = file("circuit.zkey");
+    setup.write_groth16(&shell);
+    let eth_setup = ethereum.eth_setup(&ethereum.lagrange(7, 2), &ethereum.powers(2));
     let keys = [
-        ("ptau", Some("lagrange-2"), None, file("ptau/bn254_08.ptau")),
-        ("zkey", Some("c"), None, zkey.clone()),
-        ("zkey", None, None, file("plonk-zkey/bn254/circuit.zkey")),
-        ("halo2-params", None, None, file("halo2/kzg_bn254_k6.srs")),
-        ("gnark-srs", None, None, srs),
-        ("arkworks-groth16", Some("l"), Some(BN254), fs::read(shell.path("compressed")).unwrap()),
-        ("eth-setup", None, None, format!("1\n1\n{g1}\n{g2}\n{g1}\n").into()),
+        ("ptau", Some("lagrange-2"), None, setup.ptau()),
+        ("zkey", None, None, plonk),
+        (
+            "halo2-params",
+            Some("lagrange"),
+            None,
+            setup.halo2(&setup.powers(4), &setup.lagrange(7, 4)),
+        ),
+        (
+            "gnark-srs",
+            None,
+            None,
+            ethereum.gnark(PointEncoding::GnarkCompressed, &ethereum.powers(2)),
+        ),
+        ("arkworks-groth16", Some("l"), Some(BN254), file("compressed")),
+        ("eth-setup", None, None, eth_setup.into()),
         ("raw", None, Some(BN254), known(BN254).points(0..3)),
     ];
+    fuzz_all(keys.into(), file("circuit.zkey"), file("witness.wtns"));
+}
+
+#[test]
+fn mutated_public_files_are_read_or_refused() {
+    let Some(root) = vectors("") else { return };
+    let file = |path: &str| fs::read(root.join(path)).unwrap();
+    let keys = [
+        ("ptau", Some("lagrange-2"), None, file("ptau/bn254_08.ptau")),
+        ("zkey", None, None, file("plonk-zkey/bn254/circuit.zkey")),
+        ("halo2-params", None, None, file("halo2/kzg_bn254_k6.srs")),
+    ];
+    let [zkey, wtns] = ["circuit.zkey", "witness.wtns"]
+        .map(|name| file(&format!("groth16/multiplier2-bn254/{name}")));
+    fuzz_all(keys.into(), zkey, wtns);
+}
+
+/// A format, the section and the group to ask for, and a file's content.
+type KeyFile = (&'static str, Option<&'static str>, Option<Group>, Vec<u8>);
+
+/// Fuzzes the readers of these keys and of scalars, and the prover of a Groth16 key, all at once.
+fn fuzz_all(mut keys: Vec<KeyFile>, zkey: Vec<u8>, wtns: Vec<u8>) {
+    keys.push(("zkey", Some("c"), None, zkey.clone()));
     std::thread::scope(|scope| {
         for (format, section, group, original) in &keys {
             let mut options = PointOptions::default();

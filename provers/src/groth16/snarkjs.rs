@@ -88,12 +88,8 @@ fn register<C: Curve>(
     (section, points): (&'static str, &Points),
     check: Check,
 ) -> Result<Bases<C>, Error> {
-    Bases::from_points(provider, points, check).map_err(|error| match error {
-        bucketworks_client::Error::Failed(failure) => {
-            Error::Content(failure.within(format_args!("section `{section}`")).into())
-        }
-        error => error.into(),
-    })
+    let bases = Bases::from_points(provider, points, check);
+    bases.map_err(|error| Error::from(error).within(format_args!("section `{section}`")))
 }
 
 impl<E: Groups<ScalarField: typed::Montgomery>> Keys<E> {

@@ -1,10 +1,12 @@
 //! Ethereum's `trusted_setup.txt`.
 //!
 //! It has the G1 count n and the G2 count m, then n Lagrange points of G1, m monomial points of G2
-//! and, except in older files, n monomial points of G1. Each is a line of compressed hex.
+//! and, except in older files, n monomial points of G1. Each is a line of compressed hex. Until May
+//! 2023, c-kzg's files of the shorter shape had monomial points in place of the Lagrange ones.
 
 use bucketworks_client::{Group, PointEncoding, Points};
 
+use super::basis::{Order, Sums, check_lagrange, check_powers};
 use crate::{
     Error, PointFile, PointOptions,
     source::Source,
@@ -41,32 +43,54 @@ pub(crate) fn read(file: &Source, options: &PointOptions) -> Result<PointFile, E
         )));
     }
 
+    let (lagrange, g2_powers, g1_powers) = (&points[..n], &points[n..n + m], &points[n + m..]);
     let group = group.unwrap_or(Group::Bls12_381G1);
-    let chosen: Vec<_> = match (group, section.map(str::to_ascii_lowercase).as_deref()) {
-        // The file has natural order, but a blob's scalars are for the bit-reversed one.
-        (Group::Bls12_381G1, None | Some("lagrange")) => (0..n)
-            .map(|index| points[index.reverse_bits().unbounded_shr(usize::BITS - n.ilog2())])
-            .collect(),
-        (Group::Bls12_381G1, Some("monomial")) if points.len() > n + m => points[n + m..].to_vec(),
-        (Group::Bls12_381G2, None | Some("monomial")) => points[n..n + m].to_vec(),
+    match (group, section.map(str::to_ascii_lowercase).as_deref()) {
+        (Group::Bls12_381G1, None | Some("lagrange")) => {
+            let powers = read_powers(group, g1_powers)?;
+            let sums = Sums::of(&powers.points, n as u64).map_err(|error| powers.locate(error))?;
+            // The file has natural order, but a blob's scalars are for the bit-reversed one.
+            let reversed =
+                |index: usize| index.reverse_bits().unbounded_shr(usize::BITS - n.ilog2());
+            let basis = parse(group, (0..n).map(|index| lagrange[reversed(index)]))?;
+            let checked =
+                check_lagrange("the first G1 points", &basis.points, Order::BitReversed, &sums);
+            checked.map_err(|error| basis.locate(error))?;
+            Ok(basis)
+        }
+        (Group::Bls12_381G1, Some("monomial")) if !g1_powers.is_empty() => {
+            read_powers(group, g1_powers)
+        }
+        (Group::Bls12_381G2, None | Some("monomial")) => read_powers(group, g2_powers),
         (_, section) => {
             let (section, g1) = (
                 section.unwrap_or("lagrange"),
-                if points.len() > n + m { "`lagrange` and `monomial`" } else { "`lagrange`" },
+                if g1_powers.is_empty() { "`lagrange`" } else { "`lagrange` and `monomial`" },
             );
-            return Err(Error::Mismatch(format!(
+            Err(Error::Mismatch(format!(
                 "the file has no section {section:?} in {group}, only {g1} in bls12-381-g1 and `monomial` in bls12-381-g2"
-            )));
+            )))
         }
-    };
-    let (size, mut bytes) = (group.point_bytes() / 2, Vec::new());
-    for line in &chosen {
+    }
+}
+
+fn read_powers(group: Group, lines: &[Line<'_>]) -> Result<PointFile, Error> {
+    let powers = parse(group, lines.iter().copied())?;
+    let checked = check_powers(&format!("the monomial points of {group}"), &powers.points);
+    checked.map_err(|error| powers.locate(error))?;
+    Ok(powers)
+}
+
+fn parse<'a>(group: Group, lines: impl Iterator<Item = Line<'a>>) -> Result<PointFile, Error> {
+    let (size, mut bytes, mut numbers) = (group.point_bytes() / 2, Vec::new(), Vec::new());
+    for line in lines {
         let point = line.hex()?;
         if point.len() != size {
             return Err(line.error(format_args!("expected a point of {} hex digits", 2 * size)));
         }
         bytes.extend(point);
+        numbers.push(line.number());
     }
     let points = Points::from_bytes(group, PointEncoding::ZcashCompressed, bytes)?;
-    Ok(PointFile { points, lines: chosen.into_iter().map(Line::number).collect() })
+    Ok(PointFile { points, lines: numbers })
 }

@@ -1,10 +1,11 @@
 //! halo2's `ParamsKZG`, as `SerdeFormat::RawBytes` writes it.
 //!
 //! A little-endian k, `2^k` powers of tau, their `2^k` Lagrange forms, and two points of G2. There
-//! is no magic and no curve id, so the length is all that can be checked.
+//! is no magic and no curve id, so only the length tells the curve.
 
 use bucketworks_client::{Group, PointEncoding::Montgomery, Points};
 
+use super::basis::{Order, Sums, check_lagrange, point};
 use crate::{Error, PointOptions, source::Source};
 
 pub(crate) fn read(mut file: Source, options: &PointOptions) -> Result<Points, Error> {
@@ -42,5 +43,12 @@ pub(crate) fn read(mut file: Source, options: &PointOptions) -> Result<Points, E
     let monomial = file.take_points("the monomial points", 1 << k, (group, Montgomery))?;
     let basis = file.take_points("the Lagrange points", 1 << k, (group, Montgomery))?;
     file.take("the points of G2", 4, group.point_bytes())?;
-    file.finish("the file").map(|()| if lagrange { basis } else { monomial })
+    file.finish("the file")?;
+    // `ParamsKZG::setup` starts with the generator, but `from_parts` takes the powers of any point.
+    // Those are accepted if the Lagrange points agree with them.
+    if lagrange || point(&monomial, 0)? != Some(group.generator()) {
+        let sums = Sums::of(&monomial, 1 << k)?;
+        check_lagrange("the points of `lagrange`", &basis, Order::Natural, &sums)?;
+    }
+    Ok(if lagrange { basis } else { monomial })
 }

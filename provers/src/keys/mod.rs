@@ -6,6 +6,7 @@ use bucketworks_curves::PointCodec;
 use crate::{Error, PointOptions};
 
 pub(crate) mod arkworks;
+mod basis;
 pub(crate) mod eth_setup;
 pub(crate) mod gnark;
 pub(crate) mod halo2;

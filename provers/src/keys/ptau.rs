@@ -6,6 +6,7 @@
 
 use bucketworks_client::{PointEncoding::Montgomery, Points};
 
+use super::basis::{Order, Sums, check_lagrange, check_powers};
 use crate::{
     Error, PointOptions,
     iden3::{Container, take_curve},
@@ -21,17 +22,22 @@ pub(crate) fn read(file: Source, options: &PointOptions) -> Result<Points, Error
         return Err(Error::Mismatch(format!("a power of {power} is more than the curve allows")));
     }
 
+    let powers = |group| {
+        let (id, count) = if group == g2 { (3, 1 << power) } else { (2, (2 << power) - 1) };
+        let mut section = file.section(id, "the powers of tau")?;
+        let points = section.take_points("the powers of tau", count, (group, Montgomery))?;
+        section.finish(&format!("section {id}"))?;
+        check_powers(&format!("the points of section {id}"), &points).map(|()| points)
+    };
+
     let name = options.section.as_deref().unwrap_or_default().to_ascii_lowercase();
     let Some(level) = name.strip_prefix("lagrange-").and_then(|level| level.parse::<u32>().ok())
     else {
         let default = if options.group == Some(g2) { "tau-g2" } else { "tau-g1" };
-        let sections = [("tau-g1", (2, g1, (2 << power) - 1)), ("tau-g2", (3, g2, 1 << power))];
-        let (id, group, count) = options.section(&sections, Some(default)).map_err(|error| {
+        let group = options.section(&[("tau-g1", g1), ("tau-g2", g2)], Some(default));
+        return powers(group.map_err(|error| {
             Error::Mismatch(format!("{error} and `lagrange-K`, for K from 0 to {power}"))
-        })?;
-        let mut section = file.section(id, "the powers of tau")?;
-        let points = section.take_points("the powers of tau", count, (group, Montgomery))?;
-        return section.finish(&format!("section {id}")).map(|()| points);
+        })?);
     };
     // G1 has one more level, but it is made with infinity in place of the last power.
     if level > power {
@@ -42,5 +48,8 @@ pub(crate) fn read(file: Source, options: &PointOptions) -> Result<Points, Error
     let (id, group) = if options.group == Some(g2) { (13, g2) } else { (12, g1) };
     let mut levels = file.section(id, "which `snarkjs powersoftau prepare phase2` adds")?;
     levels.take("the lower levels", (1 << level) - 1, group.point_bytes())?;
-    levels.take_points(&name, 1 << level, (group, Montgomery))
+    let basis = levels.take_points(&name, 1 << level, (group, Montgomery))?;
+    let sums = Sums::of(&powers(group)?, 1 << level)?;
+    check_lagrange(&format!("the points of `{name}`"), &basis, Order::Natural, &sums)?;
+    Ok(basis)
 }

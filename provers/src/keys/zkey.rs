@@ -105,5 +105,6 @@ pub(crate) fn read(file: Source, options: &PointOptions) -> Result<Points, Error
     let (mut section, g1) = (key.file.section(14, "the powers of tau")?, key.groups[0]);
     let count = (section.len() / g1.point_bytes() as u64).max(key.domain.into());
     let points = section.take_points("the powers of tau", count, (g1, Montgomery))?;
-    section.finish("section 14").map(|()| points)
+    section.finish("section 14")?;
+    super::basis::check_powers("the points of section 14", &points).map(|()| points)
 }

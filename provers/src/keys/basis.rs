@@ -1,0 +1,106 @@
+//! Checks that points are the basis that their format says.
+//!
+//! A KZG setup commits to a polynomial with either the powers `tau^i G` or the Lagrange basis
+//! `L_i(tau) G`. Both are valid points, so only their relations tell one from the other. These
+//! checks find a mix-up or damage, and do not verify a ceremony.
+
+use bucketworks_client::{Check, Points};
+use bucketworks_curves::{Partial, PointCodec, negate};
+
+use crate::Error;
+
+/// Summing takes one read and one addition a point, before any progress is shown. Of a larger
+/// basis, only the start is checked.
+const MAX_SUMMED: u64 = 1 << 16;
+
+/// How a Lagrange basis is laid out.
+#[derive(Clone, Copy)]
+pub(super) enum Order {
+    /// Point i belongs to the i-th power of the root of unity.
+    Natural,
+    /// The bits of i are reversed, so the even powers come first.
+    BitReversed,
+}
+
+/// The powers of tau that a Lagrange basis of n points must add up to, as `raw` points.
+pub(super) struct Sums {
+    /// The sum of all the points interpolates 1, and so is the first power.
+    all: Vec<u8>,
+    /// Their sum with alternating signs interpolates `X^(n/2)`, whichever root of unity they use.
+    alternating: Option<Vec<u8>>,
+}
+
+impl Sums {
+    /// For a basis of `count` points. If `powers` is empty, the first is taken to be the generator.
+    pub(super) fn of(powers: &Points, count: u64) -> Result<Self, Error> {
+        let power = |index| point(powers, index).map_err(|error| error.within("the powers of tau"));
+        let all = power(0)?.unwrap_or_else(|| powers.group().generator());
+        Ok(Self { all, alternating: if count > 1 { power(count / 2)? } else { None } })
+    }
+}
+
+/// Refuses powers of tau that do not start with the generator. An error calls them `what`.
+pub(super) fn check_powers(what: &str, powers: &Points) -> Result<(), Error> {
+    match point(powers, 0)? {
+        Some(first) if first != powers.group().generator() => Err(Error::Mismatch(format!(
+            "{what} are not the powers of tau: they do not start with the generator"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// Refuses points that are not a Lagrange basis. An error calls them `what`.
+pub(super) fn check_lagrange(
+    what: &str,
+    basis: &Points,
+    order: Order,
+    sums: &Sums,
+) -> Result<(), Error> {
+    let (group, count) = (basis.group(), basis.count());
+    let refuse = |why| Err(Error::Mismatch(format!("{what} are not a Lagrange basis: {why}")));
+    // Before a ceremony's first contribution tau is 1, and the basis is G and then infinities.
+    let finite = |point: Vec<u8>| point.iter().any(|&byte| byte != 0);
+    let first = point(basis, 0)?;
+    if first.is_some_and(|first| first == sums.all || first == group.generator())
+        && point(basis, 1)?.is_some_and(finite)
+    {
+        return refuse("they start with the generator, as monomial points do");
+    }
+    if count > MAX_SUMMED {
+        return Ok(());
+    }
+
+    let (codec, bytes) = (PointCodec::new(group, basis.encoding())?, basis.read(0..count)?);
+    let raw = codec.decode(&bytes, 0, Check::Curve)?;
+    let sum = |points: Vec<&[u8]>| {
+        let partials = points.into_iter().map(|point| Partial { shift: 0, point: point.to_vec() });
+        group.combine(partials.collect())
+    };
+    let is_even = |index: u64| match order {
+        Order::Natural => index.is_multiple_of(2),
+        Order::BitReversed => 2 * index < count,
+    };
+    let [even, mut odd] = [true, false].map(|even| {
+        let points = raw.chunks(group.point_bytes()).zip(0..);
+        sum(points.filter(|&(_, index)| is_even(index) == even).map(|(point, _)| point).collect())
+    });
+    if sum(vec![&even, &odd]) != sums.all {
+        // If a point outside the subgroup is the cause, name that.
+        codec.decode(&bytes, 0, Check::Subgroup)?;
+        return refuse("they do not sum to the first power of tau");
+    }
+    negate(group, &mut odd);
+    if sums.alternating.as_ref().is_some_and(|power| *power != sum(vec![&even, &odd])) {
+        return refuse("they are out of order, or belong to other powers of tau than the file's");
+    }
+    Ok(())
+}
+
+/// The `raw` point at an index, if there are that many.
+pub(super) fn point(points: &Points, index: u64) -> Result<Option<Vec<u8>>, Error> {
+    if index >= points.count() {
+        return Ok(None);
+    }
+    let codec = PointCodec::new(points.group(), points.encoding())?;
+    Ok(Some(codec.decode(&points.read(index..index + 1)?, index, Check::Curve)?))
+}
