@@ -21,6 +21,7 @@ mod hints;
 mod load;
 mod machine;
 mod msm;
+mod outputs;
 mod probes;
 mod prove;
 mod security;

@@ -2,12 +2,12 @@
 
 use std::{fs, path::PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use bucketworks_client::{Check, Provider};
 use bucketworks_provers::groth16::ZkeyProver;
 use serde_json::{Value, json};
 
-use crate::{Output, backends::EngineFlags, flags::Server};
+use crate::{Output, backends::EngineFlags, flags::Server, outputs::OutputFiles};
 
 #[derive(clap::Args)]
 #[command(
@@ -20,7 +20,7 @@ pub(crate) struct Args {
     /// The witness
     #[arg(value_name = "WITNESS.wtns")]
     witness: PathBuf,
-    /// Where the proof goes, once it has been verified
+    /// Where the proof goes, once it has been verified. A key or a witness is never overwritten
     #[arg(value_name = "PROOF.json")]
     proof: PathBuf,
     /// Where its public inputs go
@@ -41,15 +41,7 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self) -> Result<Output> {
         let Self { key, witness, proof, public, .. } = &self;
-        let paths = [key, witness, proof, public];
-        let paths =
-            paths.map(|path| fs::canonicalize(path).or_else(|_| std::path::absolute(path)).ok());
-        for (index, output) in [(2, proof), (3, public)] {
-            // A device, such as /dev/stdout, takes any number of writes.
-            let taken =
-                paths[..index].contains(&paths[index]) && (output.is_file() || !output.exists());
-            ensure!(!taken, "{} is named twice, and would be overwritten", output.display());
-        }
+        let outputs = OutputFiles::check([proof, public], &[key, witness])?;
         let name = |path: &PathBuf| path.display().to_string();
         let wtns = fs::read(witness).with_context(|| name(witness))?;
 
@@ -62,8 +54,7 @@ impl Args {
         let check = if self.trusted || self.local { Check::Curve } else { Check::Subgroup };
         let prover = ZkeyProver::open(provider, key, check).with_context(|| name(key))?;
         let made = prover.prove(wtns).with_context(|| name(witness))?;
-        fs::write(proof, &made.proof).with_context(|| name(proof))?;
-        fs::write(public, &made.public).with_context(|| name(public))?;
+        outputs.write([&made.proof, &made.public])?;
         let [proof, public]: [Value; 2] = [made.proof.parse()?, made.public.parse()?];
         Ok(Output { text: String::new(), json: json!({ "proof": proof, "public": public }) })
     }

@@ -11,6 +11,7 @@ mod harness;
 mod key_files;
 mod load;
 mod membership;
+mod outputs;
 mod probe;
 mod redis;
 mod redis_store;
