@@ -1,5 +1,7 @@
 //! Jobs through the SDK, and through gRPC as a client in any language would send them.
 
+use std::sync::{Arc, atomic::Ordering::SeqCst};
+
 use bucketworks_client::{
     Check, Client, Error, Job, Msm, PointEncoding::Raw, Points, ScalarEncoding::Le, Scalars, Split,
     Sum, Upload,
@@ -15,7 +17,11 @@ use tonic::{Code, Status};
 use tonic_reflection::pb::v1 as reflection;
 use tonic_types::StatusExt;
 
-use crate::harness::{BN254, Cluster, known, le, wait_until};
+use crate::{
+    doubles::Gate,
+    harness::{BN254, Cluster, known, le, wait_until},
+    probe::{Probe, client, coordinator, drained},
+};
 
 const SPLITS: [Split; 3] = [Split::Auto, Split::Points, Split::Windows];
 
@@ -256,20 +262,15 @@ async fn bad_headers_are_refused_before_any_data() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_client_that_leaves_cancels_its_tasks() {
-    let (cluster, group, count) = (Cluster::start(""), Group::Mnt4_753G1, 1 << 14);
-    let client = cluster.client().await;
-    let id = add(&client, group, known(group).points(0..64).repeat(count / 64)).await;
-    let call = tokio::spawn(async move {
-        msm(&client, &id, 0, &reference::uniform_scalars(group, 6, count), Split::Windows).await
-    });
-    let each_worker = |name, labels: &[&str]| {
-        cluster.workers.iter().all(|worker| worker.metric(name, labels) == 1.0)
-    };
-    wait_until("the workers have their bases", || each_worker("worker_chunks_loaded_total", &[]));
+    let gates = [(); 2].map(|()| Arc::<Gate>::default());
+    let (a, b) = (gates[0].backend().serve("a").await, gates[1].backend().serve("b").await);
+    let front = coordinator(&[&a, &b], "");
+    let call = Probe::small(client(&front.address).await).await.spawn(Split::Windows);
+    wait_until("both compute", || gates.iter().all(|gate| gate.entered.load(SeqCst) == 1));
     call.abort();
-    wait_until("the kernels have stopped", || each_worker("worker_tasks_total", &["cancelled"]));
-    assert_eq!(cluster.coordinator.metric("jobs_total", &["cancelled"]), 1.0);
-    assert_eq!(cluster.coordinator.metric("buffered_bytes", &[]), 0.0);
+    wait_until("both have stopped", || gates.iter().all(|gate| gate.cancelled.load(SeqCst) == 1));
+    wait_until("the job is counted", || front.metric("jobs_total", &["cancelled"]) == 1.0);
+    drained(&front);
 }
 
 #[tokio::test]

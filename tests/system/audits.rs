@@ -65,7 +65,7 @@ async fn sums_off_the_curve_or_for_another_task_are_computed_again() {
         let sum =
             Probe::small(client(&front.address).await).await.run(Split::Points).await.unwrap();
         assert_eq!((points(&sum, "sound"), attempts(&front, "failed")), (200, 1.0));
-        assert!(front.log().contains(cause), "{}", front.log());
+        front.wait_for_log(cause);
     }
 }
 

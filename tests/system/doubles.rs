@@ -15,6 +15,7 @@ use bucketworks_proto::{
     transport,
     worker::v1::{
         run_task_response::Part,
+        worker_service_client::WorkerServiceClient,
         worker_service_server::{WorkerService, WorkerServiceServer},
         *,
     },
@@ -24,8 +25,12 @@ use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream, tcp},
+    runtime::Handle,
+    task::block_in_place,
 };
 use tonic::{Request, Response, Status, Streaming, service::Routes};
+
+use crate::harness::wait_until;
 
 type Twist = dyn Fn(Outcome, &Cancel) -> Result<Outcome, Error> + Send + Sync;
 
@@ -34,6 +39,8 @@ pub(crate) struct Twisted {
     cpu: Cpu,
     twist: Box<Twist>,
     pub(crate) groups: &'static [Group],
+    /// The stripes that it has loaded.
+    pub(crate) loads: Arc<AtomicUsize>,
 }
 
 impl Twisted {
@@ -44,6 +51,7 @@ impl Twisted {
             cpu: Cpu::new(&Default::default()).unwrap(),
             twist: Box::new(twist),
             groups: Group::ALL,
+            loads: Arc::default(),
         }
     }
 
@@ -55,6 +63,14 @@ impl Twisted {
                 cancel.check()?;
                 std::thread::sleep(Duration::from_millis(2));
             }
+            Ok(outcome)
+        })
+    }
+
+    /// It reports no additions, so a coordinator cannot measure it and goes by its stated speed.
+    pub(crate) fn unmeasured() -> Self {
+        Self::new(|mut outcome: Outcome, _| {
+            outcome.additions = 0;
             Ok(outcome)
         })
     }
@@ -88,6 +104,7 @@ impl Backend for Twisted {
     }
 
     fn load(&self, group: Group, raw: &[u8], check: Check) -> Result<Stripe, Error> {
+        self.loads.fetch_add(1, SeqCst);
         self.cpu.load(group, raw, check)
     }
 
@@ -108,6 +125,8 @@ impl Backend for Twisted {
 #[derive(Default)]
 pub(crate) struct Gate {
     pub(crate) open: AtomicBool,
+    /// Lets this many of the first tasks through while it is closed.
+    pub(crate) passes: AtomicUsize,
     pub(crate) entered: AtomicUsize,
     pub(crate) cancelled: AtomicUsize,
 }
@@ -116,14 +135,24 @@ impl Gate {
     pub(crate) fn backend(self: &Arc<Self>) -> Twisted {
         let gate = self.clone();
         Twisted::new(move |outcome, cancel| {
-            gate.entered.fetch_add(1, SeqCst);
-            while !gate.open.load(SeqCst) {
+            let earlier = gate.entered.fetch_add(1, SeqCst);
+            while !gate.open.load(SeqCst) && earlier >= gate.passes.load(SeqCst) {
                 cancel.check().inspect_err(|_| _ = gate.cancelled.fetch_add(1, SeqCst))?;
                 std::thread::sleep(Duration::from_millis(2));
             }
             Ok(outcome)
         })
     }
+}
+
+/// Waits until the worker at an address holds this many tasks, running or queued.
+pub(crate) fn wait_for_tasks(address: &str, count: u32) {
+    let channel = transport::endpoint(format!("http://{address}")).unwrap().connect_lazy();
+    let (mut worker, runtime) = (WorkerServiceClient::new(channel), Handle::current());
+    wait_until(&format!("the worker holds {count} tasks"), || {
+        let about = block_in_place(|| runtime.block_on(worker.describe(DescribeRequest {})));
+        about.unwrap().get_ref().tasks == count
+    });
 }
 
 /// A real worker that states any protocol, and shifts the task number in its sums.

@@ -90,7 +90,7 @@ async fn a_coordinator_drains_its_jobs_but_not_for_ever() {
         let job = Probe::small(client(&front.address).await).await.spawn(Split::Auto);
         wait_until("the job computes", || gate.entered.load(SeqCst) == 1);
         front.signal(Signal::TERM);
-        wait_until("it drains", || front.log().contains("draining"));
+        front.wait_for_log("draining");
         gate.open.store(finishes, SeqCst);
         assert_eq!(job.await.unwrap().err(), (!finishes).then_some(Reason::Unavailable));
         assert!(front.wait().success());

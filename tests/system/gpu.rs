@@ -38,6 +38,9 @@ fn a_cpu_and_an_opencl_worker_share_a_job_by_their_speeds() {
     let share = gpu.metric("worker_points_total", &[]) / count as f64;
     assert!((share - slow / (slow + fast)).abs() < 0.001, "{share} for {slow} against {fast}");
 
+    // A new coordinator has not marked either down, so both get some bits.
+    let dev = Dev::from(coordinator(&[&cpu.address, &gpu.address], ""));
+    dev.add("key", 0..count);
     dev.check("key --split windows --offset 16000", 16_000..17_000);
     assert_eq!(gpu.metric("worker_tasks_total", &["\"ok\""]), 2.0);
     assert!(gpu.terminate().success());

@@ -1,14 +1,17 @@
-//! Starting servers on free ports, running commands, and reading what they say.
+//! Starting servers on addresses of their own, running commands, and reading what they say.
 
 use std::{
     fs,
     io::{BufRead, BufReader, Read, Write},
-    net::TcpStream,
+    net::{Ipv4Addr, TcpStream},
     ops::Range,
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
@@ -29,9 +32,10 @@ pub(crate) fn le(group: Group, scalars: impl IntoIterator<Item = BigUint>) -> Ve
     scalars.into_iter().flat_map(|scalar| bucketworks_curves::cases::le(group, &scalar)).collect()
 }
 
-/// Says so past the test harness's capture, so that it is seen.
+/// Says so past the test harness's capture, in a line that `scripts/test` puts in its summary.
 pub(crate) fn say_skipped(why: &str) {
-    writeln!(std::io::stderr(), "skipped: {why}").ok();
+    let test = std::thread::current();
+    writeln!(std::io::stderr(), "skipped: {}: {why}", test.name().unwrap_or("a test")).ok();
 }
 
 /// Skips a test for want of something that `scripts/test --all` installs.
@@ -44,10 +48,7 @@ pub(crate) fn skip(why: &str) {
 pub(crate) fn vectors(name: &str) -> Option<PathBuf> {
     let root = std::env::var_os("BUCKETWORKS_VECTORS");
     if root.is_none() {
-        say_skipped(&format!(
-            "{} needs BUCKETWORKS_VECTORS",
-            std::thread::current().name().unwrap_or(name)
-        ));
+        say_skipped("it needs BUCKETWORKS_VECTORS");
     }
     root.map(|root| PathBuf::from(root).join(name))
 }
@@ -58,6 +59,16 @@ pub(crate) fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
         assert!(start.elapsed() < Duration::from_secs(60), "timed out waiting until {what}");
         std::thread::sleep(Duration::from_millis(20));
     }
+}
+
+/// A loopback address that no other server of this run has. On a shared one, a port that a killed
+/// server gives up could go to another test's server, which would then get its calls.
+pub(crate) fn own_host() -> Ipv4Addr {
+    static TAKEN: AtomicU32 = AtomicU32::new(0);
+    let index = TAKEN.fetch_add(1, Relaxed);
+    let [run, high, low] =
+        [std::process::id(), index / 250, index].map(|part| (part % 250) as u8 + 1);
+    Ipv4Addr::new(127, run, high, low)
 }
 
 /// The binary with these space-separated arguments, and none of the caller's settings.
@@ -83,11 +94,9 @@ impl Server {
     }
 
     pub(crate) fn start_with(arguments: &str, variables: &[(&str, &str)]) -> Self {
-        let mut command = command(arguments);
-        command
-            .envs(variables.iter().copied())
-            .env("BUCKETWORKS_LISTEN", "127.0.0.1:0")
-            .env("BUCKETWORKS_METRICS_LISTEN", "127.0.0.1:0");
+        let (mut command, listen) = (command(arguments), format!("{}:0", own_host()));
+        command.env("BUCKETWORKS_LISTEN", &listen).env("BUCKETWORKS_METRICS_LISTEN", &listen);
+        command.envs(variables.iter().copied());
         let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
         let (stderr, log) =
             (BufReader::new(child.stderr.take().unwrap()), Arc::<Mutex<String>>::default());
@@ -114,6 +123,11 @@ impl Server {
 
     pub(crate) fn log(&self) -> String {
         self.log.lock().unwrap().clone()
+    }
+
+    /// The log is read by another thread, so it may lag behind a reply.
+    pub(crate) fn wait_for_log(&self, text: &str) {
+        wait_until(&format!("the log says {text:?}"), || self.log().contains(text));
     }
 
     /// The status code and the body.
@@ -169,6 +183,7 @@ impl Server {
 
     pub(crate) fn wait(&mut self) -> ExitStatus {
         wait_until("the server exits", || self.child.try_wait().unwrap().is_some());
+        wait_until("its whole log has been read", || Arc::strong_count(&self.log) == 1);
         self.child.wait().unwrap()
     }
 }

@@ -315,12 +315,12 @@ fn a_section_beyond_30_gigabytes_is_read_in_place() {
 
 /// Mutates a file near its start, near its section headers, or anywhere, and reads it. A panic fails.
 fn fuzz(name: &str, original: &[u8], read: impl Fn(&Path) -> bool) {
-    let (shell, random, going) = (Shell::new(), &mut StdRng::seed_from_u64(4), lasting(1));
+    let (shell, random, mut going) = (Shell::new(), &mut StdRng::seed_from_u64(4), lasting(100));
     let headers = (0..original.len()).filter(|&at| original[at..].starts_with(&[0; 3]));
     let (headers, mut counts): (Vec<_>, _) = (headers.chain([0]).collect(), [0, 0]);
     shell.write("file", original);
     assert!(read(&shell.path("file")), "{name}");
-    while going() || counts[0] == 0 {
+    while going() {
         let anywhere = random.random_range(0..original.len());
         let near = headers[random.random_range(0..headers.len())].saturating_sub(4);
         let start = [0, anywhere, near, near][random.random_range(0..4)];
@@ -335,6 +335,7 @@ fn fuzz(name: &str, original: &[u8], read: impl Fn(&Path) -> bool) {
         counts[usize::from(read(&shell.path("file")))] += 1;
     }
     println!("{name}: {counts:?} mutants were refused and read");
+    assert!(counts[0] > 0, "{name}");
 }
 
 #[test]

@@ -1,8 +1,11 @@
 //! Too much work, work of mixed sizes, and clients that stall or leave.
 
 use std::{
-    sync::{Arc, atomic::Ordering::SeqCst},
-    time::{Duration, Instant},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::Duration,
 };
 
 use bucketworks_client::{
@@ -19,7 +22,7 @@ use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 
 use crate::{
     api::{add, msm},
-    doubles::{Disguise, Gate, Twisted},
+    doubles::{Disguise, Gate, Twisted, wait_for_tasks},
     harness::{BN254, Server, Shell, known, wait_until},
     probe::{Probe, client, coordinator, drained, worker},
 };
@@ -58,10 +61,11 @@ async fn open(
     (sender, call)
 }
 
-/// The large job takes minutes in this build, so it is still running at every step.
+/// A large job is thousands of times the work of a small one, so on any machine it is still
+/// running at every step. Its scalars fit in one message, and so it is one task.
 #[tokio::test(flavor = "multi_thread")]
-async fn small_jobs_and_health_checks_pass_a_large_job_until_its_deadline_stops_it() {
-    let (busy, group, count) = (worker("busy"), Group::Mnt6_753G2, 1 << 14);
+async fn small_jobs_and_health_checks_pass_a_large_job_until_it_is_cancelled() {
+    let (busy, group, count) = (worker("busy"), Group::Mnt6_753G2, 10_240);
     let front = coordinator(&[&busy.address], "");
     let probe = Probe::small(client(&front.address).await).await;
     let points = bucketworks_client::Points::from_bytes(
@@ -73,33 +77,52 @@ async fn small_jobs_and_health_checks_pass_a_large_job_until_its_deadline_stops_
     upload.check = bucketworks_client::Check::Curve;
     let id = probe.client.add_bases(&points.unwrap(), &upload).await.unwrap().id;
 
-    let mut options = ConnectOptions::default();
-    options.timeout = Some(Duration::from_secs(6));
-    let (hurried, mut job) =
-        (Client::connect_with(&front.address, &options).await.unwrap(), Job::default());
-    let vector =
-        job.vector(Scalars::new(group, Le, reference::uniform_scalars(group, 1, count)).unwrap());
-    (0..6).for_each(|_| _ = job.msm(Msm::new(vector, &id)));
-    let large = tokio::spawn(async move { hurried.compute(job).await });
-    wait_until("one task computes and one waits", || {
-        busy.metric("worker_active_tasks", &[]) == 2.0
-    });
+    let scalars = reference::uniform_scalars(group, 1, count);
+    let large = || {
+        let (client, id, scalars) = (probe.client.clone(), id.clone(), scalars.clone());
+        tokio::spawn(async move { msm(&client, &id, 0, &scalars, Split::Auto).await })
+    };
+    // Bases are loaded on the threads of large tasks, so only a small job on known bases passes.
+    probe.run(Split::Auto).await.unwrap();
+    let running = large();
+    wait_until("it is in the kernel", || busy.metric("table_lookups_total", &[]) == 2.0);
+    let queued = large();
+    wait_for_tasks(&busy.address, 2);
     for _ in 0..5 {
         probe.run(Split::Auto).await.unwrap();
         HealthClient::new(busy.channel()).check(HealthCheckRequest::default()).await.unwrap();
     }
-    assert!(!large.is_finished());
+    assert_eq!(busy.metric("worker_points_total", &[]), 6.0 * 200.0, "only small jobs are done");
 
-    let late = large.await.unwrap();
-    assert!(
-        matches!(late, Err(Error::Failed(failure)) if failure.reason == Reason::DeadlineExceeded)
-    );
-    wait_until("the kernel has stopped", || busy.metric("worker_active_tasks", &[]) == 0.0);
-    assert_eq!(
-        [busy.metric("worker_tasks_total", &["cancelled"]), front.metric("workers", &[])],
-        [1.0; 2]
-    );
+    // In the other order, the queued task might start before it is cancelled too.
+    for (job, left, cancelled) in [(queued, 1, 0.0), (running, 0, 1.0)] {
+        job.abort();
+        wait_for_tasks(&busy.address, left);
+        assert_eq!(busy.metric("worker_tasks_total", &["cancelled"]), cancelled);
+    }
+    assert_eq!(front.metric("workers", &[]), 1.0);
     drained(&front);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_deadline_stops_a_job_on_its_worker() {
+    let gate = Arc::<Gate>::default();
+    let address = gate.backend().serve("a").await;
+    let front = coordinator(&[&address], "");
+    let mut probe = Probe::small(client(&front.address).await).await;
+    // On a slow machine, a short deadline passes before the task has started.
+    for seconds in [1, 4, 16, 64] {
+        let mut options = ConnectOptions::default();
+        options.timeout = Some(Duration::from_secs(seconds));
+        probe.client = Client::connect_with(&front.address, &options).await.unwrap();
+        assert_eq!(probe.run(Split::Auto).await.err(), Some(Reason::DeadlineExceeded));
+        drained(&front);
+        wait_for_tasks(&address, 0);
+        if gate.entered.load(SeqCst) > 0 {
+            break;
+        }
+    }
+    assert_eq!((gate.cancelled.load(SeqCst), front.metric("workers", &[])), (1, 1.0));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -138,7 +161,13 @@ async fn eight_half_sent_jobs_do_not_deadlock_a_budget_for_two() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_job_of_eight_times_the_budget_stays_near_it() {
-    let front = coordinator(&[&Twisted::paced(10).serve("a").await], "--scalar-memory 64MiB");
+    let worker = Twisted::paced(10).serve("a").await;
+    // The allocator keeps memory for each thread, and there would be one for each core.
+    let front = Server::start_with(
+        &format!("coordinator --worker {worker} --hedge-after 600 --scalar-memory 64MiB"),
+        &[("TOKIO_WORKER_THREADS", "2")],
+    );
+    wait_until("the worker has joined", || front.metric("workers", &[]) == 1.0);
     let probe = Probe::wide(client(&front.address).await, 4).await;
     let mut job = Job::default();
     for _ in 0..256 {
@@ -153,24 +182,29 @@ async fn a_job_of_eight_times_the_budget_stays_near_it() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_job_survives_two_hundred_being_cancelled_beside_it() {
     let gate = Arc::<Gate>::default();
-    let front = coordinator(&[&gate.backend().serve("a").await], "");
+    let address = gate.backend().serve("a").await;
+    let front = coordinator(&[&address], "");
     let probe = Probe::small(client(&front.address).await).await;
     let live = probe.spawn(Split::Auto);
     wait_until("it computes", || gate.entered.load(SeqCst) == 1);
     let doomed: Vec<_> = (0..200).map(|_| probe.spawn(Split::Auto)).collect();
     wait_until("all are in", || front.metric("active_jobs", &[]) == 201.0);
+    wait_for_tasks(&address, 8);
     doomed.iter().for_each(JoinHandle::abort);
     wait_until("they have gone", || front.metric("active_jobs", &[]) == 1.0);
+    wait_for_tasks(&address, 1);
     gate.open.store(true, SeqCst);
     live.await.unwrap().unwrap();
     assert_eq!(gate.entered.load(SeqCst), 1);
     drained(&front);
 }
 
-/// The worker takes 100 ms a task whatever the machine, and holds eight of the twelve jobs let in.
+/// Thirty callers compete for twelve places on the coordinators, and eight on the worker. The worker
+/// finishes a task only when the test says so.
 #[tokio::test(flavor = "multi_thread")]
 async fn overload_is_turned_away_with_a_hint_and_the_worker_stays_fed() {
-    let config = bucketworks_worker::Config::new("a", Arc::new(Twisted::paced(100)));
+    let gate = Arc::<Gate>::default();
+    let config = bucketworks_worker::Config::new("a", Arc::new(gate.backend()));
     let address = Disguise::serve(
         bucketworks_worker::Config { queue: 1, ..config },
         bucketworks_proto::worker::v1::PROTOCOL,
@@ -184,15 +218,16 @@ async fn overload_is_turned_away_with_a_hint_and_the_worker_stays_fed() {
         futures::future::join_all(fronts.iter().map(|front| client(&front.address))).await;
     let id = add(&clients[0], BN254, known(BN254).points(0..1)).await;
 
-    let goodput = async |callers: usize| {
-        let start = Instant::now();
-        let calls = clients.iter().cycle().take(callers).map(async |client| {
-            let mut done = 0.0;
-            while start.elapsed() < Duration::from_secs(3) {
-                match msm(client, &id, 0, &scalars, Split::Auto).await {
+    let calling = Arc::new(AtomicBool::new(true));
+    let callers = clients.iter().cycle().take(30).cloned().map(|client| {
+        let (calling, id, scalars) = (calling.clone(), id.clone(), scalars.clone());
+        tokio::spawn(async move {
+            let mut done = 0;
+            while calling.load(SeqCst) {
+                match msm(&client, &id, 0, &scalars, Split::Auto).await {
                     Ok(sum) => {
-                        (done, ()) =
-                            (done + 1.0, assert_eq!(sum.point, known(BN254).msm(0, &scalars)))
+                        assert_eq!(sum.point, known(BN254).msm(0, &scalars));
+                        done += 1;
                     }
                     Err(Error::Failed(Failure {
                         reason: Reason::Overloaded,
@@ -203,15 +238,23 @@ async fn overload_is_turned_away_with_a_hint_and_the_worker_stays_fed() {
                 }
             }
             done
-        });
-        futures::future::join_all(calls).await.iter().sum::<f64>() / start.elapsed().as_secs_f64()
-    };
-    let (peak, overloaded) = (goodput(6).await, goodput(30).await);
-    assert!(overloaded >= 0.8 * peak, "{overloaded} against {peak}");
+        })
+    });
+    let callers: Vec<_> = callers.collect();
     let total = |name, label| fronts.iter().map(|front| front.metric(name, &[label])).sum::<f64>();
-    assert!(
+    wait_until("jobs and tasks have been turned away", || {
         total("jobs_total", "overloaded") > 0.0 && total("task_attempts_total", "overloaded") > 0.0
-    );
+    });
+    // This is more tasks than were let in at first, so callers that were turned away must be back.
+    for finished in 0..30 {
+        gate.passes.store(finished, SeqCst);
+        wait_until("the next task computes", || gate.entered.load(SeqCst) == finished + 1);
+        wait_for_tasks(&address, 8);
+    }
+    calling.store(false, SeqCst);
+    gate.open.store(true, SeqCst);
+    let done: usize = futures::future::try_join_all(callers).await.unwrap().iter().sum();
+    assert_eq!(done, gate.entered.load(SeqCst), "no task was computed in vain");
     fronts.iter().for_each(drained);
 }
 

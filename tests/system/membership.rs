@@ -3,7 +3,10 @@
 use std::{
     io,
     net::SocketAddr,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+    },
     time::Duration,
 };
 
@@ -68,47 +71,71 @@ impl Front {
         wait_until("the fleet has its size", || self.coordinator.workers() == workers);
     }
 
-    fn list(&self, workers: &[Server]) {
-        self.resolve(
-            Some(workers.iter().map(|worker| &worker.address[..]).collect()),
-            workers.len(),
-        );
+    fn list<'a>(&self, addresses: impl IntoIterator<Item = &'a String>) {
+        let addresses: Vec<_> = addresses.into_iter().map(String::as_str).collect();
+        self.resolve(Some(addresses.clone()), addresses.len());
     }
 }
 
-fn loaded(worker: &Server) -> f64 {
-    worker.metric("worker_chunks_loaded_total", &[])
+/// A worker whose share does not depend on how long its tasks happen to take.
+struct SteadyWorker {
+    address: String,
+    loads: Arc<AtomicUsize>,
+}
+
+impl SteadyWorker {
+    async fn start(name: &str) -> Self {
+        let backend = Twisted::unmeasured();
+        Self { loads: backend.loads.clone(), address: backend.serve(name).await }
+    }
+
+    fn loaded(&self) -> usize {
+        self.loads.load(SeqCst)
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_rolling_restart_fails_no_job_and_a_new_worker_takes_a_quarter() {
-    let (front, mut workers) = (Front::start().await, Vec::from(["a", "b", "c"].map(worker)));
-    front.list(&workers);
+async fn a_rolling_restart_fails_no_job() {
+    let (front, mut workers) = (Front::start().await, ["a", "b", "c"].map(worker));
+    front.list(workers.iter().map(|worker| &worker.address));
     let probe = Probe::wide(front.client.clone(), 12).await;
-    probe.run(Split::Points).await.unwrap();
-    let placed: Vec<_> = workers.iter().map(loaded).collect();
     for (index, name) in ["a", "b", "c"].into_iter().enumerate() {
         let job = probe.spawn(Split::Points);
         assert!(workers[index].terminate().success());
         job.await.unwrap().unwrap();
         workers[index] = worker(name);
-        front.list(&workers);
+        front.list(workers.iter().map(|worker| &worker.address));
     }
     probe.run(Split::Points).await.unwrap();
-    assert_eq!(loaded(&workers[2]), placed[2]);
-
-    workers.push(worker("d"));
-    front.list(&workers);
-    let before: f64 = workers.iter().map(loaded).sum();
-    assert_eq!(points(&probe.run(Split::Points).await.unwrap(), "d"), 3 << 14);
-    let moved = workers.iter().map(loaded).sum::<f64>() - before;
-    assert!((3.0..=6.0).contains(&moved), "{moved} of 12 chunks moved");
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn bad_shuffled_and_long_answers_move_nothing_and_a_reused_address_is_a_new_worker() {
-    let (front, [a, mut b]) = (Front::start().await, ["a", "b"].map(worker));
-    front.resolve(Some(vec![&a.address, &b.address]), 2);
+async fn a_restarted_worker_gets_its_chunks_back_and_a_new_one_takes_a_quarter() {
+    let front = Front::start().await;
+    let mut workers = futures::future::join_all(["a", "b", "c"].map(SteadyWorker::start)).await;
+    let loaded =
+        |workers: &[SteadyWorker]| workers.iter().map(SteadyWorker::loaded).collect::<Vec<_>>();
+    front.list(workers.iter().map(|worker| &worker.address));
+    let probe = Probe::wide(front.client.clone(), 12).await;
+    probe.run(Split::Points).await.unwrap();
+    let placed = loaded(&workers);
+    workers[2] = SteadyWorker::start("c").await;
+    front.list(workers.iter().map(|worker| &worker.address));
+    probe.run(Split::Points).await.unwrap();
+    assert_eq!(loaded(&workers), placed);
+
+    workers.push(SteadyWorker::start("d").await);
+    front.list(workers.iter().map(|worker| &worker.address));
+    assert_eq!(points(&probe.run(Split::Points).await.unwrap(), "d"), 3 << 14);
+    let moved = loaded(&workers).iter().sum::<usize>() - placed.iter().sum::<usize>();
+    assert!((3..=6).contains(&moved), "{moved} of 12 chunks moved");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn bad_shuffled_and_long_answers_move_nothing() {
+    let (front, a, b) =
+        tokio::join!(Front::start(), SteadyWorker::start("a"), SteadyWorker::start("b"));
+    front.list([&a.address, &b.address]);
     let probe = Probe::wide(front.client.clone(), 4).await;
     probe.run(Split::Points).await.unwrap();
     // Nothing can listen on port 0.
@@ -117,12 +144,19 @@ async fn bad_shuffled_and_long_answers_move_nothing_and_a_reused_address_is_a_ne
     for answer in [None, Some(vec![]), Some(vec![&b.address[..], &a.address]), Some(long)] {
         front.resolve(answer, 2);
         probe.run(Split::Points).await.unwrap();
-        assert_eq!(loaded(&a) + loaded(&b), 4.0);
+        assert_eq!(a.loaded() + b.loaded(), 4);
     }
+}
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_reused_address_is_a_new_worker() {
+    let (front, [a, mut b]) = (Front::start().await, ["a", "b"].map(worker));
+    front.list([&a.address, &b.address]);
+    let probe = Probe::wide(front.client.clone(), 4).await;
+    probe.run(Split::Points).await.unwrap();
     b.kill();
     let _c = Server::start(&format!("worker --threads 1 --name c --listen {}", b.address));
-    front.resolve(Some(vec![&a.address, &b.address]), 2);
+    front.list([&a.address, &b.address]);
     assert_eq!(points(&probe.run(Split::Points).await.unwrap(), "c"), 2 << 14);
 }
 

@@ -1,7 +1,7 @@
-//! A real Redis server on a free port.
+//! A real Redis server on an address of its own.
 
 use std::{
-    net::TcpListener,
+    net::{Ipv4Addr, SocketAddr, TcpListener},
     process::{Child, Command, Stdio},
 };
 
@@ -9,23 +9,27 @@ use redis::FromRedisValue;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-use crate::harness::wait_until;
+use crate::harness::{own_host, wait_until};
 
 /// Killed when dropped. It saves nothing.
 pub(crate) struct Redis {
     child: Child,
-    pub(crate) port: u16,
+    pub(crate) address: SocketAddr,
     flags: String,
     directory: TempDir,
 }
 
 impl Redis {
     pub(crate) fn start(flags: &str) -> Self {
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        Self::start_on(own_host(), flags)
+    }
+
+    pub(crate) fn start_on(host: Ipv4Addr, flags: &str) -> Self {
+        let address = (host, free_port(host)).into();
         let directory = TempDir::new().unwrap();
         let redis = Self {
-            child: spawn(port, flags, &directory),
-            port,
+            child: spawn(address, flags, &directory),
+            address,
             flags: flags.to_owned(),
             directory,
         };
@@ -34,7 +38,7 @@ impl Redis {
     }
 
     pub(crate) fn url(&self) -> String {
-        format!("redis://127.0.0.1:{}", self.port)
+        format!("redis://{}", self.address)
     }
 
     pub(crate) fn run<T: FromRedisValue>(&self, command: &str) -> T {
@@ -72,20 +76,25 @@ impl Redis {
     /// Empty, on the same port.
     pub(crate) fn restart(&mut self) {
         self.kill();
-        self.child = spawn(self.port, &self.flags, &self.directory);
+        self.child = spawn(self.address, &self.flags, &self.directory);
         self.wait();
     }
 
     fn wait(&self) {
-        wait_until("Redis listens", || {
-            std::net::TcpStream::connect(("127.0.0.1", self.port)).is_ok()
-        });
+        wait_until("Redis listens", || std::net::TcpStream::connect(self.address).is_ok());
     }
 }
 
-fn spawn(port: u16, flags: &str, directory: &TempDir) -> Child {
+/// Redis cannot choose its own.
+pub(crate) fn free_port(host: Ipv4Addr) -> u16 {
+    TcpListener::bind((host, 0)).unwrap().local_addr().unwrap().port()
+}
+
+fn spawn(address: SocketAddr, flags: &str, directory: &TempDir) -> Child {
     let mut command = Command::new("redis-server");
-    command.args(["--bind", "127.0.0.1", "--save", "", "--port", &port.to_string()]);
+    let (host, port) = (address.ip().to_string(), address.port().to_string());
+    // Protected mode may take no other address than 127.0.0.1 for loopback.
+    command.args(["--bind", &host, "--port", &port, "--protected-mode", "no", "--save", ""]);
     command.args(flags.split_whitespace()).current_dir(directory).stdout(Stdio::null());
     command.spawn().expect("redis-server is not installed; scripts/test installs it")
 }

@@ -42,7 +42,10 @@ fn warm_jobs_by_id_outlast_the_store() {
     dev.check(&warm, 0..50);
     assert!(dev.msm(&cold, 50..99).unwrap_err().contains("Redis failed"));
     redis.restart();
-    assert!(dev.msm(&warm, 0..50).unwrap_err().contains("unknown bases"));
+    // For as long as the store is slow to answer, the coordinator goes by what it remembers.
+    wait_until("the set is unknown", || {
+        dev.msm(&warm, 0..50).inspect_err(|error| assert!(error.contains("unknown bases"))).is_err()
+    });
     dev.check(&dev.add("cold", 50..99), 50..99);
 }
 
@@ -105,7 +108,7 @@ fn a_full_store_refuses_and_keeps_what_it_had_under_each_policy() {
 fn a_password_works_and_is_never_shown() {
     let redis = Redis::start("--requirepass hunter2");
     for (password, works) in [("hunter2", true), ("hunter3", false)] {
-        let url = format!("redis://:{password}@127.0.0.1:{}", redis.port);
+        let url = format!("redis://:{password}@{}", redis.address);
         let dev = Dev::start(&format!("--store {url} --redis {url}"));
         let listed = dev.shell.run("bases list");
         assert_eq!(listed.is_ok(), works);
@@ -121,16 +124,17 @@ fn a_password_works_and_is_never_shown() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_store_follows_a_failover() {
+    let host_and_port = |redis: &Redis| redis.address.to_string().replace(':', " ");
     let primary = Redis::start("--repl-diskless-sync-delay 0");
-    let replica = Redis::start(&format!("--replicaof 127.0.0.1 {}", primary.port));
-    let proxy = Proxy::start(&format!("127.0.0.1:{}", primary.port)).await;
+    let replica = Redis::start(&format!("--replicaof {}", host_and_port(&primary)));
+    let proxy = Proxy::start(&primary.address.to_string()).await;
     let dev = Dev::start(&format!("--store redis://{}", proxy.address));
     dev.add("before", 0..50);
     wait_until("the replica has it", || replica.keys("*").len() == 3);
 
     replica.run::<()>("REPLICAOF NO ONE");
-    primary.run::<()>(&format!("REPLICAOF 127.0.0.1 {}", replica.port));
-    *proxy.target.lock().unwrap() = format!("127.0.0.1:{}", replica.port);
+    primary.run::<()>(&format!("REPLICAOF {}", host_and_port(&replica)));
+    *proxy.target.lock().unwrap() = replica.address.to_string();
     dev.add("after", 50..99);
     assert_eq!(replica.keys("*").len(), 6);
     dev.check("before", 0..50);

@@ -16,7 +16,7 @@ use bucketworks_curves::{CHUNK_POINTS, PointCodec, reference, typed};
 use crate::{
     api::sparse_scalars,
     doubles::Twisted,
-    harness::{BN254, Cluster, Dev, Shell, known, skip},
+    harness::{BN254, Cluster, Dev, Shell, known, skip, wait_until},
     probe::{coordinator, worker},
 };
 
@@ -169,7 +169,7 @@ async fn a_large_job_is_spread_over_the_coordinators_that_are_up() {
 #[test]
 fn the_python_example_needs_only_grpcio_and_the_proto_files() {
     let Some(python) = std::env::var_os("BUCKETWORKS_PYTHON") else {
-        return skip("the Python example needs BUCKETWORKS_PYTHON");
+        return skip("it needs BUCKETWORKS_PYTHON");
     };
     let dev = Dev::start("");
     let mut example = Command::new(python);
@@ -188,11 +188,16 @@ async fn the_load_generator_counts_what_the_cluster_counts() {
     let dev = Dev::start("");
     let mut points = 0.0;
     for shape in ["uniform", "witness", "bits", "words"] {
-        let report =
-            dev.shell.json(&format!("bench --log-size 2,6 --duration 0.3 --shape {shape}"));
-        let size = &report["sizes"][1];
-        assert!(size["p50_seconds"].as_f64().unwrap() <= size["max_seconds"].as_f64().unwrap());
-        points += report["points"].as_f64().unwrap();
+        // On a busy machine, the time may be up before a job has started.
+        wait_until("a job of each size has run", || {
+            let report =
+                dev.shell.json(&format!("bench --log-size 2,6 --duration 0.3 --shape {shape}"));
+            points += report["points"].as_f64().unwrap();
+            let [median, most] =
+                ["p50_seconds", "max_seconds"].map(|key| report["sizes"][1][key].as_f64());
+            assert!(median <= most, "{report}");
+            median.is_some()
+        });
     }
     assert_eq!(dev.server.metric("points_total", &[]), points);
 

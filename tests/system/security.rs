@@ -1,21 +1,21 @@
 //! TLS, tokens, and the secrecy of scalars.
 
-use std::net::TcpListener;
+use std::net::Ipv4Addr;
 
 use bucketworks_curves::reference;
 use num_bigint::BigUint;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair, date_time_ymd};
 
 use crate::{
-    harness::{BN254, Dev, Server, Shell, known, wait_until},
-    redis::Redis,
+    harness::{BN254, Dev, Server, Shell, known, own_host, wait_until},
+    redis::{Redis, free_port},
 };
 
 const ADD: &str = "bases add points --format raw --group bn254-g1 --name key";
 const MSM: &str = "msm --bases key --scalars scalars --scalar-format le";
 
-/// Writes `ca` and `other-ca`, and `good`, `expired` and `foreign` for 127.0.0.1, each with its `.key`.
-fn certificates() -> Shell {
+/// Writes `ca` and `other-ca`, and `good`, `expired` and `foreign` for a host, each with its `.key`.
+fn certificates(host: Ipv4Addr) -> Shell {
     let shell = Shell::new();
     let [ca, other] = ["ca", "other-ca"].map(|name| {
         let mut params = CertificateParams::default();
@@ -28,10 +28,8 @@ fn certificates() -> Shell {
     for (name, issuer, until) in
         [("good", &ca, 2999), ("expired", &ca, 2001), ("foreign", &other, 2999)]
     {
-        let (mut params, key) = (
-            CertificateParams::new(["127.0.0.1".to_owned()]).unwrap(),
-            KeyPair::generate().unwrap(),
-        );
+        let (mut params, key) =
+            (CertificateParams::new([host.to_string()]).unwrap(), KeyPair::generate().unwrap());
         params.not_after = date_time_ymd(until, 1, 1);
         shell.write(name, params.signed_by(&key, issuer).unwrap().pem());
         shell.write(&format!("{name}.key"), key.serialize_pem());
@@ -45,14 +43,15 @@ fn certificates() -> Shell {
     shell
 }
 
-/// Starts a server, with `@` in its flags standing for the shell's directory.
+/// Starts a server on 127.0.0.1, with `@` in its flags standing for the shell's directory.
 fn start(shell: &Shell, flags: &str) -> Server {
-    Server::start(&flags.replace('@', &shell.path("").display().to_string()))
+    let flags = flags.replace('@', &shell.path("").display().to_string());
+    Server::start(&format!("{flags} --listen 127.0.0.1:0"))
 }
 
 #[test]
 fn clients_need_the_right_ca_and_the_right_token() {
-    let shell = certificates();
+    let shell = certificates(Ipv4Addr::LOCALHOST);
     let dev = start(&shell, "dev --tls-cert @good --tls-key @good.key --tokens @tokens");
     let with =
         |command: &str, flags: &str| format!("{command} --server https://{} {flags}", dev.address);
@@ -82,7 +81,7 @@ fn clients_need_the_right_ca_and_the_right_token() {
 
 #[test]
 fn workers_and_coordinators_check_each_other() {
-    let shell = certificates();
+    let shell = certificates(Ipv4Addr::LOCALHOST);
     let worker = start(&shell, "worker --tls-cert @good --tls-key @good.key --client-ca @ca");
     let front =
         |flags: &str| start(&shell, &format!("coordinator --worker {} {flags}", worker.address));
@@ -99,7 +98,7 @@ fn workers_and_coordinators_check_each_other() {
         mutual("ca", "expired"),
         mutual("other-ca", "good"),
     ] {
-        wait_until("it has tried", || refused.log().contains("no usable worker"));
+        refused.wait_for_log("no usable worker");
         assert_eq!(refused.metric("workers", &[]), 0.0);
     }
 }
@@ -107,7 +106,7 @@ fn workers_and_coordinators_check_each_other() {
 /// The address is one for documentation, so nothing ever listens beyond loopback here.
 #[test]
 fn listening_beyond_loopback_needs_security_or_a_flag() {
-    let (shell, tls) = (certificates(), "--tls-cert good --tls-key good.key");
+    let (shell, tls) = (certificates(Ipv4Addr::LOCALHOST), "--tls-cert good --tls-key good.key");
     let listen = |role: &str, flags: &str| format!("{role} --listen 192.0.2.1:0 {flags}");
     for role in ["dev", "coordinator", "worker"] {
         let callers = if role == "worker" { "--client-ca ca" } else { "--tokens tokens" };
@@ -121,14 +120,17 @@ fn listening_beyond_loopback_needs_security_or_a_flag() {
 
 #[test]
 fn redis_works_over_tls() {
-    let (shell, port) =
-        (certificates(), TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port());
+    let host = own_host();
+    let (shell, port) = (certificates(host), free_port(host));
     let [ca, cert, key] =
         ["ca", "good", "good.key"].map(|name| shell.path(name).display().to_string());
-    let redis = Redis::start(&format!(
-        "--tls-port {port} --tls-cert-file {cert} --tls-key-file {key} --tls-auth-clients no"
-    ));
-    let url = format!("rediss://127.0.0.1:{port}");
+    let redis = Redis::start_on(
+        host,
+        &format!(
+            "--tls-port {port} --tls-cert-file {cert} --tls-key-file {key} --tls-auth-clients no"
+        ),
+    );
+    let url = format!("rediss://{host}:{port}");
     let dev =
         Server::start_with(&format!("dev --store {url} --redis {url}"), &[("SSL_CERT_FILE", &ca)]);
     for command in [ADD, "bases prepare key", MSM] {

@@ -1,9 +1,9 @@
-//! Seeded faults and mutated input, for a few seconds or for as long as a variable says.
+//! Seeded faults and mutated input, for a fixed number of rounds or for as long as a variable says.
 
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering::SeqCst},
+        atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
     },
     time::{Duration, Instant},
 };
@@ -27,12 +27,13 @@ use crate::{
     redis::Redis,
 };
 
-/// Is true until the time in `BUCKETWORKS_SOAK_SECONDS` has passed.
-pub(crate) fn lasting(default: u64) -> impl Fn() -> bool {
-    let seconds =
-        std::env::var("BUCKETWORKS_SOAK_SECONDS").map_or(default, |text| text.parse().unwrap());
+/// Is true for the first `rounds` calls, and then until the time in `BUCKETWORKS_SOAK_SECONDS` has
+/// passed. Without that variable, a seeded test thus does the same on a slow machine as on a fast one.
+pub(crate) fn lasting(rounds: usize) -> impl FnMut() -> bool {
+    let seconds = std::env::var("BUCKETWORKS_SOAK_SECONDS").map_or(0, |text| text.parse().unwrap());
     let end = Instant::now() + Duration::from_secs(seconds);
-    move || Instant::now() < end
+    let mut rounds = 0..rounds;
+    move || rounds.next().is_some() || Instant::now() < end
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -56,9 +57,9 @@ async fn faults_give_no_wrong_point_and_leak_nothing() {
         Probe::wide(crate::probe::client(&lasting_front.address).await, 3).await,
     ];
 
-    let running = Arc::new(AtomicBool::new(true));
+    let (running, ended) = (Arc::new(AtomicBool::new(true)), Arc::<AtomicUsize>::default());
     let callers = (0..4).map(|caller| {
-        let (probe, running) = (probes[caller % 2].clone(), running.clone());
+        let (probe, running, ended) = (probes[caller % 2].clone(), running.clone(), ended.clone());
         tokio::spawn(async move {
             let mut counts = [0, 0];
             for split in [Split::Auto, Split::Points, Split::Windows]
@@ -67,12 +68,13 @@ async fn faults_give_no_wrong_point_and_leak_nothing() {
                 .take_while(|_| running.load(SeqCst))
             {
                 counts[usize::from(probe.run(split).await.is_err())] += 1;
+                ended.fetch_add(1, SeqCst);
             }
             counts
         })
     });
-    let (callers, mut random, going) =
-        (callers.collect::<Vec<_>>(), StdRng::seed_from_u64(1), lasting(8));
+    let (callers, mut random, mut going) =
+        (callers.collect::<Vec<_>>(), StdRng::seed_from_u64(1), lasting(12));
     let mut samples = Vec::new();
     while going() {
         // Worker 0 is frozen at times but never killed, so that its memory can be watched.
@@ -101,7 +103,10 @@ async fn faults_give_no_wrong_point_and_leak_nothing() {
             }
             _ => drop(tokio::time::timeout(pause / 20, probes[1].run(Split::Windows)).await),
         }
+        // Otherwise the share of failed jobs would depend on the speed of the machine.
+        let enough = ended.load(SeqCst) + 20;
         tokio::time::sleep(pause).await;
+        wait_until("jobs have run since the fault", || ended.load(SeqCst) >= enough);
         samples.push(
             [&lasting_front, &workers[0]]
                 .map(|server| (server.memory("VmRSS") >> 20, server.descriptors())),
@@ -225,7 +230,7 @@ async fn mutated_requests_get_an_answer_or_a_typed_refusal() {
             .map(internal::RunTaskRequest::from)
     };
 
-    let (mut random, going, mut counts) = (StdRng::seed_from_u64(2), lasting(3), [0, 0]);
+    let (mut random, mut going, mut counts) = (StdRng::seed_from_u64(2), lasting(100), [0, 0]);
     let (channel, mut tasks) = (front.channel(), WorkerServiceClient::new(a.channel()));
     while going() {
         let results = [
@@ -276,7 +281,7 @@ async fn mutated_stored_objects_give_the_right_point_or_an_error() {
         objects.push((store.get(&key).await.unwrap().unwrap(), key));
     }
 
-    let (mut random, going, mut counts) = (StdRng::seed_from_u64(3), lasting(3), [0, 0]);
+    let (mut random, mut going, mut counts) = (StdRng::seed_from_u64(3), lasting(90), [0, 0]);
     for (content, key) in objects.iter().cycle().take_while(|_| going()) {
         if random.random() {
             store.put(key, mutate(content.to_vec(), &mut random).into()).await.unwrap();
