@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Installs what the checks need. Scripts source this from the repository's root.
+# Installs what the checks need, and reports those that cannot run. Scripts source this from the repository's root.
 
 # skip WHAT WHY: says so and returns. With BUCKETWORKS_NO_SKIPS, it fails the script instead.
 skip() {
@@ -7,7 +7,26 @@ skip() {
     echo "error: BUCKETWORKS_NO_SKIPS forbids skipping $1: $2" >&2
     exit 1
   fi
-  echo "Skipped $1: $2" >&2
+  echo "skipped: $1: $2" >&2
+}
+
+# with_skip_summary COMMAND...: runs the command, and has the script end with a list of what it skipped,
+# even if it fails. A test or a script reports a skip as a line "skipped: WHAT" on stderr.
+with_skip_summary() {
+  stderr_log=$(mktemp)
+  trap list_skips EXIT
+  { "$@" 2>&1 >&3 3>&- | tee "$stderr_log" >&2; } 3>&1
+}
+
+list_skips() {
+  local skips
+  skips=$(sed -n 's/^skipped: /  /p' "$stderr_log" | sort -u)
+  rm "$stderr_log"
+  if [[ -n $skips ]]; then
+    printf '\nSKIPPED (%d), though they may be counted as passed above:\n%s\n' "$(wc -l <<<"$skips")" "$skips"
+  else
+    printf '\nNothing was skipped.\n'
+  fi
 }
 
 # provide_debian PACKAGE [FILE OR COMMAND]: installs the package if that, or its namesake, is missing.
