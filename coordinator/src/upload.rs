@@ -4,16 +4,19 @@
 //! and stored in the set's own folder, where an upload that was cut off finds it again. Without
 //! them, chunks wait in a folder of the upload's own and move once the id is known.
 
-use std::pin::pin;
-
-use bucketworks_curves::{Digest, chunk_count};
+use bucketworks_curves::chunk_count;
 use bucketworks_proto::{
-    Failure, Reader, Reason,
+    Failure, Reader,
     v1::{BaseSet, Points, UploadBasesRequest, UploadHeader},
 };
-use futures::TryStreamExt;
+use futures::{Stream, TryStreamExt};
 
-use crate::{State, at_most, catalog::check_name, manifest::Manifest, validate};
+use crate::{
+    State, at_most,
+    catalog::{Draft, check_name},
+    manifest::Manifest,
+    validate::{self, Chunk},
+};
 
 /// A header that is within the limits and does not contradict itself or the store.
 pub(crate) struct Upload<'a> {
@@ -65,92 +68,93 @@ impl<'a> Upload<'a> {
         }
     }
 
-    /// Runs to its end even if the client has gone, so that it can clear up.
+    /// Must run to its end even if the client has gone, so that it can clear up.
     pub(crate) async fn run(&self, reader: Reader<UploadBasesRequest>) -> Result<BaseSet, Failure> {
         let catalog = &self.state.catalog;
-        let folder = self
-            .declared
-            .as_ref()
-            .map_or_else(|| format!("{:032x}", rand::random::<u128>()), |set| set.id.to_string());
-        let stored = self.store(reader, &folder).await;
-        let resumable = |failure: &Failure| {
-            !failure.reason.is_callers()
-                || matches!(failure.reason, Reason::WrongLength | Reason::Stalled)
+        let manifest = match &self.declared {
+            Some(manifest) => {
+                let mut draft = catalog.draft(manifest.clone()).await?;
+                let received = self.receive_declared(reader, &mut draft).await;
+                draft.finish(received, self.name(), self.header.replace).await?
+            }
+            None => {
+                let staging = format!("{:032x}", rand::random::<u128>());
+                let stored = self.store_undeclared(reader, &staging).await;
+                catalog.clear_up(&staging).await;
+                stored?
+            }
         };
-        if (self.declared.is_none() || stored.as_ref().is_err_and(|failure| !resumable(failure)))
-            && let Err(error) = catalog.abandon(&folder).await
-        {
-            tracing::warn!(%error, "cannot remove the chunks of an upload; the sweep will");
-        }
-        let manifest = stored?;
-        if !self.header.name.is_empty() {
-            catalog.bind(&self.header.name, manifest.id, self.header.replace).await?;
-        }
         tracing::info!(id = %manifest.id, group = %manifest.group, count = manifest.count, "stored bases");
         catalog.describe(&manifest).await
     }
 
+    fn name(&self) -> Option<&str> {
+        Some(&*self.header.name).filter(|name| !name.is_empty())
+    }
+
     /// Makes sure that the name is free for this set.
     async fn admit(&self, manifest: Manifest) -> Result<Manifest, Failure> {
-        if !self.header.name.is_empty() && !self.header.replace {
-            self.state.catalog.check_unclaimed(&self.header.name, manifest.id).await?;
+        if let Some(name) = self.name().filter(|_| !self.header.replace) {
+            self.state.catalog.check_unclaimed(name, manifest.id).await?;
         }
         self.state.catalog.with_known_check(manifest).await
     }
 
-    async fn store(
-        &self,
-        mut reader: Reader<UploadBasesRequest>,
-        folder: &str,
-    ) -> Result<Manifest, Failure> {
-        let (catalog, Points { count, .. }) = (&self.state.catalog, &self.points);
-        let digests = self.receive(&mut reader, folder).await?;
-        reader.finish().await?;
-        let manifest = match &self.declared {
-            Some(manifest) => manifest.clone(),
-            None => {
-                let check = self.points.check()?;
-                let manifest = self
-                    .admit(Manifest::new(self.points.codec()?.group(), *count, check, digests))
-                    .await?;
-                for index in
-                    catalog.missing(&manifest).await?.into_iter().map(|index| index as usize)
-                {
-                    if let Some(raw) = catalog.chunk(folder, index, check).await? {
-                        catalog
-                            .put_chunk(&manifest.id.to_string(), index, manifest.check, raw)
-                            .await?;
-                    }
-                }
-                manifest
-            }
-        };
-        catalog.commit(&manifest).await?;
-        Ok(manifest)
-    }
-
-    /// Stores the chunks that the client sends, and returns their digests.
-    async fn receive(
-        &self,
-        reader: &mut Reader<UploadBasesRequest>,
-        folder: &str,
-    ) -> Result<Vec<Digest>, Failure> {
-        let check = self.declared.as_ref().map_or(self.points.check()?, |set| set.check);
+    /// The chunks that the client sends, validated.
+    fn chunks<'r>(
+        &'r self,
+        reader: &'r mut Reader<UploadBasesRequest>,
+    ) -> Result<impl Stream<Item = Result<Chunk, Failure>> + 'r, Failure> {
         let sent = (0..chunk_count(self.points.count))
             .filter(|&index| self.header.skipped_chunks.binary_search(&(index as u32)).is_err());
-        let mut chunks =
-            pin!(validate::chunks(&self.state.fleet, reader, &self.points, sent.collect())?);
-        let mut digests = Vec::new();
-        while let Some(chunk) = chunks.try_next().await? {
-            if self.declared.as_ref().is_some_and(|set| set.digests[chunk.index] != chunk.digest) {
+        validate::chunks(&self.state.fleet, reader, &self.points, sent.collect())
+    }
+
+    async fn receive_declared(
+        &self,
+        mut reader: Reader<UploadBasesRequest>,
+        draft: &mut Draft<'_>,
+    ) -> Result<(), Failure> {
+        let mut chunks = Box::pin(self.chunks(&mut reader)?);
+        while let Some(Chunk { index, raw, digest }) = chunks.try_next().await? {
+            if draft.manifest().digests[index] != digest {
                 return Err(Failure::invalid(format!(
-                    "chunk {} does not match its declared digest",
-                    chunk.index
+                    "chunk {index} does not match its declared digest"
                 )));
             }
-            self.state.catalog.put_chunk(folder, chunk.index, check, chunk.raw).await?;
-            digests.push(chunk.digest);
+            draft.put_chunk(index, raw).await?;
         }
-        Ok(digests)
+        drop(chunks);
+        reader.finish().await
+    }
+
+    /// Receives the chunks into the folder `staging`, and then copies them to their set's.
+    async fn store_undeclared(
+        &self,
+        mut reader: Reader<UploadBasesRequest>,
+        staging: &str,
+    ) -> Result<Manifest, Failure> {
+        let (catalog, check) = (&self.state.catalog, self.points.check()?);
+        let (mut chunks, mut digests) = (Box::pin(self.chunks(&mut reader)?), Vec::new());
+        while let Some(Chunk { index, raw, digest }) = chunks.try_next().await? {
+            catalog.put_chunk(staging, index, check, raw).await?;
+            digests.push(digest);
+        }
+        drop(chunks);
+        reader.finish().await?;
+
+        let manifest =
+            Manifest::new(self.points.codec()?.group(), self.points.count, check, digests);
+        let mut draft = catalog.draft(self.admit(manifest).await?).await?;
+        let copy = async {
+            for index in catalog.missing(draft.manifest()).await? {
+                if let Some(raw) = catalog.chunk(staging, index as usize, check).await? {
+                    draft.put_chunk(index as usize, raw).await?;
+                }
+            }
+            Ok(())
+        };
+        let copied = copy.await;
+        draft.finish(copied, self.name(), self.header.replace).await
     }
 }

@@ -15,6 +15,7 @@ use url::Url;
 mod blob;
 mod cache;
 mod connection;
+mod marks;
 mod medium;
 
 pub use cache::Cache;
@@ -60,9 +61,9 @@ pub enum Error {
     Interrupted(#[from] tokio::task::JoinError),
 }
 
-/// A blob that a listing found.
-pub struct Entry {
-    /// Its key.
+/// A blob or a mark that a listing found.
+pub struct Listed {
+    /// A blob's key, or a mark's name.
     pub key: String,
     /// When it was written.
     pub written: SystemTime,
@@ -81,12 +82,18 @@ impl Store {
     pub fn open(text: &str) -> Result<Self, Error> {
         let url = Url::parse(text).map_err(|_| Error::Url)?;
         let medium = match url.scheme() {
-            "memory" => Medium::Objects(Box::new(InMemory::new())),
+            "memory" => Medium::Objects {
+                blobs: Box::new(InMemory::new()),
+                marks: Box::new(InMemory::new()),
+            },
             "file" => {
                 let directory = url.to_file_path().map_err(|()| Error::Url)?;
                 std::fs::create_dir_all(&directory).map_err(Error::Directory)?;
+                // A read-only directory must still open. Any other fault shows at the first mark.
+                std::fs::create_dir(directory.join(marks::FOLDER)).ok();
                 let files = LocalFileSystem::new_with_prefix(directory)?;
-                Medium::Objects(Box::new(files.with_automatic_cleanup(true).with_fsync(true)))
+                let blobs = files.clone().with_automatic_cleanup(true).with_fsync(true);
+                Medium::Objects { blobs: Box::new(blobs), marks: Box::new(files) }
             }
             "redis" | "rediss" => {
                 Medium::Redis(Box::new([Connection::new(text)?, Connection::new(text)?]))
@@ -124,8 +131,9 @@ impl Store {
         self.timed(self.medium.delete(key)).await
     }
 
-    /// Every blob below a folder, in no order.
-    pub async fn list(&self, folder: &str) -> Result<Vec<Entry>, Error> {
+    /// The blobs below a folder, in no order. Any that is there from before the call until after it
+    /// is among them.
+    pub async fn list(&self, folder: &str) -> Result<Vec<Listed>, Error> {
         self.timed(self.medium.list(folder)).await
     }
 

@@ -11,14 +11,15 @@ use bytes::Bytes;
 use futures::TryStreamExt;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 
-use crate::{Entry, Error, connection::Connection};
+use crate::{Error, Listed, connection::Connection};
 
 const PREFIX: &str = "bucketworks:store:";
 /// In Redis each blob ends with the time of its writing, in little-endian Unix seconds.
 const STAMP_BYTES: usize = 8;
 
 pub(crate) enum Medium {
-    Objects(Box<dyn ObjectStore>),
+    /// Two handles to the same objects, since a directory is written differently for marks.
+    Objects { blobs: Box<dyn ObjectStore>, marks: Box<dyn ObjectStore> },
     /// Chunks of points go by the second connection.
     Redis(Box<[Connection; 2]>),
 }
@@ -41,7 +42,7 @@ impl From<object_store::Error> for Error {
 impl Medium {
     pub(crate) async fn get(&self, key: &str) -> Result<Option<Bytes>, Error> {
         match self {
-            Self::Objects(objects) => match objects.get(&key.into()).await {
+            Self::Objects { blobs, .. } => match blobs.get(&key.into()).await {
                 Err(object_store::Error::NotFound { .. }) => Ok(None),
                 found => Ok(Some(found?.bytes().await?)),
             },
@@ -61,10 +62,9 @@ impl Medium {
         replace: bool,
     ) -> Result<bool, Error> {
         match self {
-            Self::Objects(objects) => {
+            Self::Objects { blobs, .. } => {
                 let mode = if replace { PutMode::Overwrite } else { PutMode::Create };
-                match objects.put_opts(&key.into(), parts.into_iter().collect(), mode.into()).await
-                {
+                match blobs.put_opts(&key.into(), parts.into_iter().collect(), mode.into()).await {
                     Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
                     written => Ok(written.map(|_| true)?),
                 }
@@ -82,10 +82,7 @@ impl Medium {
 
     pub(crate) async fn delete(&self, key: &str) -> Result<(), Error> {
         match self {
-            Self::Objects(objects) => match objects.delete(&key.into()).await {
-                Err(object_store::Error::NotFound { .. }) => Ok(()),
-                deleted => Ok(deleted?),
-            },
+            Self::Objects { blobs, .. } => delete_object(blobs, key).await,
             Self::Redis(connections) => {
                 let (connection, key) = route(connections, key);
                 connection.run(redis::pipe().del(key).ignore()).await
@@ -93,21 +90,38 @@ impl Medium {
         }
     }
 
-    pub(crate) async fn list(&self, folder: &str) -> Result<Vec<Entry>, Error> {
+    pub(crate) async fn list(&self, folder: &str) -> Result<Vec<Listed>, Error> {
         match self {
-            Self::Objects(objects) => {
-                let entries = objects.list(Some(&folder.into())).map_ok(|object| Entry {
-                    key: object.location.into(),
-                    written: object.last_modified.into(),
-                });
-                Ok(entries.try_collect().await?)
-            }
+            Self::Objects { blobs, .. } => list_objects(blobs, folder).await,
             Self::Redis(connections) => scan(&connections[0], folder).await,
         }
     }
 }
 
-async fn scan(connection: &Connection, folder: &str) -> Result<Vec<Entry>, Error> {
+pub(crate) async fn delete_object(objects: &dyn ObjectStore, key: &str) -> Result<(), Error> {
+    match objects.delete(&key.into()).await {
+        Err(object_store::Error::NotFound { .. }) => Ok(()),
+        deleted => Ok(deleted?),
+    }
+}
+
+pub(crate) async fn list_objects(
+    objects: &dyn ObjectStore,
+    folder: &str,
+) -> Result<Vec<Listed>, Error> {
+    let entries = objects.list(Some(&folder.into())).map_ok(|object| Listed {
+        key: object.location.into(),
+        written: object.last_modified.into(),
+    });
+    Ok(entries.try_collect().await?)
+}
+
+/// A time that is out of range counts as long ago.
+pub(crate) fn unix_time(seconds: u64) -> SystemTime {
+    UNIX_EPOCH.checked_add(Duration::from_secs(seconds)).unwrap_or(UNIX_EPOCH)
+}
+
+async fn scan(connection: &Connection, folder: &str) -> Result<Vec<Listed>, Error> {
     let (mut cursor, mut seen, mut entries) = (0, BTreeSet::new(), Vec::new());
     loop {
         let mut page = redis::pipe();
@@ -123,9 +137,8 @@ async fn scan(connection: &Connection, folder: &str) -> Result<Vec<Entry>, Error
         let stamps: Vec<Vec<u8>> =
             if keys.is_empty() { Vec::new() } else { connection.run(&stamps).await? };
         entries.extend(keys.iter().zip(stamps).map(|(key, stamp)| {
-            let seconds = Duration::from_secs(stamp.try_into().map_or(0, u64::from_le_bytes));
-            let written: SystemTime = UNIX_EPOCH.checked_add(seconds).unwrap_or(UNIX_EPOCH);
-            Entry { key: key[PREFIX.len()..].to_owned(), written }
+            let written = unix_time(stamp.try_into().map_or(0, u64::from_le_bytes));
+            Listed { key: key[PREFIX.len()..].to_owned(), written }
         }));
         if cursor == 0u64 {
             return Ok(entries);

@@ -13,6 +13,7 @@ mod load;
 mod membership;
 mod outputs;
 mod probe;
+mod races;
 mod redis;
 mod redis_store;
 mod released;

@@ -1,0 +1,100 @@
+//! Adding a set: its chunks, then its manifest, then its name.
+
+use bucketworks_proto::{Failure, Reason};
+use bucketworks_store::Error;
+use bytes::Bytes;
+
+use super::{Catalog, chunks_missing, failure, names::name_key, pin::SetPin, set_key};
+use crate::manifest::Manifest;
+
+/// A set whose chunks are being stored. It is pinned until [`Self::finish`].
+pub(crate) struct Draft<'a> {
+    catalog: &'a Catalog,
+    manifest: Manifest,
+    pin: SetPin<'a>,
+}
+
+/// Whether an upload that ended like this is likely to be sent again as it was.
+fn is_resumable(failure: &Failure) -> bool {
+    !failure.reason.is_callers() || matches!(failure.reason, Reason::WrongLength | Reason::Stalled)
+}
+
+impl Catalog {
+    pub(crate) async fn draft(&self, manifest: Manifest) -> Result<Draft<'_>, Failure> {
+        Ok(Draft { catalog: self, pin: self.pin(manifest.id).await?, manifest })
+    }
+
+    /// Raises the manifest's check to that of the stored set: the same points need not pass it
+    /// twice. A stored manifest that is damaged counts as absent, so that an upload repairs it.
+    pub(crate) async fn with_known_check(&self, manifest: Manifest) -> Result<Manifest, Failure> {
+        let stored = match self.store.get(&set_key(manifest.id)).await {
+            Err(Error::Damaged(_)) => None,
+            found => found.map_err(failure)?.and_then(|bytes| Manifest::decode(&bytes)),
+        };
+        let check = stored.map_or(manifest.check, |stored| stored.check.max(manifest.check));
+        Ok(Manifest { check, ..manifest })
+    }
+
+    /// Makes a set visible and names it, if all its chunks are there and the name may be used.
+    async fn commit(
+        &self,
+        manifest: Manifest,
+        name: Option<&str>,
+        replace: bool,
+    ) -> Result<Manifest, Failure> {
+        let keys: Vec<_> = [set_key(manifest.id)].into_iter().chain(name.map(name_key)).collect();
+        let lock = self.locks.acquire(&keys).await?;
+        let commit = async {
+            if let Some(name) = name.filter(|_| !replace) {
+                self.check_unclaimed(name, manifest.id).await?;
+            }
+            // Another upload may have raised the check since this one began.
+            let manifest = self.with_known_check(manifest).await?;
+            let missing = self.missing(&manifest).await?;
+            if !missing.is_empty() {
+                return Err(chunks_missing(&manifest, &missing));
+            }
+            lock.write(self.store.put(&keys[0], manifest.encode())).await?;
+            if let Some(name) = name {
+                self.bind(&lock, name, manifest.id, replace).await?;
+            }
+            Ok(manifest)
+        };
+        lock.release_after(commit).await
+    }
+}
+
+impl Draft<'_> {
+    pub(crate) fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    /// Stores a chunk that has its declared digest, and is known to pass the manifest's check.
+    pub(crate) async fn put_chunk(&mut self, index: usize, raw: Bytes) -> Result<(), Failure> {
+        self.pin.renew().await?;
+        let Manifest { id, check, .. } = self.manifest;
+        self.catalog.put_chunk(&id.to_string(), index, check, raw).await
+    }
+
+    /// Commits the set if its chunks were `received` without fault. After a failure the chunks stay
+    /// only if the upload may resume, or if a visible set or another upload needs them.
+    pub(crate) async fn finish(
+        self,
+        received: Result<(), Failure>,
+        name: Option<&str>,
+        replace: bool,
+    ) -> Result<Manifest, Failure> {
+        let Self { catalog, manifest, pin } = self;
+        let folder = manifest.id.to_string();
+        let committed = async {
+            received?;
+            catalog.commit(manifest, name, replace).await
+        }
+        .await;
+        pin.release().await;
+        if !committed.as_ref().is_err_and(is_resumable) {
+            catalog.clear_up(&folder).await;
+        }
+        committed
+    }
+}

@@ -1,0 +1,388 @@
+//! Concurrent changes to the catalog, with their calls to the store in seeded orders.
+//!
+//! Each change runs on a thread of its own, as if on its own coordinator, and stops after every call
+//! to the store until it is told to go on. Between calls the test checks the catalog's invariant.
+
+use std::{
+    iter::repeat_with,
+    net::TcpListener,
+    panic::resume_unwind,
+    process::{Child, Command, Stdio},
+    sync::{Mutex, mpsc},
+    thread::{self, JoinHandle},
+    time::{Duration, Instant, SystemTime},
+};
+
+use bucketworks_curves::{CHUNK_POINTS, Check, Digest, Group};
+use bucketworks_proto::{Failure, Reason};
+use bucketworks_store::Store;
+use rand::{RngExt, SeedableRng, rngs::StdRng};
+use tokio::runtime::Runtime;
+
+use super::Catalog;
+use crate::manifest::Manifest;
+
+/// One of several sets of two chunks. The catalog does not look into a chunk.
+pub(super) fn set(tag: u8) -> Manifest {
+    Manifest::new(
+        Group::Pallas,
+        CHUNK_POINTS as u64 + 1,
+        Check::Subgroup,
+        vec![Digest([tag; 32]); 2],
+    )
+}
+
+pub(super) async fn add(
+    catalog: &Catalog,
+    set: Manifest,
+    name: &str,
+    replace: bool,
+) -> Result<Manifest, Failure> {
+    upload(catalog, set, &[0, 1], Ok(()), name, replace).await
+}
+
+/// An upload that sends these chunks, and whose stream then ends as `received` says.
+async fn upload(
+    catalog: &Catalog,
+    set: Manifest,
+    chunks: &[u32],
+    received: Result<(), Failure>,
+    name: &str,
+    replace: bool,
+) -> Result<Manifest, Failure> {
+    let mut draft = catalog.draft(catalog.with_known_check(set).await?).await?;
+    for &index in chunks {
+        draft.put_chunk(index as usize, "points".into()).await?;
+    }
+    draft.finish(received, Some(name), replace).await
+}
+
+/// A change to set 0, unless it says otherwise.
+#[derive(Clone, Copy, Debug)]
+enum Change {
+    /// Sends every chunk, so nothing may make it fail.
+    Add(&'static str, Check),
+    /// Sends only the chunks that were missing when it asked, as the SDK does.
+    AddMissing(&'static str),
+    /// Moves a name to set 1.
+    Replace(&'static str),
+    /// Sends a chunk, and then ends for this reason.
+    FailedUpload(Reason),
+    Remove(&'static str),
+    RemoveById,
+    /// A sweep that finds every chunk old enough.
+    Sweep,
+}
+
+use Change::*;
+
+const OLD: Change = Add("old", Check::Subgroup);
+const NEW: Change = Add("new", Check::Subgroup);
+const BAD: Change = FailedUpload(Reason::PointOffCurve);
+
+/// More calls than any change makes if it does not have to wait.
+const WHOLE_CHANGE: usize = 32;
+
+/// The changes that come first, one after another, and those that then race.
+type Race = (&'static [Change], &'static [Change]);
+
+const RACES: [Race; 8] = [
+    (&[OLD], &[AddMissing("new"), Remove("old")]),
+    (&[OLD], &[NEW, Remove("old"), Add("other", Check::Curve)]),
+    (&[OLD, NEW], &[Remove("old"), Remove("new")]),
+    (&[OLD], &[Replace("old"), RemoveById]),
+    (&[], &[BAD, NEW]),
+    (&[], &[BAD, BAD]),
+    (&[], &[NEW, Add("other", Check::Curve)]),
+    (&[FailedUpload(Reason::Stalled)], &[Sweep, AddMissing("new")]),
+];
+
+impl Change {
+    async fn make(self, catalog: &Catalog) -> Result<(), Failure> {
+        match self {
+            Add(name, check) => {
+                add(catalog, Manifest { check, ..set(0) }, name, false).await.map(drop)
+            }
+            AddMissing(name) => {
+                let missing = catalog.missing(&set(0)).await?;
+                upload(catalog, set(0), &missing, Ok(()), name, false).await.map(drop)
+            }
+            Replace(name) => add(catalog, set(1), name, true).await.map(drop),
+            FailedUpload(reason) => {
+                let fault = Err(Failure::new(reason, "the upload's own fault"));
+                upload(catalog, set(0), &[0], fault, "failed", false).await.map(drop)
+            }
+            Remove(name) => catalog.remove_in_this_task(name).await.map(drop),
+            RemoveById => catalog.remove_in_this_task(&set(0).id.to_string()).await.map(drop),
+            Sweep => catalog.sweep_chunks(tomorrow()).await,
+        }
+    }
+
+    /// Checks that the change had its effect, or failed in a way that it may.
+    async fn verify(self, result: Result<(), Failure>, catalog: &Catalog) -> Result<(), String> {
+        let stands_for = async |name, expected: Manifest| {
+            let found = catalog.resolve(name).await;
+            found.is_ok_and(|found| found.id == expected.id && found.check >= expected.check)
+        };
+        let holds = match (self, result.as_ref().map_err(|failure| failure.reason)) {
+            (Add(name, check), Ok(())) => stands_for(name, Manifest { check, ..set(0) }).await,
+            (AddMissing(name), Ok(())) => stands_for(name, set(0)).await,
+            (AddMissing(name), Err(Reason::ChunksMissing)) | (Remove(name), Ok(())) => {
+                catalog.named(name).await == Ok(None)
+            }
+            (Replace(name), Ok(())) => stands_for(name, set(1)).await,
+            (FailedUpload(expected), Err(reason)) => reason == expected,
+            (RemoveById, Ok(())) => catalog.manifest(set(0).id).await == Ok(None),
+            (Sweep, Ok(())) => true,
+            _ => false,
+        };
+        ensure(
+            holds,
+            format_args!("{self:?} answered {result:?}, which is wrong or has not lasted"),
+        )
+    }
+}
+
+fn tomorrow() -> SystemTime {
+    SystemTime::now() + Duration::from_secs(24 * 3600)
+}
+
+fn ensure(holds: bool, otherwise: impl ToString) -> Result<(), String> {
+    holds.then_some(()).ok_or_else(|| otherwise.to_string())
+}
+
+/// A change in progress. Dropping `go` kills its coordinator, which gets no chance to clear up.
+struct Stepper {
+    go: mpsc::Sender<()>,
+    stopped: mpsc::Receiver<()>,
+    thread: JoinHandle<Result<(), Failure>>,
+}
+
+impl Stepper {
+    fn new(change: Change, Arena { runtime, catalog }: &Arena) -> Self {
+        let ((go, told), (stop, stopped)) = (mpsc::channel(), mpsc::channel());
+        let (told, runtime, store) =
+            (Mutex::new(told), runtime.handle().clone(), catalog.store.clone());
+        let wait = move || {
+            if stop.send(()).is_err() || told.lock().unwrap().recv().is_err() {
+                resume_unwind(Box::new("killed"));
+            }
+        };
+        let thread = thread::spawn(move || {
+            wait();
+            let mut catalog = Catalog::new(store.observed(move |_, _| wait()));
+            catalog.locks.longest_pause = Duration::ZERO;
+            runtime.block_on(change.make(&catalog))
+        });
+        stopped.recv().unwrap();
+        Self { go, stopped, thread }
+    }
+
+    /// Lets it make one call to the store. False if it has ended instead.
+    fn step(&self) -> bool {
+        self.go.send(()).is_ok() && self.stopped.recv().is_ok()
+    }
+}
+
+/// A store in which races are run, one after another.
+struct Arena {
+    runtime: Runtime,
+    catalog: Catalog,
+}
+
+impl Arena {
+    fn new(url: &str) -> Self {
+        Self { runtime: Runtime::new().unwrap(), catalog: Catalog::new(Store::open(url).unwrap()) }
+    }
+
+    async fn keys(&self, folder: &str) -> Vec<String> {
+        self.catalog.store.list(folder).await.unwrap().into_iter().map(|blob| blob.key).collect()
+    }
+
+    /// Empties the store, and makes these changes.
+    async fn reset(&self, changes: &[Change]) {
+        for folder in ["names", "sets", "chunks"] {
+            for key in self.keys(folder).await {
+                self.catalog.store.delete(&key).await.unwrap();
+            }
+        }
+        for change in changes {
+            change.verify(change.make(&self.catalog).await, &self.catalog).await.unwrap();
+        }
+    }
+
+    async fn check_invariant(&self) -> Result<(), String> {
+        let names = self.catalog.names().await.unwrap();
+        for id in [set(0).id, set(1).id] {
+            match self.catalog.manifest(id).await.unwrap() {
+                Some(set) => ensure(
+                    self.catalog.missing(&set).await.unwrap().is_empty(),
+                    "a visible set lacks chunks",
+                )?,
+                None => {
+                    ensure(names.iter().all(|name| name.id != id.to_string()), "a name has no set")?
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn check_nothing_is_left_over(&self) -> Result<(), String> {
+        let (sets, chunks) = (self.catalog.list().await.unwrap(), self.keys("chunks").await);
+        ensure(sets.iter().all(|set| !set.names.is_empty()), "a set has outlived its names")?;
+        ensure(
+            chunks.len() == 2 * sets.len(),
+            format_args!("there are unused chunks: {chunks:?}"),
+        )?;
+        ensure(self.catalog.store.marks().await.unwrap().is_empty(), "a lock or a pin is left")
+    }
+
+    /// A turn lets one change, by its position, make some calls. The `opening` turns come first, and
+    /// the seed chooses the others.
+    fn race(
+        &self,
+        (before, racing): Race,
+        opening: &[(usize, usize)],
+        seed: u64,
+    ) -> Result<(), String> {
+        self.runtime.block_on(self.reset(before));
+        let mut running: Vec<_> =
+            racing.iter().map(|&change| Some(Stepper::new(change, self))).collect();
+        let (mut random, mut ended) = (StdRng::seed_from_u64(seed), Vec::new());
+        // Short turns mix the calls finely. Long ones fit a whole change between two calls of another.
+        let longest = [2, 8, WHOLE_CHANGE][seed as usize % 3];
+        let seeded = repeat_with(|| {
+            (random.random_range(0..racing.len()), random.random_range(1..=longest))
+        });
+        for (index, calls) in opening.iter().copied().chain(seeded) {
+            for _ in 0..calls {
+                if let Some(stepper) = running[index].take_if(|stepper| !stepper.step()) {
+                    ended.push((racing[index], stepper.thread.join().unwrap()));
+                }
+                if running[index].is_none() {
+                    break;
+                }
+                self.runtime.block_on(self.check_invariant())?;
+            }
+            if ended.len() == racing.len() {
+                break;
+            }
+        }
+        let resumable = ended.iter().any(|end| matches!(end, (AddMissing(_), Err(_))));
+        self.runtime.block_on(async {
+            for (change, result) in ended {
+                change.verify(result, &self.catalog).await?;
+            }
+            if resumable {
+                self.catalog.sweep_chunks(tomorrow()).await.unwrap();
+            }
+            self.check_nothing_is_left_over().await
+        })
+    }
+
+    fn run_races(&self, seeds: u64) {
+        for (index, race) in (0..).zip(RACES) {
+            for seed in index * seeds..(index + 1) * seeds {
+                self.race(race, &[], seed)
+                    .unwrap_or_else(|fault| panic!("{race:?}, seed {seed}: {fault}"));
+            }
+        }
+    }
+}
+
+#[test]
+fn races_lose_nothing_in_memory() {
+    Arena::new("memory:").run_races(30);
+}
+
+/// Seeds seldom hit a gap that is one call wide, so this tries each.
+#[test]
+fn a_change_may_be_interrupted_by_another_after_any_call() {
+    let arena = Arena::new("memory:");
+    for race in RACES {
+        for (first, second) in [(0, 1), (1, 0)] {
+            for calls in 1..WHOLE_CHANGE {
+                let opening = [(first, calls), (second, WHOLE_CHANGE)];
+                assert_eq!(arena.race(race, &opening, 2), Ok(()), "{race:?}, {opening:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn races_lose_nothing_in_a_directory() {
+    let directory = tempfile::tempdir().unwrap();
+    Arena::new(&format!("file://{}", directory.path().display())).run_races(9);
+}
+
+#[test]
+fn races_lose_nothing_in_redis() {
+    let (_server, arena) = RedisProcess::start();
+    arena.run_races(9);
+}
+
+#[test]
+fn a_coordinator_that_dies_after_any_call_blocks_nobody_for_good() {
+    let mut arena = Arena::new("memory:");
+    arena.catalog.locks.expiry = Duration::ZERO;
+    for change in [NEW, BAD, Replace("old"), Remove("old"), RemoveById] {
+        for calls in 1.. {
+            arena.runtime.block_on(arena.reset(&[OLD]));
+            let stepper = Stepper::new(change, &arena);
+            let survived = !(0..calls).all(|_| stepper.step());
+            drop(stepper.go);
+            assert_eq!(stepper.thread.join().is_ok(), survived);
+            assert!(calls < WHOLE_CHANGE);
+            let recovery = arena.runtime.block_on(async {
+                let catalog = &arena.catalog;
+                arena.check_invariant().await?;
+                NEW.verify(NEW.make(catalog).await, catalog).await?;
+                for set in catalog.list().await.unwrap() {
+                    catalog.remove(&set.id).await.unwrap();
+                }
+                catalog.sweep(tomorrow()).await.unwrap();
+                arena.check_nothing_is_left_over().await
+            });
+            assert_eq!(recovery, Ok(()), "{change:?} died after {calls} calls");
+            if survived {
+                break;
+            }
+        }
+    }
+}
+
+/// Killed when dropped. It saves nothing.
+struct RedisProcess(Child);
+
+impl RedisProcess {
+    /// Another process may take the port first. Then this server exits, and a new port is tried. The
+    /// password keeps the test from taking that process for its own.
+    fn start() -> (Self, Arena) {
+        let (password, start) = (rand::random::<u64>(), Instant::now());
+        loop {
+            let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+            let flags = format!("--bind 127.0.0.1 --port {port} --requirepass {password} --save ");
+            let child =
+                Command::new("redis-server").args(flags.split(' ')).stdout(Stdio::null()).spawn();
+            let mut server =
+                Self(child.expect("redis-server is not installed; scripts/test installs it"));
+            let arena = Arena::new(&format!("redis://:{password}@127.0.0.1:{port}"));
+            loop {
+                assert!(start.elapsed() < Duration::from_secs(60), "Redis does not start");
+                thread::sleep(Duration::from_millis(10));
+                if server.0.try_wait().unwrap().is_some() {
+                    break;
+                } else if arena.runtime.block_on(arena.catalog.store.marks()).is_ok() {
+                    return (server, arena);
+                }
+            }
+        }
+    }
+}
+
+impl Drop for RedisProcess {
+    fn drop(&mut self) {
+        self.0.kill().ok();
+        self.0.wait().ok();
+    }
+}

@@ -1,0 +1,66 @@
+//! Adding and removing bases at the same time, through two coordinators that share a store.
+
+use bucketworks_client::{Error, PointEncoding, Points, Split, Upload};
+use bucketworks_curves::reference;
+use bucketworks_proto::{Failure, Reason};
+use rand::{RngExt, SeedableRng, rngs::StdRng};
+use tokio::time::{Instant, sleep};
+
+use crate::{
+    api::msm,
+    harness::{BN254, Dev, Shell, known},
+    redis::Redis,
+};
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_acknowledged_add_survives_the_removal_of_another_name() {
+    let (redis, shell, mut random) = (Redis::start(""), Shell::new(), StdRng::seed_from_u64(1));
+    let points = Points::from_bytes(BN254, PointEncoding::Raw, known(BN254).points(0..3)).unwrap();
+    let scalars = reference::uniform_scalars(BN254, 1, 3);
+    let [old, new] = ["old", "new"].map(|name| {
+        let mut upload = Upload::default();
+        upload.name = Some(name.to_owned());
+        upload
+    });
+    for store in [format!("file://{}", shell.path("store").display()), redis.url()] {
+        // The workers keep no bases, so every job reads its chunks from the store.
+        let flags = format!("--store {store} --base-memory 0 --table-memory 0");
+        let servers = [Dev::start(&flags), Dev::start(&flags)];
+        let (adder, remover) = (servers[0].client().await, servers[1].client().await);
+        for round in 0..40 {
+            let start = Instant::now();
+            adder.add_bases(&points, &old).await.unwrap();
+            let delay = start.elapsed().mul_f64(random.random());
+            let removal = async {
+                sleep(delay).await;
+                remover.remove_bases("old").await.unwrap();
+            };
+            match tokio::join!(adder.add_bases(&points, &new), removal).0 {
+                // The chunks went after the client had asked which to send.
+                Err(Error::Failed(Failure { reason: Reason::ChunksMissing, .. })) => {
+                    adder.add_bases(&points, &new).await
+                }
+                added => added,
+            }
+            .unwrap();
+            let sum = msm(&remover, "new", 0, &scalars, Split::Auto).await;
+            let sum = sum.unwrap_or_else(|error| panic!("round {round} on {store}: {error}"));
+            assert_eq!(sum.point, known(BN254).msm(0, &scalars));
+            assert!(remover.remove_bases("new").await.unwrap().points_removed);
+        }
+    }
+    assert_eq!(redis.keys("*"), [""; 0]);
+}
+
+/// A removal takes a lock, which is a write, and it is also the way out of a full store.
+#[test]
+fn bases_can_be_removed_from_a_redis_that_refuses_writes() {
+    let redis = Redis::start("--maxmemory-policy noeviction");
+    let dev = Dev::start(&format!("--store {} --table-memory 0", redis.url()));
+    dev.add("key", 0..50);
+    redis.run::<()>("CONFIG SET maxmemory 1");
+    dev.shell.write("points", known(BN254).points(0..2));
+    dev.shell.refuses("bases add points --format raw --group bn254-g1", "the store is full");
+    dev.shell.ok("bases remove key");
+    assert_eq!(redis.keys("*"), [""; 0]);
+}
