@@ -2,13 +2,20 @@
 //!
 //! The client gives each coordinator an equal range of the job, over a link of its own. Every link
 //! is full duplex and sends one task at a time. A worker runs one task at a time, at the engine's
-//! modelled additions on all its cores. Tasks never fail, and scalars are uniform.
+//! modelled additions on all its cores. Scalars are uniform. Tasks never fail and are never hedged, so
+//! of the scheduler only `Attempts` takes no part.
 
-use std::{cmp::Reverse, collections::BinaryHeap, path::PathBuf};
+use std::{
+    cmp::Reverse,
+    collections::{BinaryHeap, VecDeque},
+    num::NonZeroU32,
+    path::PathBuf,
+    time::Duration,
+};
 
 use anyhow::Result;
 use bucketworks_backend::{Layout, uniform_cost};
-use bucketworks_coordinator::schedule::{self, Cost, Feed, Pressure, Target, Worker};
+use bucketworks_coordinator::schedule::{self, BaseRange, Cost, Feed, Load, Pressure, TaskSize};
 use bucketworks_curves::{CHUNK_POINTS, Digest};
 use bucketworks_proto::{piece_items, v1::Split};
 use plotters::chart::SeriesLabelPosition;
@@ -32,6 +39,12 @@ pub(crate) struct Args {
     /// The most that one coordinator relays, whatever its link
     #[arg(long, default_value = "720")]
     relay_megabytes: f64,
+    /// How many times slower the first worker is than it states
+    #[arg(long, default_value = "1")]
+    slow_worker: NonZeroU32,
+    /// Jobs in a row, of which the last is timed. Coordinators learn workers' speeds from the others
+    #[arg(long, default_value = "1")]
+    jobs: NonZeroU32,
     /// Where the plot goes
     #[arg(long, default_value = "docs/scaling.svg")]
     plot: PathBuf,
@@ -46,44 +59,78 @@ struct Setup {
     gigabits: f64,
 }
 
-struct Share {
+/// A task, from its coordinator's decision to send it until its sum is back.
+#[derive(Clone, Copy)]
+struct SimulatedTask {
     coordinator: usize,
-    share: schedule::Share,
-    /// The spans that are in, and how many of those are in a task.
-    arrived: usize,
-    sent: usize,
-    feed: Feed,
+    /// A position in the coordinator's feeds.
+    share: usize,
+    worker: usize,
+    points: u64,
+    bits: usize,
+    /// What the scheduler takes it to be, in additions.
+    work: f64,
+    size: TaskSize,
+    /// What the worker really needs.
+    seconds: f64,
 }
 
 /// In the order in which they are handled at one instant.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Event {
-    /// A share's task, with so many points, has its sum back.
-    Finished(usize, u64),
+    /// The task with this number has its sum back.
+    Finished(usize),
     /// It has reached its worker.
-    Delivered(usize, u64),
-    /// A piece has reached a coordinator.
+    Delivered(usize),
+    /// A piece of scalars has reached this coordinator.
     Piece(usize),
 }
 
-/// What a coordinator has read, of which `held` scalars are in memory, and when its link is free.
+/// One coordinator's calls of one size to one worker.
 #[derive(Default, Clone)]
-struct Front {
+struct CallQueue {
+    in_flight: usize,
+    waiting: VecDeque<usize>,
+}
+
+#[derive(Default)]
+struct SimulatedCoordinator {
+    /// For each worker. The queues are by [`TaskSize`].
+    loads: Vec<Load>,
+    calls: Vec<[CallQueue; 2]>,
+    feeds: Vec<Feed>,
+    /// The scalars of this job that it has read, and those of them that are still in memory.
     read: u64,
     held: f64,
+    /// It has stopped reading until memory is freed.
     blocked: bool,
-    sending: f64,
+    /// When its link to the workers is free.
+    link_free: f64,
 }
 
 struct Simulation<'a> {
     args: &'a Args,
     setup: Setup,
-    shares: Vec<Share>,
-    fronts: Vec<Front>,
+    coordinators: Vec<SimulatedCoordinator>,
     /// When each worker is free.
     workers: Vec<f64>,
+    tasks: Vec<SimulatedTask>,
     /// Times are positive, so their bits sort as they do.
     events: BinaryHeap<Reverse<(u64, Event)>>,
+    now: f64,
+    job_start: f64,
+}
+
+impl Setup {
+    /// The scalars of a job that go through each coordinator.
+    fn length(self) -> u64 {
+        (1 << self.log_size) / self.coordinators as u64
+    }
+
+    /// What each worker states, in additions a second.
+    fn speed(self) -> f64 {
+        1e7 * self.cores as f64
+    }
 }
 
 impl Args {
@@ -170,125 +217,196 @@ impl Args {
 
 impl<'a> Simulation<'a> {
     fn new(args: &'a Args, setup: Setup) -> Self {
-        let length = (1u64 << setup.log_size) / setup.coordinators as u64;
-        let chunks: Vec<_> = (0..(1u64 << setup.log_size) / CHUNK_POINTS as u64)
-            .map(|index| Digest::of(&index.to_le_bytes()))
-            .collect();
-        let names: Vec<_> = (0..setup.workers).map(|index| format!("worker-{index}")).collect();
-        let speed = 1e7 * setup.cores as f64;
-        let workers: Vec<_> =
-            names.iter().map(|name| Worker { name, speed, backlog: 0.0 }).collect();
-        let shares = (0..setup.coordinators).flat_map(|coordinator| {
-            let range = coordinator as u64 * length..(coordinator as u64 + 1) * length;
-            let shares = schedule::shares(
-                &Target { group: BN254, chunks: &chunks, range },
-                Split::Unspecified,
-                &workers,
-            );
-            shares.into_iter().map(move |share| {
-                let points: u64 = share.spans.iter().map(|span| span.end - span.start).sum();
-                let seconds = Cost(BN254).task(points as f64, share.bits.len() as f64) / speed;
-                let feed = Feed::new(points, BUDGET / 2 * points / length, seconds);
-                Share { coordinator, share, arrived: 0, sent: 0, feed }
-            })
+        let coordinators = (0..setup.coordinators).map(|_| SimulatedCoordinator {
+            loads: vec![Load::new(setup.speed()); setup.workers],
+            calls: vec![Default::default(); setup.workers],
+            ..Default::default()
         });
-        let (fronts, workers) =
-            (vec![Front::default(); setup.coordinators], vec![0.0; setup.workers]);
-        Self { args, setup, shares: shares.collect(), fronts, workers, events: BinaryHeap::new() }
+        Self {
+            args,
+            setup,
+            coordinators: coordinators.collect(),
+            workers: vec![0.0; setup.workers],
+            tasks: Vec::new(),
+            events: BinaryHeap::new(),
+            now: 0.0,
+            job_start: 0.0,
+        }
     }
 
-    /// The time of the last sum.
+    /// The seconds that the last job takes.
     fn run(mut self) -> f64 {
-        let mut now = 0.0;
-        (0..self.setup.coordinators).for_each(|coordinator| self.read(now, coordinator));
-        while let Some(Reverse((time, event))) = self.events.pop() {
-            now = f64::from_bits(time);
-            match event {
-                Event::Piece(coordinator) => self.arrive(now, coordinator),
-                Event::Delivered(index, points) => {
-                    let schedule::Share { worker, bits, .. } = &self.shares[index].share;
-                    let free = &mut self.workers[*worker];
-                    *free = free.max(now) + self.args.compute(points, bits.len(), self.setup.cores);
-                    let end = *free + self.args.task_millis / 1e3;
-                    self.at(end, Event::Finished(index, points));
-                }
-                Event::Finished(index, points) => {
-                    let Share { coordinator, ref share, ref mut feed, .. } = self.shares[index];
-                    feed.finished();
-                    self.fronts[coordinator].held -=
-                        points as f64 * share.bits.len() as f64 / 254.0;
-                    if self.fronts[coordinator].blocked {
-                        self.read(now, coordinator);
-                    }
+        for _ in 0..self.args.jobs.get() {
+            self.start_job();
+            while let Some(Reverse((time, event))) = self.events.pop() {
+                self.now = f64::from_bits(time);
+                match event {
+                    Event::Piece(coordinator) => self.arrive(coordinator),
+                    Event::Delivered(task) => self.compute(task),
+                    Event::Finished(task) => self.finish(task),
                 }
             }
+            let mut feeds = self.coordinators.iter().flat_map(|coordinator| &coordinator.feeds);
+            assert!(feeds.all(Feed::is_done), "the job is stuck");
         }
-        assert!(
-            self.shares.iter().all(|share| share.sent == share.share.spans.len()),
-            "the job is stuck"
-        );
-        now
+        self.now - self.job_start
     }
 
     fn at(&mut self, time: f64, event: Event) {
         self.events.push(Reverse((time.to_bits(), event)));
     }
 
-    fn length(&self) -> u64 {
-        (1 << self.setup.log_size) / self.setup.coordinators as u64
+    /// Each coordinator places its range, with what it has learnt of the workers so far.
+    fn start_job(&mut self) {
+        let (setup, length) = (self.setup, self.setup.length());
+        let chunks: Vec<_> = (0..(1u64 << setup.log_size) / CHUNK_POINTS as u64)
+            .map(|index| Digest::of(&index.to_le_bytes()))
+            .collect();
+        let names: Vec<_> = (0..setup.workers).map(|index| format!("worker-{index}")).collect();
+        self.job_start = self.now;
+        for index in 0..setup.coordinators {
+            let coordinator = &mut self.coordinators[index];
+            let loads: Vec<_> =
+                names.iter().map(String::as_str).zip(coordinator.loads.clone()).collect();
+            let workers = schedule::estimates(Duration::from_secs_f64(self.now), &loads);
+            let range = index as u64 * length..(index as u64 + 1) * length;
+            let bases = BaseRange { group: BN254, chunks: &chunks, range };
+            coordinator.feeds = schedule::feeds(&bases, Split::Unspecified, &workers, BUDGET);
+            (coordinator.read, coordinator.held) = (0, 0.0);
+            self.read(index);
+        }
     }
 
     /// Starts on the next piece, if there is one and the budget has room.
-    fn read(&mut self, now: f64, coordinator: usize) {
-        let (piece, length) = (piece_items(32) as f64, self.length());
-        let front = &mut self.fronts[coordinator];
-        front.blocked = front.read < length && front.held + piece > BUDGET as f64;
-        if front.blocked {
-            self.offer(now, coordinator, Pressure::Stopped);
-        } else if front.read < length {
+    fn read(&mut self, index: usize) {
+        let (piece, coordinator) = (piece_items(32) as f64, &mut self.coordinators[index]);
+        let more = coordinator.read < self.setup.length();
+        coordinator.blocked = more && coordinator.held + piece > BUDGET as f64;
+        if coordinator.blocked {
+            self.offer(index, Pressure::Stopped);
+        } else if more {
             self.at(
-                now + piece * SCALAR_BYTES / self.args.rate(self.setup),
-                Event::Piece(coordinator),
+                self.now + piece * SCALAR_BYTES / self.args.rate(self.setup),
+                Event::Piece(index),
             );
         }
     }
 
-    fn arrive(&mut self, now: f64, coordinator: usize) {
-        let (piece, length) = (piece_items(32) as u64, self.length());
-        let front = &mut self.fronts[coordinator];
-        (front.read, front.held) = (front.read + piece, front.held + piece as f64);
-        let (known, wait) = (
-            coordinator as u64 * length + front.read,
-            now / front.read as f64 * (length - front.read) as f64,
-        );
-        for Share { share, arrived, feed, .. } in
-            self.shares.iter_mut().filter(|share| share.coordinator == coordinator)
-        {
-            while let Some(span) = share.spans.get(*arrived).filter(|span| span.end <= known) {
-                feed.arrived(span.end - span.start);
-                *arrived += 1;
-            }
+    fn arrive(&mut self, index: usize) {
+        let (piece, length) = (piece_items(32) as u64, self.setup.length());
+        let SimulatedCoordinator { read, held, feeds, .. } = &mut self.coordinators[index];
+        (*read, *held) = (*read + piece, *held + piece as f64);
+        for feed in feeds {
+            while feed.next_arrived(index as u64 * length + *read).is_some() {}
         }
-        self.offer(now, coordinator, Pressure::Arriving(wait));
-        self.read(now, coordinator);
+        let wait = (self.now - self.job_start) / *read as f64 * (length - *read) as f64;
+        self.offer(index, Pressure::Arriving(wait));
+        self.read(index);
     }
 
-    fn offer(&mut self, now: f64, coordinator: usize, pressure: Pressure) {
-        for index in 0..self.shares.len() {
-            let share = &mut self.shares[index];
-            let Some(points) =
-                (share.coordinator == coordinator).then(|| share.feed.take(pressure)).flatten()
-            else {
-                continue;
-            };
-            share.sent = share.arrived;
-            let (bytes, sending) = (
-                8 * points * share.share.bits.len().div_ceil(64) as u64,
-                &mut self.fronts[coordinator].sending,
-            );
-            *sending = sending.max(now) + bytes as f64 / self.args.rate(self.setup);
-            let delivered = *sending;
-            self.at(delivered, Event::Delivered(index, points));
+    /// Starts a task for each of a coordinator's shares that should have one now.
+    fn offer(&mut self, coordinator: usize, pressure: Pressure) {
+        for share in 0..self.coordinators[coordinator].feeds.len() {
+            let SimulatedCoordinator { feeds, loads, calls, .. } =
+                &mut self.coordinators[coordinator];
+            let Some(points) = feeds[share].take(pressure) else { continue };
+            let (worker, bits) = (feeds[share].worker, feeds[share].bits.len());
+            let work = Cost(BN254).task(points as f64, bits as f64);
+            let size = TaskSize::of(work, self.setup.speed());
+            let slowness = if worker == 0 { self.args.slow_worker.get().into() } else { 1.0 };
+            let seconds = slowness * self.args.compute(points, bits, self.setup.cores);
+            loads[worker].started(work);
+            calls[worker][size as usize].waiting.push_back(self.tasks.len());
+            self.tasks.push(SimulatedTask {
+                coordinator,
+                share,
+                worker,
+                points,
+                bits,
+                work,
+                size,
+                seconds,
+            });
+            self.send_next(coordinator, worker, size);
         }
+    }
+
+    /// Sends the first task that waits in a queue, if the queue has room for another call.
+    fn send_next(&mut self, coordinator: usize, worker: usize, size: TaskSize) {
+        let SimulatedCoordinator { calls, link_free, .. } = &mut self.coordinators[coordinator];
+        let CallQueue { in_flight, waiting } = &mut calls[worker][size as usize];
+        let Some(task) = waiting.pop_front_if(|_| *in_flight < size.calls_in_flight()) else {
+            return;
+        };
+        *in_flight += 1;
+        let SimulatedTask { points, bits, .. } = self.tasks[task];
+        let bytes = 8 * points * bits.div_ceil(64) as u64;
+        *link_free = link_free.max(self.now) + bytes as f64 / self.args.rate(self.setup);
+        let delivered = *link_free;
+        self.at(delivered, Event::Delivered(task));
+    }
+
+    fn compute(&mut self, task: usize) {
+        let SimulatedTask { worker, seconds, .. } = self.tasks[task];
+        self.workers[worker] = self.workers[worker].max(self.now) + seconds;
+        self.at(self.workers[worker] + self.args.task_millis / 1e3, Event::Finished(task));
+    }
+
+    fn finish(&mut self, task: usize) {
+        let SimulatedTask { coordinator, share, worker, points, bits, work, size, seconds } =
+            self.tasks[task];
+        let SimulatedCoordinator { feeds, loads, calls, held, .. } =
+            &mut self.coordinators[coordinator];
+        feeds[share].finished();
+        loads[worker].ended(work);
+        loads[worker].observe(Duration::from_secs_f64(self.now), work, seconds);
+        calls[worker][size as usize].in_flight -= 1;
+        *held -= points as f64 * bits as f64 / 254.0;
+        self.send_next(coordinator, worker, size);
+        if self.coordinators[coordinator].blocked {
+            self.read(coordinator);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args as _, Command, FromArgMatches};
+
+    use super::*;
+
+    fn seconds(flags: &str, setup: Setup) -> f64 {
+        let command = Args::augment_args(Command::new("simulate").no_binary_name(true));
+        let args = Args::from_arg_matches(&command.get_matches_from(flags.split_whitespace()));
+        Simulation::new(&args.unwrap(), setup).run()
+    }
+
+    /// A change to the scheduler that moves these also outdates the tables in `docs/benchmarks.md`.
+    #[test]
+    fn some_published_cells_still_hold() {
+        let cells = [
+            ("", (24, 8, 8, 1, 10.0), "0.92"),
+            ("", (24, 64, 64, 1, 10.0), "0.78"),
+            ("", (28, 8, 8, 1, 10.0), "13.05"),
+            ("", (28, 16, 8, 4, 10.0), "4.24"),
+            ("--relay-megabytes 12500", (28, 8, 8, 1, 25.0), "7.84"),
+            ("--relay-megabytes 12500", (28, 32, 8, 1, 100.0), "2.06"),
+            ("--relay-megabytes 12500", (28, 8, 64, 4, 100.0), "0.97"),
+        ];
+        let found = cells.map(|(flags, (log_size, workers, cores, coordinators, gigabits), _)| {
+            format!(
+                "{:.2}",
+                seconds(flags, Setup { log_size, workers, cores, coordinators, gigabits })
+            )
+        });
+        assert_eq!(found, cells.map(|(.., published)| published));
+    }
+
+    #[test]
+    fn a_slow_worker_delays_only_the_first_job() {
+        let setup = Setup { log_size: 24, workers: 8, cores: 1, coordinators: 1, gigabits: 10.0 };
+        let [sound, first, second] =
+            ["", "--slow-worker 5", "--slow-worker 5 --jobs 2"].map(|flags| seconds(flags, setup));
+        assert!(first > 4.0 * sound && second < 1.7 * sound, "{sound} {first} {second}");
     }
 }

@@ -64,12 +64,12 @@ impl FromStr for Tokens {
 
 /// Turns a call away from its headers alone, or notes its roles. With no tokens anyone has both.
 #[derive(Clone)]
-pub(crate) struct Gate(pub(crate) Option<Tokens>);
+pub(crate) struct TokenCheck(pub(crate) Option<Tokens>);
 
 #[derive(Clone)]
 struct Roles(Vec<Role>);
 
-impl Interceptor for Gate {
+impl Interceptor for TokenCheck {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
         let roles = match &self.0 {
             None => vec![Role::Compute, Role::Manage],

@@ -17,24 +17,22 @@ use tracing::Instrument;
 
 use crate::{
     State,
-    dispatch::{Dispatch, Piece, Tally},
-    exchange::Source,
-    job::Job,
+    dispatch::{Dispatch, ScalarPiece, Tally},
+    exchange::ChunkSource,
+    job::AdmittedJob,
     manifest::Manifest,
+    schedule::CLIENT_IDLE_TIMEOUT,
     validate,
 };
 
-/// A client that sends nothing for this long counts as having stopped.
-const QUIET: Duration = Duration::from_millis(500);
-
 /// Counts a job when it is dropped, which is all that happens to one whose client has gone.
-struct Outcome<'a> {
+struct JobCounter<'a> {
     state: &'a State,
     group: &'static str,
     label: &'static str,
 }
 
-impl Drop for Outcome<'_> {
+impl Drop for JobCounter<'_> {
     fn drop(&mut self) {
         self.state.metrics.jobs.with_label_values(&[self.group, self.label]).inc();
     }
@@ -47,12 +45,12 @@ pub(crate) async fn compute(
 ) -> Result<ComputeResponse, Failure> {
     let id: Arc<str> = format!("{:016x}", rand::random::<u64>()).into();
     let span = tracing::info_span!("job", job = &*id);
-    let (start, mut outcome) =
-        (Instant::now(), Outcome { state, group: "unknown", label: "cancelled" });
+    let (start, mut counter) =
+        (Instant::now(), JobCounter { state, group: "unknown", label: "cancelled" });
     let response = async {
-        let _place = state.admit()?;
-        let job = Job::new(state, id, header).await?;
-        outcome.group = job.msms[0].output.group().name();
+        let _permit = state.admit()?;
+        let job = AdmittedJob::new(state, id, header).await?;
+        counter.group = job.msms[0].output.group().name();
         let response = run(state, &job, reader, start).await?;
         let mut points = 0;
         for msm in &job.msms {
@@ -62,22 +60,22 @@ pub(crate) async fn compute(
         }
         let seconds = start.elapsed().as_secs_f64();
         state.metrics.job_duration.observe(seconds);
-        tracing::info!(group = outcome.group, msms = job.msms.len(), points, seconds, "job done");
+        tracing::info!(group = counter.group, msms = job.msms.len(), points, seconds, "job done");
         Ok::<_, Failure>(response)
     };
     let response = response.instrument(span.clone()).await;
-    outcome.label = match &response {
+    counter.label = match &response {
         Ok(_) => "ok",
         Err(failure) if failure.reason == Reason::Overloaded => "overloaded",
         Err(failure) if failure.reason.is_callers() => "refused",
         Err(_) => "failed",
     };
-    response.inspect_err(|failure| tracing::info!(parent: &span, %failure, "job {}", outcome.label))
+    response.inspect_err(|failure| tracing::info!(parent: &span, %failure, "job {}", counter.label))
 }
 
 async fn run(
     state: &Arc<State>,
-    job: &Job,
+    job: &AdmittedJob,
     mut reader: Reader<ComputeRequest>,
     mut since: Instant,
 ) -> Result<ComputeResponse, Failure> {
@@ -97,7 +95,7 @@ async fn run(
         one_shot.push(bases.map_err(among("one-shot set", index, job.one_shot.len()))?);
     }
     let sources = job.msms.iter().map(|msm| match &msm.bases {
-        MsmBases::Stored(manifest) => Source { manifest: manifest.clone(), one_shot: None },
+        MsmBases::Stored(manifest) => ChunkSource { manifest: manifest.clone(), one_shot: None },
         MsmBases::OneShot(index) => one_shot[*index].clone(),
     });
     let mut dispatch = Dispatch::new(state, job, sources.collect());
@@ -132,20 +130,20 @@ async fn read_bases(
     state: &State,
     reader: &mut Reader<ComputeRequest>,
     points: &Points,
-) -> Result<Source, Failure> {
+) -> Result<ChunkSource, Failure> {
     let chunks =
         validate::chunks(&state.fleet, reader, points, (0..chunk_count(points.count)).collect())?;
     let (digests, raw): (Vec<_>, Vec<_>) =
         chunks.map_ok(|chunk| (chunk.digest, chunk.raw)).try_collect().await?;
     let manifest = Manifest::new(points.codec()?.group(), points.count, points.check()?, digests);
-    Ok(Source { manifest: Arc::new(manifest), one_shot: Some(raw.into()) })
+    Ok(ChunkSource { manifest: Arc::new(manifest), one_shot: Some(raw.into()) })
 }
 
 /// A piece is reserved once it is in hand, so a stalled client holds no memory for what it has not
 /// sent. A job's first is free, so a small job never waits for a large one's memory.
 async fn read_scalars(
     state: &State,
-    job: &Job,
+    job: &AdmittedJob,
     reader: &mut Reader<ComputeRequest>,
     dispatch: &mut Dispatch<'_>,
 ) -> Result<(), Failure> {
@@ -155,13 +153,13 @@ async fn read_scalars(
         for first in (0..count).step_by(step) {
             let range = first..count.min(first + step as u64);
             let piece = read_piece(reader, codec, first, (range.end - first) as usize);
-            let scalars = dispatch.during(piece, QUIET).await?;
+            let scalars = dispatch.during(piece, CLIENT_IDLE_TIMEOUT).await?;
             let scalars = scalars.map_err(among("vector", vector, job.vectors.len()))?;
             let reserve = state.scalars.reserve(if read == 0 { 0 } else { scalars.len() as u64 });
             let reservation = dispatch.during(reserve, Duration::ZERO).await?.into();
             read += range.end - first;
             let pace = start.elapsed().as_secs_f64() / read as f64;
-            dispatch.arrived(Piece { vector, range, scalars, reservation }, pace).await?;
+            dispatch.arrived(ScalarPiece { vector, range, scalars, reservation }, pace).await?;
         }
     }
     Ok(())

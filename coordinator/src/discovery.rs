@@ -34,7 +34,7 @@ use crate::{fleet::Fleet, member::Member};
 const SETTLED_POLL: Duration = Duration::from_secs(2);
 const EAGER_POLL: Duration = Duration::from_millis(100);
 /// How long a lookup or a health check may take.
-const PATIENCE: Duration = Duration::from_secs(5);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Looks up `host:port`.
 pub type Resolver =
@@ -74,7 +74,7 @@ impl Discovery {
         loop {
             for (host, addresses) in self.hosts.iter().zip(&mut addresses) {
                 // A lookup that fails or finds nothing keeps the last answer.
-                match timeout(PATIENCE, (self.resolver)(host.clone())).await {
+                match timeout(PROBE_TIMEOUT, (self.resolver)(host.clone())).await {
                     Ok(Ok(found)) if !found.is_empty() => *addresses = found,
                     _ => tracing::debug!(host, "the lookup found nothing"),
                 }
@@ -91,21 +91,20 @@ impl Discovery {
             }
             channels.retain(|address, _| addresses.iter().any(|found| found.contains(address)));
 
-            let checks = channels.iter_mut().map(async |(address, (channel, trouble))| {
-                let answer = timeout(PATIENCE, examine(channel.clone())).await;
+            let checks = channels.iter_mut().map(async |(address, (channel, last_fault))| {
+                let answer = timeout(PROBE_TIMEOUT, probe(channel.clone())).await;
                 match answer.unwrap_or_else(|_| Err("it does not answer".to_owned())) {
                     Ok(about) => {
-                        *trouble = None;
+                        *last_fault = None;
                         let address = address.to_string();
                         let new = |about| Member::new(about, address.clone(), channel.clone());
                         // A worker with two addresses is found only at the one that it joined by.
                         Some(
-                            Some(fleet.admit(about, new))
-                                .filter(|member| member.address == address),
+                            Some(fleet.join(about, new)).filter(|member| member.address == address),
                         )
                     }
                     Err(cause) => {
-                        if trouble.replace(cause.clone()).as_ref() != Some(&cause) {
+                        if last_fault.replace(cause.clone()).as_ref() != Some(&cause) {
                             tracing::warn!(%address, cause, "no usable worker");
                         }
                         None
@@ -121,13 +120,13 @@ impl Discovery {
             fleet.retain(&found);
             sleep(EAGER_POLL).await;
             if complete {
-                timeout(SETTLED_POLL, fleet.doubted()).await.ok();
+                timeout(SETTLED_POLL, fleet.next_failed_call()).await.ok();
             }
         }
     }
 }
 
-async fn examine(channel: Channel) -> Result<DescribeResponse, String> {
+async fn probe(channel: Channel) -> Result<DescribeResponse, String> {
     let cause = |status| bucketworks_proto::Failure::from(status).message;
     let health = HealthClient::new(channel.clone()).check(HealthCheckRequest::default()).await;
     if health.map_err(cause)?.get_ref().status() != ServingStatus::Serving {

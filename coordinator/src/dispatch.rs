@@ -3,13 +3,7 @@
 //! An MSM is placed whole when its first scalar is in, so the cuts between its tasks never move a
 //! stripe. Scalars give their memory back when their last task ends.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    ops::Range,
-    pin::pin,
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeMap, ops::Range, pin::pin, sync::Arc, time::Duration};
 
 use bucketworks_curves::Partial;
 use bucketworks_proto::{Failure, Reason, v1};
@@ -20,28 +14,26 @@ use tracing::Instrument;
 use crate::{
     State,
     budget::Reservation,
-    exchange::Source,
-    fleet::View,
-    job::Job,
+    exchange::ChunkSource,
+    fleet::MemberEstimate,
+    job::AdmittedJob,
     member::Member,
-    schedule::{self, Cost, Feed, Pressure, Target},
-    task::{Done, Task, Terms},
+    schedule::{self, BaseRange, Feed, Pressure},
+    task::{FinishedTask, OutgoingTask, Terms},
 };
 
 /// Consecutive scalars of a vector, canonical and little-endian.
-pub(crate) struct Piece {
+pub(crate) struct ScalarPiece {
     pub(crate) vector: usize,
     pub(crate) range: Range<u64>,
     pub(crate) scalars: Bytes,
     pub(crate) reservation: Arc<Reservation>,
 }
 
-struct Share {
+/// A share, and the scalars that it has gathered for its next task.
+struct OpenShare {
     msm: usize,
     member: Arc<Member>,
-    bits: Range<u32>,
-    /// The bases whose scalars are still to come.
-    expected: VecDeque<Range<u64>>,
     pending: Terms,
     feed: Feed,
 }
@@ -66,23 +58,27 @@ impl Tally {
 /// Dropping it cancels its tasks, on the workers too.
 pub(crate) struct Dispatch<'a> {
     state: &'a Arc<State>,
-    job: &'a Job,
-    sources: Vec<Source>,
-    shares: Vec<Share>,
+    job: &'a AdmittedJob,
+    sources: Vec<ChunkSource>,
+    shares: Vec<OpenShare>,
     /// The shares of each MSM whose scalars are arriving.
     open: BTreeMap<usize, Range<usize>>,
-    tasks: JoinSet<Result<(usize, Done), Failure>>,
-    done: Vec<(usize, Done)>,
+    tasks: JoinSet<Result<(usize, FinishedTask), Failure>>,
+    done: Vec<(usize, FinishedTask)>,
 }
 
 impl<'a> Dispatch<'a> {
-    pub(crate) fn new(state: &'a Arc<State>, job: &'a Job, sources: Vec<Source>) -> Self {
+    pub(crate) fn new(
+        state: &'a Arc<State>,
+        job: &'a AdmittedJob,
+        sources: Vec<ChunkSource>,
+    ) -> Self {
         let (shares, open, tasks, done) = Default::default();
         Self { state, job, sources, shares, open, tasks, done }
     }
 
     /// Hands a piece to the shares that need it. Each scalar has taken `pace` seconds to arrive.
-    pub(crate) async fn arrived(&mut self, piece: Piece, pace: f64) -> Result<(), Failure> {
+    pub(crate) async fn arrived(&mut self, piece: ScalarPiece, pace: f64) -> Result<(), Failure> {
         let size = piece.scalars.len() / (piece.range.end - piece.range.start) as usize;
         for (index, msm) in
             self.job.msms.iter().enumerate().filter(|(_, msm)| msm.vector == piece.vector)
@@ -99,12 +95,8 @@ impl<'a> Dispatch<'a> {
             };
             let known = msm.base_offset + (end - msm.scalars.start);
             for position in self.open[&index].clone() {
-                let Share { expected, pending, feed, .. } = &mut self.shares[position];
-                while let Some(next) = expected.front_mut().filter(|span| span.start < known) {
-                    let span = next.start..next.end.min(known);
-                    next.start = span.end;
-                    expected.pop_front_if(|span| span.is_empty());
-                    feed.arrived(span.end - span.start);
+                let OpenShare { pending, feed, .. } = &mut self.shares[position];
+                while let Some(span) = feed.next_arrived(known) {
                     pending.scalars.push(piece.scalars.slice(offset(span.start)..offset(span.end)));
                     pending.reservations.push(piece.reservation.clone());
                     pending.spans.push(span);
@@ -118,14 +110,14 @@ impl<'a> Dispatch<'a> {
         Ok(())
     }
 
-    /// Waits for `step`, and meanwhile for tasks. If it takes longer than `patience`, idle workers
+    /// Waits for `step`, and meanwhile for tasks. If it takes longer than `timeout`, idle workers
     /// get whatever they can, so that no job waits while it holds memory that is not being worked on.
     pub(crate) async fn during<T>(
         &mut self,
         step: impl Future<Output = T>,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<T, Failure> {
-        let (mut step, mut timer, mut stopped) = (pin!(step), pin!(sleep(patience)), false);
+        let (mut step, mut timer, mut stopped) = (pin!(step), pin!(sleep(timeout)), false);
         loop {
             tokio::select! {
                 biased;
@@ -155,7 +147,7 @@ impl<'a> Dispatch<'a> {
         let mut tallies: Vec<_> = self.job.msms.iter().map(|_| Tally::default()).collect();
         let mut seconds = 0.0;
         for (position, done) in self.done {
-            let (Share { msm, bits, .. }, worker) =
+            let (OpenShare { msm, feed: Feed { bits, .. }, .. }, worker) =
                 (&self.shares[position], done.member.about.name.clone());
             if done.member.is_ejected() {
                 let message =
@@ -172,44 +164,29 @@ impl<'a> Dispatch<'a> {
     async fn place(&mut self, index: usize, scalar_bytes: usize) -> Result<(), Failure> {
         let (msm, manifest) = (&self.job.msms[index], &self.sources[index].manifest);
         let (group, length) = (manifest.group, msm.scalars.end - msm.scalars.start);
-        let views = self.state.fleet.ready(group).await?;
-        let target = Target {
-            group,
-            chunks: &manifest.digests,
-            range: msm.base_offset..msm.base_offset + length,
-        };
-        let workers: Vec<_> = views.iter().map(View::worker).collect();
-        // Half of the budget is left for other jobs.
-        let room =
-            (self.state.limits.scalar_memory / 2 / scalar_bytes as u64) as f64 / length as f64;
+        let usable = self.state.fleet.ready(group).await?;
+        let range = msm.base_offset..msm.base_offset + length;
+        let bases = BaseRange { group, chunks: &manifest.digests, range };
+        let workers: Vec<_> = usable.iter().map(MemberEstimate::worker).collect();
+        let budget = self.state.limits.scalar_memory / scalar_bytes as u64;
 
         let first = self.shares.len();
-        for schedule::Share { worker, spans, bits } in
-            schedule::shares(&target, self.job.split, &workers)
-        {
-            let points: u64 = spans.iter().map(|span| span.end - span.start).sum();
-            let seconds = Cost(group).task(points as f64, bits.len() as f64) / views[worker].speed;
-            self.shares.push(Share {
-                msm: index,
-                member: views[worker].member.clone(),
-                bits,
-                expected: spans.into(),
-                pending: Terms::default(),
-                feed: Feed::new(points, (room * points as f64) as u64, seconds),
-            });
+        for feed in schedule::feeds(&bases, self.job.split, &workers, budget) {
+            let member = usable[feed.worker].member.clone();
+            self.shares.push(OpenShare { msm: index, member, pending: Terms::default(), feed });
         }
         self.open.insert(index, first..self.shares.len());
         Ok(())
     }
 
     fn offer(&mut self, position: usize, pressure: Pressure) {
-        let Share { msm, member, bits, pending, feed, .. } = &mut self.shares[position];
+        let OpenShare { msm, member, pending, feed } = &mut self.shares[position];
         if feed.take(pressure).is_some() {
-            let task = Task {
+            let task = OutgoingTask {
                 job: self.job.id.clone(),
                 source: self.sources[*msm].clone(),
                 terms: std::mem::take(pending),
-                bits: bits.clone(),
+                bits: feed.bits.clone(),
             };
             let done = task.start(self.state.clone(), member);
             self.tasks.spawn(async move { Ok((position, done.await?)) }.in_current_span());

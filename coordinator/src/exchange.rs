@@ -22,7 +22,7 @@ use crate::{State, catalog::chunks_missing, manifest::Manifest, member::Member};
 
 /// Where a task's bases come from.
 #[derive(Clone)]
-pub(crate) struct Source {
+pub(crate) struct ChunkSource {
     pub(crate) manifest: Arc<Manifest>,
     /// The chunks, if they are not in the store.
     pub(crate) one_shot: Option<Arc<[Bytes]>>,
@@ -32,7 +32,7 @@ pub(crate) fn bad_reply(what: &str) -> Failure {
     Failure::new(Reason::Internal, format!("the reply {what}"))
 }
 
-impl Source {
+impl ChunkSource {
     pub(crate) fn header(&self, spans: &[Range<u64>], bits: Range<u32>) -> TaskHeader {
         let manifest = &self.manifest;
         let spans = spans.iter().map(|span| {

@@ -13,7 +13,7 @@ use bucketworks_proto::{
 
 use crate::{State, at_most, manifest::Manifest};
 
-pub(crate) struct Job {
+pub(crate) struct AdmittedJob {
     pub(crate) id: Arc<str>,
     pub(crate) msms: Vec<CheckedMsm<Arc<Manifest>>>,
     /// Each vector's codec and count.
@@ -24,7 +24,7 @@ pub(crate) struct Job {
     pub(crate) split: Split,
 }
 
-impl Job {
+impl AdmittedJob {
     pub(crate) async fn new(
         state: &State,
         id: Arc<str>,

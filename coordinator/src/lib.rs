@@ -41,7 +41,7 @@ mod task;
 mod upload;
 mod validate;
 
-use access::Gate;
+use access::TokenCheck;
 pub use access::{Tokens, TokensError};
 use budget::Budget;
 use catalog::Catalog;
@@ -101,9 +101,9 @@ struct State {
     limits: Limits,
     audit_rate: f64,
     tls: Option<ServerTlsConfig>,
-    gate: Gate,
+    token_check: TokenCheck,
     discovery: Discovery,
-    places: Arc<Semaphore>,
+    job_permits: Arc<Semaphore>,
     catalog: Catalog,
     fleet: Fleet,
     scalars: Budget,
@@ -111,32 +111,30 @@ struct State {
     metrics: Metrics,
 }
 
-/// A job's or an upload's place among those in progress.
-struct Place {
+/// Counts a job or an upload among those in progress, for as long as it lives.
+struct JobPermit {
     _permit: OwnedSemaphorePermit,
     active: IntGauge,
 }
 
-impl Drop for Place {
+impl Drop for JobPermit {
     fn drop(&mut self) {
         self.active.dec();
     }
 }
 
 impl State {
-    /// If there is no place, the hint is how long the least loaded worker should stay busy.
-    fn admit(&self) -> Result<Place, Failure> {
-        let permit = self.places.clone().try_acquire_owned().map_err(|_| {
-            let backlog =
-                self.fleet.views(None).into_iter().map(|view| view.backlog).reduce(f64::min);
-            let hint = Duration::from_secs_f64(backlog.unwrap_or(1.0).clamp(0.05, 30.0));
+    /// Refuses a job or an upload if [`Limits::jobs`] are in progress already.
+    fn admit(&self) -> Result<JobPermit, Failure> {
+        let permit = self.job_permits.clone().try_acquire_owned().map_err(|_| {
+            let backlogs = self.fleet.usable(None).into_iter().map(|estimate| estimate.backlog);
             Failure::overloaded(
                 format!("{} jobs are in progress, which is the limit", self.limits.jobs),
-                hint,
+                schedule::retry_hint(backlogs),
             )
         })?;
         self.metrics.active_jobs.inc();
-        Ok(Place { _permit: permit, active: self.metrics.active_jobs.clone() })
+        Ok(JobPermit { _permit: permit, active: self.metrics.active_jobs.clone() })
     }
 }
 
@@ -158,9 +156,9 @@ impl Coordinator {
             limits,
             audit_rate,
             tls,
-            gate: Gate(tokens),
+            token_check: TokenCheck(tokens),
             discovery,
-            places: Arc::new(Semaphore::new(limits.jobs as usize)),
+            job_permits: Arc::new(Semaphore::new(limits.jobs as usize)),
             catalog: Catalog::new(store),
             fleet: Fleet::new(hedge_after, metrics.clone()),
             scalars: Budget::new(limits.scalar_memory, metrics.buffered_bytes.clone()),
@@ -180,16 +178,10 @@ impl Coordinator {
         listener: TcpListener,
         shutdown: impl Future<Output = ()>,
     ) -> Result<(), ServeError> {
-        let routes =
-            Routes::new(MsmServiceServer::with_interceptor(self.clone(), self.0.gate.clone()))
-                .add_service(BasesServiceServer::with_interceptor(
-                    self.clone(),
-                    self.0.gate.clone(),
-                ))
-                .add_service(ClusterServiceServer::with_interceptor(
-                    self.clone(),
-                    self.0.gate.clone(),
-                ));
+        let check = || self.0.token_check.clone();
+        let routes = Routes::new(MsmServiceServer::with_interceptor(self.clone(), check()))
+            .add_service(BasesServiceServer::with_interceptor(self.clone(), check()))
+            .add_service(ClusterServiceServer::with_interceptor(self.clone(), check()));
         tokio::select! {
             served = transport::serve(listener, self.0.tls.clone(), routes, DESCRIPTORS, shutdown) => served,
             never = self.0.discovery.watch(&self.0.fleet) => match never {},

@@ -1,8 +1,8 @@
-//! One worker as this coordinator sees it: its connection, its load, and how fast it really is.
+//! One worker as this coordinator sees it: its connection, and the calls that are in flight on it.
 
 use std::{
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc, LazyLock, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::{Duration, Instant},
@@ -12,22 +12,14 @@ use bucketworks_proto::worker::v1::{DescribeResponse, worker_service_client::Wor
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tonic::transport::Channel;
 
-use crate::schedule::SMALL_SECONDS;
-
-/// Calls in flight on one worker. A large task's scalars arrive while the one before computes.
-const LARGE_CALLS: usize = 2;
-const SMALL_CALLS: usize = 8;
-/// Shorter tasks say more about overheads than about speed.
-const TELLING_SECONDS: f64 = 0.02;
-/// After this a worker is taken at its word again, so that one left out for slowness can return.
-const MEMORY: Duration = Duration::from_secs(300);
+use crate::schedule::{Load, TaskSize};
 
 pub(crate) struct Member {
     pub(crate) about: DescribeResponse,
     pub(crate) address: String,
     channel: Channel,
-    large: Semaphore,
-    small: Semaphore,
+    large_calls: Semaphore,
+    small_calls: Semaphore,
     load: Mutex<Load>,
     /// A call has failed since it last passed a health check.
     pub(crate) suspect: AtomicBool,
@@ -35,19 +27,16 @@ pub(crate) struct Member {
     pub(crate) ejected: AtomicBool,
 }
 
-#[derive(Default)]
-struct Load {
-    calls: u32,
-    /// The work of those calls, in additions.
-    work: f64,
-    /// The moving average of log2(time taken / time at its stated speed), and when it last moved.
-    lag: Option<(f64, Instant)>,
-}
-
 /// Counts a call in its member's load for as long as it lives.
 pub(crate) struct Call {
     pub(crate) member: Arc<Member>,
     work: f64,
+}
+
+/// The time that every member's [`Load`] goes by.
+pub(crate) fn load_clock() -> Duration {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    START.elapsed()
 }
 
 impl PartialEq for Member {
@@ -59,12 +48,12 @@ impl PartialEq for Member {
 impl Member {
     pub(crate) fn new(about: DescribeResponse, address: String, channel: Channel) -> Self {
         Self {
+            load: Mutex::new(Load::new(about.speed)),
             about,
             address,
             channel,
-            large: Semaphore::new(LARGE_CALLS),
-            small: Semaphore::new(SMALL_CALLS),
-            load: Mutex::default(),
+            large_calls: Semaphore::new(TaskSize::Large.calls_in_flight()),
+            small_calls: Semaphore::new(TaskSize::Small.calls_in_flight()),
             suspect: false.into(),
             ejected: false.into(),
         }
@@ -78,28 +67,21 @@ impl Member {
         self.ejected.load(Relaxed)
     }
 
-    /// Its calls, and their work in additions.
-    pub(crate) fn load(&self) -> (u32, f64) {
-        let load = self.lock();
-        (load.calls, load.work)
+    pub(crate) fn is_suspect(&self) -> bool {
+        self.suspect.load(Relaxed)
     }
 
-    pub(crate) fn lag(&self) -> Option<f64> {
-        self.lock().lag.filter(|(_, when)| when.elapsed() < MEMORY).map(|(lag, _)| lag)
+    pub(crate) fn load(&self) -> Load {
+        *self.lock()
     }
 
     /// Notes that this much work took this long.
     pub(crate) fn observe(&self, work: f64, seconds: f64) {
-        let lag = (seconds * self.about.speed / work).log2();
-        if seconds >= TELLING_SECONDS && lag.is_finite() {
-            let average = self.lag().map_or(lag, |average| average + (lag - average) / 4.0);
-            self.lock().lag = Some((average, Instant::now()));
-        }
+        self.lock().observe(load_clock(), work, seconds);
     }
 
     pub(crate) fn call(self: &Arc<Self>, work: f64) -> Call {
-        let mut load = self.lock();
-        (load.calls, load.work) = (load.calls + 1, load.work + work);
+        self.lock().started(work);
         Call { member: self.clone(), work }
     }
 
@@ -110,21 +92,19 @@ impl Member {
 
 impl Call {
     pub(crate) fn is_small(&self) -> bool {
-        self.work / self.member.about.speed < SMALL_SECONDS
+        TaskSize::of(self.work, self.member.about.speed) == TaskSize::Small
     }
 
     /// Waits for room among the calls of its own size.
-    pub(crate) async fn slot(&self) -> SemaphorePermit<'_> {
-        let slots = if self.is_small() { &self.member.small } else { &self.member.large };
-        slots.acquire().await.expect("the semaphore is never closed")
+    pub(crate) async fn permit(&self) -> SemaphorePermit<'_> {
+        let permits =
+            if self.is_small() { &self.member.small_calls } else { &self.member.large_calls };
+        permits.acquire().await.expect("the semaphore is never closed")
     }
 }
 
 impl Drop for Call {
     fn drop(&mut self) {
-        let mut load = self.member.lock();
-        load.calls -= 1;
-        // Exactly zero means idle, whatever the rounding.
-        load.work = if load.calls == 0 { 0.0 } else { (load.work - self.work).max(1.0) };
+        self.member.lock().ended(self.work);
     }
 }

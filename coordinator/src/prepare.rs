@@ -5,7 +5,7 @@ use std::{ops::Range, sync::Arc, time::Duration};
 use bucketworks_curves::BasesId;
 use bucketworks_proto::{
     Failure, Reason,
-    v1::{Split, Warmth},
+    v1::Warmth,
     worker::v1::{ForgetRequest, GetWarmthRequest},
 };
 use futures::{
@@ -17,20 +17,18 @@ use tokio::time::{sleep, timeout};
 
 use crate::{
     State,
-    exchange::Source,
-    fleet::View,
+    exchange::ChunkSource,
+    fleet::MemberEstimate,
     manifest::Manifest,
     member::Member,
-    schedule::{self, Target, Worker},
+    schedule::{self, BaseRange},
 };
 
 const POLL: Duration = Duration::from_millis(100);
-/// A larger job that leaves a worker out does so for its slowness, and so does it every time.
-const SPREAD_POINTS: u64 = 1 << 21;
 /// A worker holds all the chunks of one call at once, whatever its memory for bases.
 const CALL_CHUNKS: usize = 256;
 /// A worker that takes longer to answer is left out of a report.
-const PATIENCE: Duration = Duration::from_secs(5);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 
 async fn ask(member: &Member, manifest: &Manifest) -> Result<Warmth, Failure> {
     let request = GetWarmthRequest { set: manifest.id.to_string().into() };
@@ -42,7 +40,7 @@ async fn ask(member: &Member, manifest: &Manifest) -> Result<Warmth, Failure> {
 pub(crate) async fn warmth(state: &State, manifest: &Manifest) -> Vec<Warmth> {
     let members = state.fleet.members();
     let answers =
-        join_all(members.iter().map(|member| timeout(PATIENCE, ask(member, manifest)))).await;
+        join_all(members.iter().map(|member| timeout(ANSWER_TIMEOUT, ask(member, manifest)))).await;
     let mut all: Vec<_> =
         answers.into_iter().flatten().flatten().filter(|warmth| warmth.points > 0).collect();
     all.sort_by(|a, b| a.worker.cmp(&b.worker));
@@ -54,32 +52,21 @@ pub(crate) async fn forget(state: &State, id: BasesId) {
     let forget = |member: Arc<Member>| async move {
         member.client().forget(ForgetRequest { set: id.to_string().into() }).await
     };
-    join_all(state.fleet.members().into_iter().map(|member| timeout(PATIENCE, forget(member))))
-        .await;
+    let members = state.fleet.members().into_iter();
+    join_all(members.map(|member| timeout(ANSWER_TIMEOUT, forget(member)))).await;
 }
 
-/// The points that each worker may get of a job on a whole set. A job that is small, or too small
-/// for the fleet, goes to whichever workers are idle, so then that is all of them.
-async fn usual_spans(
+/// The spans that each member should have tables for.
+async fn spans_to_warm(
     state: &State,
     manifest: &Manifest,
 ) -> Result<Vec<(Arc<Member>, Vec<Range<u64>>)>, Failure> {
-    let (views, range) = (state.fleet.ready(manifest.group).await?, 0..manifest.count);
-    let target = Target { group: manifest.group, chunks: &manifest.digests, range: range.clone() };
-    // Any backlog makes a small job stay whole.
-    let workers: Vec<_> =
-        views.iter().map(|view| Worker { backlog: 1.0, ..View::worker(view) }).collect();
-    let shares = schedule::shares(&target, Split::Unspecified, &workers);
-    Ok(match shares.len() < views.len() && manifest.count <= SPREAD_POINTS {
-        true => views
-            .into_iter()
-            .map(|view| (view.member, schedule::spans(range.clone()).collect()))
-            .collect(),
-        false => shares
-            .into_iter()
-            .map(|share| (views[share.worker].member.clone(), share.spans))
-            .collect(),
-    })
+    let usable = state.fleet.ready(manifest.group).await?;
+    let bases =
+        BaseRange { group: manifest.group, chunks: &manifest.digests, range: 0..manifest.count };
+    let workers: Vec<_> = usable.iter().map(MemberEstimate::worker).collect();
+    let shares = schedule::spans_to_warm(&bases, &workers).into_iter();
+    Ok(shares.map(|(worker, spans)| (usable[worker].member.clone(), spans)).collect())
 }
 
 /// Gives each worker the stripes that a job on the whole set would, then reports until all are
@@ -88,8 +75,8 @@ pub(crate) async fn prepare(
     state: Arc<State>,
     manifest: Arc<Manifest>,
 ) -> Result<impl Stream<Item = Result<Vec<Warmth>, Failure>>, Failure> {
-    let source = Source { manifest: manifest.clone(), one_shot: None };
-    let shares = usual_spans(&state, &manifest).await?;
+    let source = ChunkSource { manifest: manifest.clone(), one_shot: None };
+    let shares = spans_to_warm(&state, &manifest).await?;
     let (state, source) = (&*state, &source);
     let handovers = shares.iter().map(|(member, spans)| {
         let handover = async move {

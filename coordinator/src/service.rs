@@ -16,14 +16,17 @@ use crate::{
     compute::compute,
     prepare,
     status::status,
-    upload::Upload,
+    upload::IncomingUpload,
 };
 
-type Reply<T> = Result<Response<T>, Status>;
+type RpcResult<T> = Result<Response<T>, Status>;
 
 #[tonic::async_trait]
 impl MsmService for Coordinator {
-    async fn compute(&self, request: Request<Streaming<ComputeRequest>>) -> Reply<ComputeResponse> {
+    async fn compute(
+        &self,
+        request: Request<Streaming<ComputeRequest>>,
+    ) -> RpcResult<ComputeResponse> {
         let (header, reader) = Reader::open(require(Role::Compute, request)?).await?;
         Ok(Response::new(compute(&self.0, header, reader).await?))
     }
@@ -31,7 +34,7 @@ impl MsmService for Coordinator {
 
 #[tonic::async_trait]
 impl ClusterService for Coordinator {
-    async fn get_status(&self, _: Request<GetStatusRequest>) -> Reply<GetStatusResponse> {
+    async fn get_status(&self, _: Request<GetStatusRequest>) -> RpcResult<GetStatusResponse> {
         Ok(Response::new(status(&self.0).await))
     }
 }
@@ -43,13 +46,13 @@ impl BasesService for Coordinator {
     async fn upload_bases(
         &self,
         request: Request<Streaming<UploadBasesRequest>>,
-    ) -> Reply<UploadBasesResponse> {
+    ) -> RpcResult<UploadBasesResponse> {
         let ((header, reader), state) =
             (Reader::open(require(Role::Manage, request)?).await?, self.0.clone());
         // Spawned, because this future is dropped when the client goes, and the upload must clear up.
         let upload = tokio::spawn(async move {
-            let _place = state.admit()?;
-            Upload::new(&state, header).await?.run(reader).await
+            let _permit = state.admit()?;
+            IncomingUpload::new(&state, header).await?.run(reader).await
         });
         Ok(Response::new(UploadBasesResponse {
             bases: Some(upload.await.map_err(Failure::from)??),
@@ -59,18 +62,17 @@ impl BasesService for Coordinator {
     async fn find_missing_chunks(
         &self,
         request: Request<FindMissingChunksRequest>,
-    ) -> Reply<FindMissingChunksResponse> {
-        let upload =
-            Upload::new(&self.0, require(Role::Manage, request)?.header.unwrap_or_default())
-                .await?;
+    ) -> RpcResult<FindMissingChunksResponse> {
+        let header = require(Role::Manage, request)?.header.unwrap_or_default();
+        let upload = IncomingUpload::new(&self.0, header).await?;
         Ok(Response::new(FindMissingChunksResponse { missing_chunks: upload.missing().await? }))
     }
 
-    async fn list_bases(&self, _: Request<ListBasesRequest>) -> Reply<ListBasesResponse> {
+    async fn list_bases(&self, _: Request<ListBasesRequest>) -> RpcResult<ListBasesResponse> {
         Ok(Response::new(ListBasesResponse { bases: self.0.catalog.list().await? }))
     }
 
-    async fn get_bases(&self, request: Request<GetBasesRequest>) -> Reply<GetBasesResponse> {
+    async fn get_bases(&self, request: Request<GetBasesRequest>) -> RpcResult<GetBasesResponse> {
         let bases = self.0.catalog.get(&request.get_ref().bases).await?;
         Ok(Response::new(GetBasesResponse { bases: Some(bases) }))
     }
@@ -78,7 +80,7 @@ impl BasesService for Coordinator {
     async fn remove_bases(
         &self,
         request: Request<RemoveBasesRequest>,
-    ) -> Reply<RemoveBasesResponse> {
+    ) -> RpcResult<RemoveBasesResponse> {
         let removed = self.0.catalog.remove(&require(Role::Manage, request)?.bases).await?;
         if let Some(id) = removed {
             prepare::forget(&self.0, id).await;
@@ -89,7 +91,7 @@ impl BasesService for Coordinator {
     async fn prepare_bases(
         &self,
         request: Request<PrepareBasesRequest>,
-    ) -> Reply<Self::PrepareBasesStream> {
+    ) -> RpcResult<Self::PrepareBasesStream> {
         let manifest = self.0.catalog.resolve(&require(Role::Manage, request)?.bases).await?;
         let reports = prepare::prepare(self.0.clone(), manifest.into()).await?;
         Ok(Response::new(
@@ -97,7 +99,7 @@ impl BasesService for Coordinator {
         ))
     }
 
-    async fn get_warmth(&self, request: Request<GetWarmthRequest>) -> Reply<GetWarmthResponse> {
+    async fn get_warmth(&self, request: Request<GetWarmthRequest>) -> RpcResult<GetWarmthResponse> {
         let manifest = self.0.catalog.resolve(&request.get_ref().bases).await?;
         Ok(Response::new(GetWarmthResponse { workers: prepare::warmth(&self.0, &manifest).await }))
     }

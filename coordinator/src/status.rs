@@ -12,15 +12,15 @@ use tokio::time::timeout;
 use crate::State;
 
 /// A worker that takes longer to describe itself is shown as it was when it joined.
-const PATIENCE: Duration = Duration::from_secs(2);
+const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) async fn status(state: &State) -> GetStatusResponse {
-    let (members, views) = (state.fleet.members(), state.fleet.views(None));
+    let (members, usable) = (state.fleet.members(), state.fleet.usable(None));
     let workers = members.iter().map(async |member| {
-        let fresh = timeout(PATIENCE, member.client().describe(DescribeRequest {})).await;
+        let fresh = timeout(DESCRIBE_TIMEOUT, member.client().describe(DescribeRequest {})).await;
         let fresh = fresh.ok().and_then(Result::ok).map(tonic::Response::into_inner);
-        let view = views.iter().find(|view| view.member == *member);
-        let state = match (member.is_ejected(), &fresh, view) {
+        let estimate = usable.iter().find(|estimate| estimate.member == *member);
+        let state = match (member.is_ejected(), &fresh, estimate) {
             (true, ..) => WorkerState::Ejected,
             (_, Some(_), Some(_)) => WorkerState::Ready,
             _ => WorkerState::Failing,
@@ -32,9 +32,9 @@ pub(crate) async fn status(state: &State) -> GetStatusResponse {
             state: state.into(),
             backend: about.backend,
             threads: about.threads,
-            speed: view.map_or(0.0, |view| view.speed),
+            speed: estimate.map_or(0.0, |estimate| estimate.speed),
             tasks: about.tasks,
-            backlog_seconds: view.map_or(0.0, |view| view.backlog),
+            backlog_seconds: estimate.map_or(0.0, |estimate| estimate.backlog),
             memory_bytes: about.memory_bytes,
             base_bytes: about.base_bytes,
             table_bytes: about.table_bytes,

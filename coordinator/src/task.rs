@@ -10,8 +10,8 @@ use futures::{FutureExt, StreamExt, stream};
 use crate::{
     State,
     budget::Reservation,
-    exchange::{Source, bad_reply},
-    fleet::Order,
+    exchange::{ChunkSource, bad_reply},
+    fleet::FleetCall,
     member::{Call, Member},
     schedule::Cost,
 };
@@ -25,14 +25,15 @@ pub(crate) struct Terms {
     pub(crate) reservations: Vec<Arc<Reservation>>,
 }
 
-pub(crate) struct Task {
+/// All that it takes to send a task to a worker, and to send it again.
+pub(crate) struct OutgoingTask {
     pub(crate) job: Arc<str>,
-    pub(crate) source: Source,
+    pub(crate) source: ChunkSource,
     pub(crate) terms: Terms,
     pub(crate) bits: Range<u32>,
 }
 
-pub(crate) struct Done {
+pub(crate) struct FinishedTask {
     pub(crate) member: Arc<Member>,
     pub(crate) points: u64,
     pub(crate) partial: Partial,
@@ -53,27 +54,33 @@ impl PartialEq for Answer {
     }
 }
 
-impl Task {
+impl OutgoingTask {
     /// Counts the task in a member's load at once, so that the next MSM is placed with it in view.
     pub(crate) fn start(
         self,
         state: Arc<State>,
         member: &Arc<Member>,
-    ) -> impl Future<Output = Result<Done, Failure>> + use<> {
+    ) -> impl Future<Output = Result<FinishedTask, Failure>> + use<> {
         let group = self.source.manifest.group;
         let points: u64 = self.terms.spans.iter().map(|span| span.end - span.start).sum();
         let work = Cost(group).task(points as f64, self.bits.len() as f64);
         let audit = rand::random_bool(state.audit_rate);
-        let order = Order { group, work, preferred: Some(member.call(work)), audit };
+        let fleet_call = FleetCall { group, work, preferred: Some(member.call(work)), audit };
         async move {
             let attempt = |call, tables| self.attempt(&state, call, tables).boxed();
-            let (member, Answer { point, seconds }) = state.fleet.attempt(order, attempt).await?;
-            Ok(Done { member, points, partial: Partial { shift: self.bits.start, point }, seconds })
+            let (member, Answer { point, seconds }) =
+                state.fleet.attempt(fleet_call, attempt).await?;
+            Ok(FinishedTask {
+                member,
+                points,
+                partial: Partial { shift: self.bits.start, point },
+                seconds,
+            })
         }
     }
 
     async fn attempt(&self, state: &State, call: Call, tables: bool) -> Result<Answer, Failure> {
-        let _slot = call.slot().await;
+        let _permit = call.permit().await;
         // Bits are cut as each message leaves, so that a job's windows never all sit in memory.
         let (group, bits) = (self.source.manifest.group, self.bits.clone());
         let scalars = stream::iter(self.terms.scalars.clone()).map(move |scalars| {

@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// A header that is within the limits and does not contradict itself or the store.
-pub(crate) struct Upload<'a> {
+pub(crate) struct IncomingUpload<'a> {
     state: &'a State,
     header: UploadHeader,
     points: Points,
@@ -27,7 +27,7 @@ pub(crate) struct Upload<'a> {
     declared: Option<Manifest>,
 }
 
-impl<'a> Upload<'a> {
+impl<'a> IncomingUpload<'a> {
     pub(crate) async fn new(state: &'a State, mut header: UploadHeader) -> Result<Self, Failure> {
         let points = header.points.take().unwrap_or_default();
         let group = points.codec()?.group();

@@ -8,14 +8,10 @@ use bytes::Bytes;
 use futures::{FutureExt, Stream, StreamExt, TryStreamExt, future::join_all, stream};
 
 use crate::{
-    fleet::{Fleet, Order},
+    fleet::{Fleet, FleetCall},
     member::Call,
     schedule::Cost,
 };
-
-/// Checking a point takes at most about this many additions. It is that slow only where there is a
-/// square root to find or a subgroup to check.
-const CHECK_ADDITIONS: f64 = 2000.0;
 
 /// Validated points.
 pub(crate) struct Chunk {
@@ -66,11 +62,11 @@ async fn validate(
         let request =
             CheckPointsRequest { points: Some(points.clone()), first, data: data.slice_ref(piece) };
         let length = if unchanged { 0 } else { piece.len() / size * raw_size };
-        let work = CHECK_ADDITIONS * (piece.len() / size) as f64 * Cost(codec.group()).addition();
+        let work = Cost(codec.group()).validation((piece.len() / size) as f64);
         let check = move |call: Call, _| {
             let request = request.clone();
             let checked = async move {
-                let _slot = call.slot().await;
+                let _permit = call.permit().await;
                 let raw = call.member.client().check_points(request).await?.into_inner().raw;
                 let wrong =
                     || Failure::new(Reason::Internal, "it returned the wrong number of points");
@@ -78,8 +74,8 @@ async fn validate(
             };
             checked.boxed()
         };
-        let order = Order { group: codec.group(), work, preferred: None, audit: false };
-        fleet.attempt(order, check).map(|checked| checked.map(|(_, raw)| raw))
+        let fleet_call = FleetCall { group: codec.group(), work, preferred: None, audit: false };
+        fleet.attempt(fleet_call, check).map(|checked| checked.map(|(_, raw)| raw))
     });
     let pieces: Vec<Bytes> =
         join_all(pieces.collect::<Vec<_>>()).await.into_iter().collect::<Result<_, _>>()?;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use crate::{Error, blob, connection::Connection, hashing};
+use crate::{Error, blob, connection::RedisConnection, hashing};
 
 /// The version is that of the keys and of the values inside the envelope.
 const PREFIX: &str = "bucketworks:tables:v1:";
@@ -14,7 +14,7 @@ const PIECE_BYTES: usize = (1 << 20) - 64;
 const TTL: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// A handle to a cache. Keys are never users' text.
-pub struct Cache(Connection);
+pub struct Cache(RedisConnection);
 
 fn piece_keys(key: &str, bytes: usize) -> impl Iterator<Item = String> {
     (0..bytes.div_ceil(PIECE_BYTES)).map(move |piece| format!("{PREFIX}{key}:{piece}"))
@@ -23,7 +23,7 @@ fn piece_keys(key: &str, bytes: usize) -> impl Iterator<Item = String> {
 impl Cache {
     /// Takes a `redis://` or `rediss://` URL, and connects at the first call.
     pub fn open(url: &str) -> Result<Self, Error> {
-        Connection::new(url).map(Self)
+        RedisConnection::new(url).map(Self)
     }
 
     /// The value of this length under `key`, if every piece of it is there.

@@ -17,12 +17,12 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Calls share one socket, so small ones that are urgent need a connection of their own.
-pub(crate) struct Connection {
+pub(crate) struct RedisConnection {
     client: Client,
     open: Mutex<Option<MultiplexedConnection>>,
 }
 
-impl Connection {
+impl RedisConnection {
     /// Connects at the first call. An error never repeats the URL, which may hold a password.
     pub(crate) fn new(url: &str) -> Result<Self, Error> {
         let info = url.into_connection_info().map_err(|_| Error::RedisUrl)?;

@@ -19,8 +19,8 @@ mod marks;
 mod medium;
 
 pub use cache::Cache;
-use connection::Connection;
-use medium::Medium;
+use connection::RedisConnection;
+use medium::StoreMedium;
 
 /// Why a store or a blob is not to be had.
 #[derive(Debug, thiserror::Error)]
@@ -72,7 +72,7 @@ pub struct Listed {
 /// A handle to a store. Keys are paths of letters, digits, dots and hyphens, never users' text.
 #[derive(Clone)]
 pub struct Store {
-    medium: Arc<Medium>,
+    medium: Arc<StoreMedium>,
     observer: Arc<dyn Fn(Duration, bool) + Send + Sync>,
 }
 
@@ -82,7 +82,7 @@ impl Store {
     pub fn open(text: &str) -> Result<Self, Error> {
         let url = Url::parse(text).map_err(|_| Error::Url)?;
         let medium = match url.scheme() {
-            "memory" => Medium::Objects {
+            "memory" => StoreMedium::Objects {
                 blobs: Box::new(InMemory::new()),
                 marks: Box::new(InMemory::new()),
             },
@@ -93,11 +93,12 @@ impl Store {
                 std::fs::create_dir(directory.join(marks::FOLDER)).ok();
                 let files = LocalFileSystem::new_with_prefix(directory)?;
                 let blobs = files.clone().with_automatic_cleanup(true).with_fsync(true);
-                Medium::Objects { blobs: Box::new(blobs), marks: Box::new(files) }
+                StoreMedium::Objects { blobs: Box::new(blobs), marks: Box::new(files) }
             }
-            "redis" | "rediss" => {
-                Medium::Redis(Box::new([Connection::new(text)?, Connection::new(text)?]))
-            }
+            "redis" | "rediss" => StoreMedium::Redis(Box::new([
+                RedisConnection::new(text)?,
+                RedisConnection::new(text)?,
+            ])),
             _ => return Err(Error::Url),
         };
         Ok(Self { medium: Arc::new(medium), observer: Arc::new(|_, _| ()) })

@@ -10,7 +10,7 @@ use object_store::{ObjectStoreExt, PutPayload};
 
 use crate::{
     Error, Listed, Store,
-    medium::{self, Medium},
+    medium::{self, StoreMedium},
 };
 
 pub(crate) const FOLDER: &str = "marks";
@@ -38,13 +38,13 @@ impl Store {
     }
 }
 
-async fn set(medium: &Medium, name: &str) -> Result<(), Error> {
+async fn set(medium: &StoreMedium, name: &str) -> Result<(), Error> {
     match medium {
-        Medium::Objects { marks, .. } => {
+        StoreMedium::Objects { marks, .. } => {
             marks.put(&format!("{FOLDER}/{name}").into(), PutPayload::new()).await?;
             Ok(())
         }
-        Medium::Redis(connections) => {
+        StoreMedium::Redis(connections) => {
             let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
             match connections[0].run(redis::pipe().hset(HASH, name, now).ignore()).await {
                 Err(Error::Full) => {
@@ -58,25 +58,25 @@ async fn set(medium: &Medium, name: &str) -> Result<(), Error> {
     }
 }
 
-async fn remove(medium: &Medium, name: &str) -> Result<(), Error> {
+async fn remove(medium: &StoreMedium, name: &str) -> Result<(), Error> {
     match medium {
-        Medium::Objects { marks, .. } => {
+        StoreMedium::Objects { marks, .. } => {
             medium::delete_object(marks, &format!("{FOLDER}/{name}")).await
         }
-        Medium::Redis(connections) => {
+        StoreMedium::Redis(connections) => {
             connections[0].run(redis::pipe().hdel(HASH, name).ignore()).await
         }
     }
 }
 
-async fn list(medium: &Medium) -> Result<Vec<Listed>, Error> {
+async fn list(medium: &StoreMedium) -> Result<Vec<Listed>, Error> {
     match medium {
-        Medium::Objects { marks, .. } => {
+        StoreMedium::Objects { marks, .. } => {
             let files = medium::list_objects(marks, FOLDER).await?.into_iter();
             let mark = |file: Listed| Listed { key: file.key[FOLDER.len() + 1..].into(), ..file };
             Ok(files.map(mark).collect())
         }
-        Medium::Redis(connections) => {
+        StoreMedium::Redis(connections) => {
             let (fields,): (HashMap<String, String>,) =
                 connections[0].run(redis::pipe().hgetall(HASH)).await?;
             let mark = |(key, seconds): (String, String)| Listed {

@@ -11,20 +11,20 @@ use bytes::Bytes;
 use futures::TryStreamExt;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 
-use crate::{Error, Listed, connection::Connection};
+use crate::{Error, Listed, connection::RedisConnection};
 
 const PREFIX: &str = "bucketworks:store:";
 /// In Redis each blob ends with the time of its writing, in little-endian Unix seconds.
 const STAMP_BYTES: usize = 8;
 
-pub(crate) enum Medium {
+pub(crate) enum StoreMedium {
     /// Two handles to the same objects, since a directory is written differently for marks.
     Objects { blobs: Box<dyn ObjectStore>, marks: Box<dyn ObjectStore> },
     /// Chunks of points go by the second connection.
-    Redis(Box<[Connection; 2]>),
+    Redis(Box<[RedisConnection; 2]>),
 }
 
-fn route<'a>(connections: &'a [Connection; 2], key: &str) -> (&'a Connection, String) {
+fn route<'a>(connections: &'a [RedisConnection; 2], key: &str) -> (&'a RedisConnection, String) {
     (&connections[usize::from(key.starts_with("chunks/"))], format!("{PREFIX}{key}"))
 }
 
@@ -39,7 +39,7 @@ impl From<object_store::Error> for Error {
     }
 }
 
-impl Medium {
+impl StoreMedium {
     pub(crate) async fn get(&self, key: &str) -> Result<Option<Bytes>, Error> {
         match self {
             Self::Objects { blobs, .. } => match blobs.get(&key.into()).await {
@@ -121,7 +121,7 @@ pub(crate) fn unix_time(seconds: u64) -> SystemTime {
     UNIX_EPOCH.checked_add(Duration::from_secs(seconds)).unwrap_or(UNIX_EPOCH)
 }
 
-async fn scan(connection: &Connection, folder: &str) -> Result<Vec<Listed>, Error> {
+async fn scan(connection: &RedisConnection, folder: &str) -> Result<Vec<Listed>, Error> {
     let (mut cursor, mut seen, mut entries) = (0, BTreeSet::new(), Vec::new());
     loop {
         let mut page = redis::pipe();

@@ -1,4 +1,6 @@
-//! One task's attempts: retries, a second attempt beside a straggler, and audits.
+//! One task's attempts: retries, hedges and audits.
+//!
+//! A *hedge* is a second attempt beside one that is late; the first answer wins.
 //!
 //! Exactly one answer is ever accepted, so a late or repeated one cannot be added twice. An audited
 //! task needs two workers to agree, and whoever then disagrees with them is wrong.
@@ -9,13 +11,14 @@ use bucketworks_proto::{Failure, Reason};
 
 /// Failed attempts after which a task fails. A worker that is only busy does not count.
 const FAILURES: usize = 3;
-/// An attempt straggles once it has taken this many times as long as expected.
-const STRAGGLE: f64 = 3.0;
+/// An attempt is late once it has taken this many times as long as expected.
+const LATE_FACTOR: f64 = 3.0;
 /// How often to look again for an idle worker, or for one that is no longer busy.
 const RECHECK: Duration = Duration::from_millis(50);
-/// How long a task waits for any worker at all, and for one that is not busy.
-const NO_WORKER_PATIENCE: Duration = Duration::from_secs(5);
-const BUSY_PATIENCE: Duration = Duration::from_secs(30);
+/// How long a task waits while there is no worker at all.
+const NO_WORKER_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long a task waits while every worker refuses it as busy.
+const ALL_BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A worker that could run the task.
 #[derive(Clone, Copy)]
@@ -62,9 +65,9 @@ pub enum Step<W, A> {
 pub struct Attempts<W, A> {
     preferred: Option<W>,
     audit: bool,
-    /// No attempt straggles sooner than this.
+    /// No attempt is late sooner than this.
     hedge_after: Duration,
-    /// With the time at which each straggles.
+    /// With the time from which each is late.
     running: Vec<(W, Duration)>,
     failed: Vec<(W, Failure)>,
     /// Workers that said they were busy, and when.
@@ -121,63 +124,27 @@ impl<W: Clone + PartialEq, A: Clone + PartialEq> Attempts<W, A> {
         if let Some(step) = self.verdict() {
             return step;
         }
-        let needed =
-            if self.audit { (self.answers.len() + 1).max(2) } else { 1 } - self.answers.len();
-        if let Some(failure) = self.last_straw() {
-            // A second attempt that fails must not end a first that is only late.
+        let needed = self.answers_needed();
+        if let Some(failure) = self.final_failure() {
+            // A hedge that fails must not end an attempt that is only late.
             return if self.running.len() < needed {
                 Step::Fail(failure)
             } else {
                 Step::Wait(None)
             };
         }
-        let involved = |worker: &W| {
-            self.running.iter().any(|(other, _)| other == worker)
-                || self.answers.iter().any(|(other, _)| other == worker)
+        let mut candidates = match self.uninvolved(fleet) {
+            Ok(candidates) => self.ready_to_try(now, candidates),
+            Err(failure) => return Step::Fail(failure),
         };
-        let mut free: Vec<_> =
-            fleet.iter().filter(|candidate| !involved(&candidate.worker)).collect();
-        if free.is_empty() && self.running.is_empty() && !fleet.is_empty() {
-            if self.answers.len() > 1 {
-                return Step::Fail(disagreement("there is no third worker to settle it"));
-            }
-            // A lone worker audits itself, which still catches a wrong table.
-            free.extend(fleet);
-        }
-        // A worker that has failed the task gets it again only if no other is merely busy.
-        let failures = |candidate: &Candidate<W>| {
-            self.failed.iter().filter(|(failed, _)| *failed == candidate.worker).count()
-        };
-        let fewest = free.iter().map(|candidate| failures(candidate)).min();
-        let resting = |worker: &W| {
-            self.busy.iter().any(|(busy, since)| busy == worker && now < *since + RECHECK)
-        };
-        free.retain(|candidate| Some(failures(candidate)) == fewest && !resting(&candidate.worker));
-
         if self.running.len() >= needed {
-            match self.running.iter().map(|&(_, late)| late).min() {
-                _ if self.running.len() > needed => return Step::Wait(None),
-                Some(late) if now < late => return Step::Wait(Some(late)),
-                _ => free.retain(|candidate| candidate.backlog == 0.0 && !candidate.suspect),
+            if let Some(wait) = self.wait_before_hedging(now, needed) {
+                return wait;
             }
+            candidates.retain(|candidate| candidate.backlog == 0.0 && !candidate.suspect);
         }
-        let rank = |candidate: &&Candidate<W>| {
-            let preferred = self.preferred.as_ref() == Some(&candidate.worker);
-            (candidate.suspect, !preferred, (candidate.backlog + candidate.seconds).to_bits())
-        };
-        match free
-            .into_iter()
-            .min_by_key(rank)
-            .filter(|_| !self.out_of_patience(now, BUSY_PATIENCE))
-        {
-            Some(Candidate { worker, backlog, seconds, .. }) => {
-                let expected = Duration::try_from_secs_f64(STRAGGLE * (backlog + seconds));
-                let late =
-                    now.saturating_add(expected.unwrap_or(Duration::MAX).max(self.hedge_after));
-                self.running.push((worker.clone(), late));
-                let tables = self.preferred.as_ref() == Some(worker) && self.answers.is_empty();
-                Step::Start { worker: worker.clone(), tables }
-            }
+        match self.best(candidates).filter(|_| !self.has_waited(now, ALL_BUSY_TIMEOUT)) {
+            Some(candidate) => self.start(now, candidate),
             None => self.wait(now, fleet.is_empty()),
         }
     }
@@ -187,18 +154,87 @@ impl<W: Clone + PartialEq, A: Clone + PartialEq> Attempts<W, A> {
         self.answers.windows(2).any(|pair| pair[0].1 != pair[1].1)
     }
 
-    fn out_of_patience(&self, now: Duration, patience: Duration) -> bool {
-        self.running.is_empty() && self.waiting.is_some_and(|since| now >= since + patience)
+    /// How many more answers could settle the task. An audit starts with two, and then takes one more.
+    fn answers_needed(&self) -> usize {
+        if self.audit && self.answers.is_empty() { 2 } else { 1 }
+    }
+
+    /// The workers that are neither running the task nor have answered it.
+    fn uninvolved<'a>(&self, fleet: &'a [Candidate<W>]) -> Result<Vec<&'a Candidate<W>>, Failure> {
+        let involved = |worker: &W| {
+            self.running.iter().any(|(other, _)| other == worker)
+                || self.answers.iter().any(|(other, _)| other == worker)
+        };
+        let mut free: Vec<_> =
+            fleet.iter().filter(|candidate| !involved(&candidate.worker)).collect();
+        if free.is_empty() && self.running.is_empty() && !fleet.is_empty() {
+            if self.answers.len() > 1 {
+                return Err(disagreement("there is no third worker to settle it"));
+            }
+            // A lone worker audits itself, which still catches a wrong table.
+            free.extend(fleet);
+        }
+        Ok(free)
+    }
+
+    /// Those candidates that have failed the task least often, less any that has just said it is busy.
+    /// So a worker that has failed it does not get it again while another is merely busy.
+    fn ready_to_try<'a>(
+        &self,
+        now: Duration,
+        mut candidates: Vec<&'a Candidate<W>>,
+    ) -> Vec<&'a Candidate<W>> {
+        let failures =
+            |worker: &W| self.failed.iter().filter(|(failed, _)| failed == worker).count();
+        let fewest = candidates.iter().map(|candidate| failures(&candidate.worker)).min();
+        let just_refused = |worker: &W| {
+            self.busy.iter().any(|(busy, since)| busy == worker && now < *since + RECHECK)
+        };
+        candidates.retain(|Candidate { worker, .. }| {
+            Some(failures(worker)) == fewest && !just_refused(worker)
+        });
+        candidates
+    }
+
+    /// With enough attempts running, there is one hedge at most, and only once an attempt is late.
+    fn wait_before_hedging(&self, now: Duration, needed: usize) -> Option<Step<W, A>> {
+        if self.running.len() > needed {
+            return Some(Step::Wait(None));
+        }
+        let first_late = self.running.iter().map(|&(_, late)| late).min();
+        first_late.filter(|&late| now < late).map(|late| Step::Wait(Some(late)))
+    }
+
+    /// The preferred worker, or else the one that should finish first. Suspects come last.
+    fn best<'a>(&self, candidates: Vec<&'a Candidate<W>>) -> Option<&'a Candidate<W>> {
+        candidates.into_iter().min_by_key(|candidate| {
+            let preferred = self.preferred.as_ref() == Some(&candidate.worker);
+            (candidate.suspect, !preferred, (candidate.backlog + candidate.seconds).to_bits())
+        })
+    }
+
+    fn start(&mut self, now: Duration, candidate: &Candidate<W>) -> Step<W, A> {
+        let Candidate { worker, backlog, seconds, .. } = candidate;
+        let allowed = Duration::try_from_secs_f64(LATE_FACTOR * (backlog + seconds));
+        let late = now.saturating_add(allowed.unwrap_or(Duration::MAX).max(self.hedge_after));
+        self.running.push((worker.clone(), late));
+        let tables = self.preferred.as_ref() == Some(worker) && self.answers.is_empty();
+        Step::Start { worker: worker.clone(), tables }
+    }
+
+    /// Whether the task has found no worker to take it for this long.
+    fn has_waited(&self, now: Duration, timeout: Duration) -> bool {
+        self.running.is_empty() && self.waiting.is_some_and(|since| now >= since + timeout)
     }
 
     fn wait(&mut self, now: Duration, no_worker: bool) -> Step<W, A> {
         if self.running.is_empty() {
             self.waiting.get_or_insert(now);
         }
-        if no_worker && self.out_of_patience(now, NO_WORKER_PATIENCE) {
+        if no_worker && self.has_waited(now, NO_WORKER_TIMEOUT) {
             Step::Fail(Failure::new(Reason::Unavailable, "no worker answers"))
-        } else if self.out_of_patience(now, BUSY_PATIENCE) {
-            Step::Fail(Failure::overloaded("every worker is busy", BUSY_PATIENCE))
+        } else if self.has_waited(now, ALL_BUSY_TIMEOUT) {
+            Step::Fail(Failure::overloaded("every worker is busy", ALL_BUSY_TIMEOUT))
         } else {
             Step::Wait(Some(now + RECHECK))
         }
@@ -216,12 +252,13 @@ impl<W: Clone + PartialEq, A: Clone + PartialEq> Attempts<W, A> {
         (self.answers.len() > 2).then(|| Step::Fail(disagreement("a third gave yet another")))
     }
 
-    /// The failure after which no more attempts start.
-    fn last_straw(&self) -> Option<Failure> {
+    /// The failure after which no more attempts start: one that any worker would repeat, such as a
+    /// bad scalar, or else the third.
+    fn final_failure(&self) -> Option<Failure> {
         let mut failures = self.failed.iter().map(|(_, failure)| failure);
-        let anywhere =
+        let repeatable =
             |failure: &&Failure| !matches!(failure.reason, Reason::Unavailable | Reason::Internal);
-        failures.clone().find(anywhere).cloned().or_else(|| {
+        failures.clone().find(repeatable).cloned().or_else(|| {
             let last = failures.nth(FAILURES - 1)?.clone();
             Some(last.within(format_args!("{FAILURES} attempts failed, the last")))
         })
@@ -309,7 +346,7 @@ mod tests {
     }
 
     #[test]
-    fn a_straggler_gets_one_rival_and_the_first_answer_wins() {
+    fn a_late_attempt_gets_one_hedge_and_the_first_answer_wins() {
         let raced = |first| run(5, false, |worker| (if worker == 0 { first } else { 9 }, Ok(7)));
         assert_eq!(raced(2), (vec![(0, true)], done(0, None, None)));
         assert_eq!(raced(5), (vec![(0, true), (1, false)], done(0, None, None)));
@@ -317,7 +354,7 @@ mod tests {
     }
 
     #[test]
-    fn a_rival_that_fails_leaves_the_straggler_running() {
+    fn a_hedge_that_fails_leaves_the_late_attempt_running() {
         for reason in [Reason::ChunksMissing, Reason::Internal] {
             let reply = |worker| if worker == 0 { (20, Ok(7)) } else { (1, Err(reason)) };
             assert_eq!(run(5, false, reply).1, done(0, None, None));

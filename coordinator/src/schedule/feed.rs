@@ -4,6 +4,17 @@
 //! last scalar is in. So a share is cut early only while its worker has nothing else of it, and only
 //! if the wait would matter. Shares do not wait for each other.
 
+use std::{collections::VecDeque, ops::Range, time::Duration};
+
+use bucketworks_proto::v1::Split;
+
+use super::{
+    BaseRange, Cost, WorkerEstimate,
+    split::{PlannedShare, shares},
+};
+
+/// A client that sends nothing for this long counts as [`Pressure::Stopped`].
+pub(crate) const CLIENT_IDLE_TIMEOUT: Duration = Duration::from_millis(500);
 /// Longer tasks would save next to nothing.
 const TASK_POINTS: u64 = 1 << 22;
 /// An early task has at least this part of its share. That bounds both the wait for the first task
@@ -21,11 +32,17 @@ pub enum Pressure {
     Stopped,
 }
 
-/// The progress of one share, in points.
+/// One share of an MSM, and how far its scalars have come.
 pub struct Feed {
-    /// Those that have not arrived, and those that have and are in no task yet.
-    expected: u64,
+    /// Whose share it is, as a position in the list of workers.
+    pub worker: usize,
+    /// Which bits of the scalars it covers.
+    pub bits: Range<u32>,
+    /// The spans of bases whose scalars have not arrived.
+    expected: VecDeque<Range<u64>>,
+    /// The points whose scalars have arrived, and are in no task yet.
     pending: u64,
+    /// The fewest points that make an early task, and the number at which a task starts in any case.
     least: u64,
     most: u64,
     /// The time that its worker needs for all of it.
@@ -33,18 +50,49 @@ pub struct Feed {
     running: usize,
 }
 
+/// Cuts an MSM into shares, for a coordinator whose memory holds `budget` scalars. There is at least
+/// one worker.
+pub fn feeds(
+    bases: &BaseRange<'_>,
+    split: Split,
+    workers: &[WorkerEstimate<'_>],
+    budget: u64,
+) -> Vec<Feed> {
+    // The part of the MSM that may be in memory at once. Half of the budget is left for other jobs.
+    let fits = (budget / 2) as f64 / (bases.range.end - bases.range.start) as f64;
+    let feeds = shares(bases, split, workers).into_iter().map(|share| {
+        let points = share.points() as f64;
+        let work = Cost(bases.group).task(points, share.bits.len() as f64);
+        let seconds = work / workers[share.worker].speed;
+        Feed::new(share, (fits * points) as u64, seconds)
+    });
+    feeds.collect()
+}
+
 impl Feed {
     /// For a share of which `room` points fit its part of the memory.
-    pub fn new(points: u64, room: u64, seconds: f64) -> Self {
+    fn new(share: PlannedShare, room: u64, seconds: f64) -> Self {
+        let (points, PlannedShare { worker, spans, bits }) = (share.points(), share);
         // Half of the room leaves the other half to fill while a task runs.
         let most = points.div_ceil(points.div_ceil(TASK_POINTS.min(room / 2).max(1)).max(1));
         let least = most.min(points.div_ceil(EARLY_PARTS));
-        Self { expected: points, pending: 0, least, most, seconds, running: 0 }
+        Self { worker, bits, expected: spans.into(), pending: 0, least, most, seconds, running: 0 }
     }
 
-    /// The scalars of this many more points are in.
-    pub fn arrived(&mut self, points: u64) {
-        (self.expected, self.pending) = (self.expected - points, self.pending + points);
+    /// The scalars of all bases before `end` are in. Returns the next span of the share that this
+    /// makes pending, so it is called until there is none.
+    pub fn next_arrived(&mut self, end: u64) -> Option<Range<u64>> {
+        let next = self.expected.front_mut().filter(|span| span.start < end)?;
+        let span = next.start..next.end.min(end);
+        next.start = span.end;
+        self.expected.pop_front_if(|rest| rest.is_empty());
+        self.pending += span.end - span.start;
+        Some(span)
+    }
+
+    /// Whether every point of the share has been in a task, and those have all ended.
+    pub fn is_done(&self) -> bool {
+        self.expected.is_empty() && self.pending == 0 && self.running == 0
     }
 
     /// One of its tasks has ended.
@@ -60,7 +108,8 @@ impl Feed {
             }
             Pressure::Stopped => true,
         };
-        let due = self.expected == 0 || self.pending >= self.most || (early && self.running == 0);
+        let due =
+            self.expected.is_empty() || self.pending >= self.most || (early && self.running == 0);
         (due && self.pending > 0).then(|| {
             self.running += 1;
             std::mem::take(&mut self.pending)
@@ -71,12 +120,20 @@ impl Feed {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::schedule::placement::spans;
 
-    /// The tasks of a share that arrives in 64 pieces, if none of them ends meanwhile.
+    fn feed(points: u64, room: u64) -> Feed {
+        Feed::new(
+            PlannedShare { worker: 0, spans: spans(0..points).collect(), bits: 0..1 },
+            room,
+            1.0,
+        )
+    }
+
+    /// The tasks of a share of 6400 points that arrives in 64 pieces, if none of them ends meanwhile.
     fn tasks(mut feed: Feed, pressure: Pressure) -> Vec<u64> {
-        let piece = feed.expected / 64;
-        let tasks = (0..64).filter_map(|_| {
-            feed.arrived(piece);
+        let tasks = (1..=64).filter_map(|pieces| {
+            feed.next_arrived(100 * pieces);
             feed.take(pressure)
         });
         tasks.collect()
@@ -84,7 +141,7 @@ mod tests {
 
     #[test]
     fn a_share_is_cut_only_for_a_reason() {
-        let feed = |room| Feed::new(6400, room, 1.0);
+        let feed = |room| feed(6400, room);
         assert_eq!(tasks(feed(u64::MAX), Pressure::Arriving(0.01)), [6400]);
         assert_eq!(tasks(feed(u64::MAX), Pressure::Arriving(0.5)), [400, 6000]);
         assert_eq!(tasks(feed(u64::MAX), Pressure::Stopped), [100, 6300]);
@@ -93,10 +150,10 @@ mod tests {
 
     #[test]
     fn an_idle_worker_gets_what_has_gathered() {
-        let (mut feed, slow) = (Feed::new(1600, u64::MAX, 1.0), Pressure::Arriving(9.0));
-        feed.arrived(100);
+        let (mut feed, slow) = (feed(1600, u64::MAX), Pressure::Arriving(9.0));
+        assert_eq!([(); 2].map(|()| feed.next_arrived(100)), [Some(0..100), None]);
         assert_eq!(feed.take(slow), Some(100));
-        feed.arrived(300);
+        assert_eq!(feed.next_arrived(400), Some(100..400));
         assert_eq!(feed.take(slow), None);
         feed.finished();
         assert_eq!(feed.take(slow), Some(300));

@@ -9,13 +9,13 @@ use std::{cmp::Reverse, ops::Range};
 use bucketworks_curves::{CHUNK_POINTS, Digest};
 
 /// How much a chunk wants to be on the worker with this name.
-pub(crate) fn affinity(chunk: &Digest, name: &str) -> u64 {
+pub(super) fn affinity(chunk: &Digest, name: &str) -> u64 {
     let hash = blake3::keyed_hash(&chunk.0, name.as_bytes());
     u64::from_le_bytes(hash.as_bytes().as_chunks().0[0])
 }
 
 /// Cuts `total` into consecutive parts in proportion to `weights`, in integers throughout.
-pub(crate) fn proportions(total: u64, weights: &[u32]) -> Vec<Range<u64>> {
+pub(super) fn proportions(total: u64, weights: &[u32]) -> Vec<Range<u64>> {
     let sum: u64 = weights.iter().copied().map(u64::from).sum();
     let (mut start, mut so_far) = (0, 0);
     let parts = weights.iter().map(|&weight| {
@@ -27,7 +27,7 @@ pub(crate) fn proportions(total: u64, weights: &[u32]) -> Vec<Range<u64>> {
 }
 
 /// Cuts a range of points where chunks end.
-pub(crate) fn spans(range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+pub(super) fn spans(range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
     let mut start = range.start;
     std::iter::from_fn(move || {
         let end = (start + 1).next_multiple_of(CHUNK_POINTS as u64).min(range.end);
@@ -36,7 +36,7 @@ pub(crate) fn spans(range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
 }
 
 /// The spans of `range` for each worker, in proportion to their weights.
-pub(crate) fn place(
+pub(super) fn place(
     range: Range<u64>,
     chunks: &[Digest],
     names: &[&str],

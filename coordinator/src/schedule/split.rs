@@ -9,29 +9,18 @@ use std::{cmp::Reverse, ops::Range};
 use bucketworks_curves::{CHUNK_POINTS, Digest, Group};
 use bucketworks_proto::v1::Split;
 
-use super::placement::{affinity, place, proportions, spans};
+use super::{
+    Cost, TaskSize, WorkerEstimate,
+    placement::{affinity, place, proportions, spans},
+};
 
 /// What one more task adds to a job, and what sending a byte takes at about 10 Gbit/s.
 const TASK_SECONDS: f64 = 150e-6;
 const BYTE_SECONDS: f64 = 1e-9;
 const WINDOWS_MARGIN: f64 = 1.1;
-/// Work that one worker does in less time is small. It passes large work on a worker, and is not
-/// split while the fleet has other work.
-pub(crate) const SMALL_SECONDS: f64 = 0.05;
-
-/// A worker, as the split sees it.
-#[derive(Clone, Copy)]
-pub struct Worker<'a> {
-    /// What placement hashes.
-    pub name: &'a str,
-    /// Point additions a second, on a 4-word prime field.
-    pub speed: f64,
-    /// The seconds of work that it has been given and has not finished.
-    pub backlog: f64,
-}
 
 /// The bases of an MSM.
-pub struct Target<'a> {
+pub struct BaseRange<'a> {
     /// Their group.
     pub group: Group,
     /// The digests of all the chunks of their set.
@@ -42,36 +31,28 @@ pub struct Target<'a> {
 
 /// Some bits of the scalars of some points, for one worker.
 #[derive(Debug)]
-pub struct Share {
+pub(super) struct PlannedShare {
     /// A position in the list of workers.
-    pub worker: usize,
+    pub(super) worker: usize,
     /// They ascend, and none crosses the end of a chunk.
-    pub spans: Vec<Range<u64>>,
+    pub(super) spans: Vec<Range<u64>>,
     /// Which bits.
-    pub bits: Range<u32>,
+    pub(super) bits: Range<u32>,
 }
 
-/// The work of a group's MSMs, in additions on a 4-word prime field.
-#[derive(Clone, Copy)]
-pub struct Cost(pub Group);
-
-impl Cost {
-    /// Of one addition.
-    pub fn addition(self) -> f64 {
-        let parameters = self.0.parameters();
-        (parameters.field_words as f64 / 4.0).powf(1.7) * (parameters.degree as f64).powf(1.5)
-    }
-
-    /// Of uniform scalars with this many bits, with no table.
-    pub fn task(self, points: f64, bits: f64) -> f64 {
-        let with = |window: u32| bits / f64::from(window) * (points + f64::from(1 << (window - 1)));
-        (1..=20).map(with).fold(f64::MAX, f64::min) * self.addition()
+impl PlannedShare {
+    pub(super) fn points(&self) -> u64 {
+        self.spans.iter().map(|span| span.end - span.start).sum()
     }
 }
 
 /// The shares of an MSM. There is at least one worker.
-pub fn shares(target: &Target<'_>, split: Split, workers: &[Worker<'_>]) -> Vec<Share> {
-    let Target { group, chunks, range } = target;
+pub(super) fn shares(
+    bases: &BaseRange<'_>,
+    split: Split,
+    workers: &[WorkerEstimate<'_>],
+) -> Vec<PlannedShare> {
+    let BaseRange { group, chunks, range } = bases;
     if range.is_empty() {
         return Vec::new();
     }
@@ -81,12 +62,12 @@ pub fn shares(target: &Target<'_>, split: Split, workers: &[Worker<'_>]) -> Vec<
     // ones likely to be warm.
     let (whole, first) =
         (Cost(*group).task(points, bits.into()), &chunks[range.start as usize / CHUNK_POINTS]);
-    let finish = |worker: &Worker<'_>| worker.backlog + whole / worker.speed;
+    let finish = |worker: &WorkerEstimate<'_>| worker.backlog + whole / worker.speed;
     let mut order: Vec<_> = (0..workers.len()).collect();
     order.sort_by_cached_key(|&index| {
         (finish(&workers[index]).to_bits(), Reverse(affinity(first, workers[index].name)))
     });
-    let small = whole / workers[order[0]].speed < SMALL_SECONDS;
+    let small = TaskSize::of(whole, workers[order[0]].speed) == TaskSize::Small;
     let (split, count) = match split {
         Split::Unspecified if small && workers.iter().any(|worker| worker.backlog > 0.0) => {
             (Split::Points, 1)
@@ -107,7 +88,7 @@ pub fn shares(target: &Target<'_>, split: Split, workers: &[Worker<'_>]) -> Vec<
         chosen.iter().map(|&index| (workers[index].name, weight(index))).unzip();
     let shares: Vec<_> = if split == Split::Windows {
         let parts = chosen.into_iter().zip(proportions(bits.into(), &weights));
-        let share = |(worker, bits): (_, Range<u64>)| Share {
+        let share = |(worker, bits): (_, Range<u64>)| PlannedShare {
             worker,
             spans: spans(range.clone()).collect(),
             bits: bits.start as u32..bits.end as u32,
@@ -115,7 +96,7 @@ pub fn shares(target: &Target<'_>, split: Split, workers: &[Worker<'_>]) -> Vec<
         parts.map(share).collect()
     } else {
         let parts = chosen.into_iter().zip(place(range.clone(), chunks, &names, &weights));
-        parts.map(|(worker, spans)| Share { worker, spans, bits: 0..bits }).collect()
+        parts.map(|(worker, spans)| PlannedShare { worker, spans, bits: 0..bits }).collect()
     };
     shares.into_iter().filter(|share| !share.spans.is_empty() && !share.bits.is_empty()).collect()
 }
@@ -148,18 +129,14 @@ mod tests {
     const GROUP: Group = Group::Bn254G1;
     const CORE: f64 = 1e7;
 
-    fn cut(range: Range<u64>, split: Split, workers: &[Worker<'_>]) -> Vec<Share> {
+    fn cut(range: Range<u64>, split: Split, workers: &[WorkerEstimate<'_>]) -> Vec<PlannedShare> {
         let chunks: Vec<_> =
             (0..=range.end >> 14).map(|index| Digest::of(&index.to_le_bytes())).collect();
-        shares(&Target { group: GROUP, chunks: &chunks, range }, split, workers)
+        shares(&BaseRange { group: GROUP, chunks: &chunks, range }, split, workers)
     }
 
-    fn idle(name: &str, speed: f64) -> Worker<'_> {
-        Worker { name, speed, backlog: 0.0 }
-    }
-
-    fn points(share: &Share) -> f64 {
-        share.spans.iter().map(|span| (span.end - span.start) as f64).sum()
+    fn idle(name: &str, speed: f64) -> WorkerEstimate<'_> {
+        WorkerEstimate { name, speed, backlog: 0.0 }
     }
 
     #[test]
@@ -172,10 +149,13 @@ mod tests {
 
     #[test]
     fn a_small_job_goes_whole_to_the_worker_that_is_free_first() {
-        let workers =
-            [Worker { backlog: 0.5, ..idle("a", CORE) }, idle("b", CORE), idle("c", CORE / 4.0)];
+        let workers = [
+            WorkerEstimate { backlog: 0.5, ..idle("a", CORE) },
+            idle("b", CORE),
+            idle("c", CORE / 4.0),
+        ];
         let shares = cut(0..4096, Split::Unspecified, &workers);
-        assert!(matches!(shares[..], [Share { worker: 1, .. }]), "{shares:?}");
+        assert!(matches!(shares[..], [PlannedShare { worker: 1, .. }]), "{shares:?}");
     }
 
     #[test]
@@ -184,7 +164,7 @@ mod tests {
             let (workers, size) =
                 ([idle("fast", 30.0 * CORE), idle("slow", CORE)], 1u64 << log_size);
             let seconds = cut(0..size, Split::Unspecified, &workers).into_iter().map(|share| {
-                Cost(GROUP).task(points(&share), share.bits.len() as f64)
+                Cost(GROUP).task(share.points() as f64, share.bits.len() as f64)
                     / workers[share.worker].speed
             });
             let alone = Cost(GROUP).task(size as f64, 254.0) / workers[0].speed;
@@ -194,12 +174,12 @@ mod tests {
 
     #[test]
     fn placement_ignores_the_order_and_the_load_of_the_workers() {
-        let placed = |workers: &[Worker<'static>]| -> Vec<_> {
+        let placed = |workers: &[WorkerEstimate<'static>]| -> Vec<_> {
             let shares = cut(5..1 << 22, Split::Unspecified, workers).into_iter();
             shares.map(|share| (workers[share.worker].name, share.spans)).collect()
         };
         let [a, b, c] = ["a", "b", "c"].map(|name| idle(name, CORE));
-        assert_eq!(placed(&[a, b, c]), placed(&[c, Worker { backlog: 9.0, ..a }, b]));
+        assert_eq!(placed(&[a, b, c]), placed(&[c, WorkerEstimate { backlog: 9.0, ..a }, b]));
     }
 
     #[test]

@@ -1,0 +1,111 @@
+//! Making a call that any worker can answer: it carries out what [`Attempts`] decides.
+
+use std::sync::{Arc, atomic::Ordering::Relaxed};
+
+use bucketworks_curves::Group;
+use bucketworks_proto::{Failure, Reason};
+use futures::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use tokio::time::{Instant, sleep_until};
+
+use super::{Fleet, MemberEstimate};
+use crate::{
+    member::{Call, Member},
+    schedule::{Attempts, Candidate, Step},
+};
+
+/// A call that any worker of a group can answer.
+pub(crate) struct FleetCall {
+    pub(crate) group: Group,
+    /// In additions; see [`Cost`](crate::schedule::Cost).
+    pub(crate) work: f64,
+    /// Where to try first. This call is already counted in its member's load.
+    pub(crate) preferred: Option<Call>,
+    pub(crate) audit: bool,
+}
+
+impl Fleet {
+    /// Gets one answer. `call` makes an attempt, and is also told whether it may use tables.
+    /// Attempts that are still running at the end are dropped, which cancels them on their workers.
+    pub(crate) async fn attempt<'a, A: Clone + PartialEq>(
+        &self,
+        FleetCall { group, work, mut preferred, audit }: FleetCall,
+        call: impl Fn(Call, bool) -> BoxFuture<'a, Result<A, Failure>>,
+    ) -> Result<(Arc<Member>, A), Failure> {
+        let first = preferred.as_ref().map(|call| call.member.clone());
+        let (mut attempts, start) = (Attempts::new(first, audit, self.hedge_after), Instant::now());
+        let (mut running, count) = (FuturesUnordered::new(), |outcome| {
+            self.metrics.task_attempts.with_label_values(&[outcome]).inc();
+        });
+        loop {
+            drop(preferred.take());
+            match attempts.next(start.elapsed(), &self.candidates(group, work)) {
+                Step::Start { worker, tables } => {
+                    let result = call(worker.call(work), tables);
+                    running.push(async { (worker, result.await) });
+                }
+                Step::Wait(until) => tokio::select! {
+                    Some((worker, result)) = running.next() => {
+                        let result = result.map_err(|failure| self.record_failure(&worker, failure));
+                        count(match &result {
+                            Ok(_) => "ok",
+                            Err(failure) if failure.reason == Reason::Overloaded => "overloaded",
+                            Err(_) => "failed",
+                        });
+                        attempts.finished(start.elapsed(), worker, result);
+                    }
+                    () = sleep_until(start + until.unwrap_or_default()), if until.is_some() => {}
+                },
+                Step::Done { worker, answer, wrong, overtaken } => {
+                    (0..running.len()).for_each(|_| count("overtaken"));
+                    if let Some(slow) = overtaken {
+                        slow.observe(work, start.elapsed().as_secs_f64());
+                    }
+                    if audit {
+                        self.record_audit(wrong);
+                    }
+                    return Ok((worker, answer));
+                }
+                Step::Fail(failure) => {
+                    if attempts.is_disputed() {
+                        self.metrics.audits.with_label_values(&["unsettled"]).inc();
+                    }
+                    return Err(failure);
+                }
+            }
+        }
+    }
+
+    fn candidates(&self, group: Group, work: f64) -> Vec<Candidate<Arc<Member>>> {
+        let candidate = |MemberEstimate { member, speed, backlog }| Candidate {
+            suspect: member.is_suspect(),
+            worker: member,
+            backlog,
+            seconds: work / speed,
+        };
+        self.estimates(Some(group)).into_iter().map(candidate).collect()
+    }
+
+    /// If the fault may be the worker's own, makes it a suspect and names it in the failure.
+    fn record_failure(&self, member: &Member, failure: Failure) -> Failure {
+        if !matches!(failure.reason, Reason::Unavailable | Reason::Internal) {
+            return failure;
+        }
+        tracing::warn!(worker = member.about.name, %failure, "a call failed");
+        member.suspect.store(true, Relaxed);
+        self.failed_calls.notify_one();
+        failure.within(format_args!("on worker {}", member.about.name))
+    }
+
+    /// Counts an audit that reached a verdict, and ejects the worker that it found wrong, if any.
+    fn record_audit(&self, wrong: Option<Arc<Member>>) {
+        self.metrics
+            .audits
+            .with_label_values(&[if wrong.is_some() { "settled" } else { "agreed" }])
+            .inc();
+        if let Some(wrong) = wrong.filter(|wrong| !wrong.ejected.swap(true, Relaxed)) {
+            tracing::error!(worker = wrong.about.name, "worker ejected: it returned a wrong sum");
+            self.metrics.ejections.inc();
+            self.metrics.workers.set(self.count() as i64);
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! How much work a call is, and whether that makes it small or large.
+
+use bucketworks_curves::Group;
+
+/// Validating a point takes at most about this many additions. It is that slow only where there is a
+/// square root to find or a subgroup to check.
+const VALIDATION_ADDITIONS: f64 = 2000.0;
+/// Work that one worker does in less time is small.
+const SMALL_SECONDS: f64 = 0.05;
+
+/// The work of a group's MSMs, in additions on a 4-word prime field.
+#[derive(Clone, Copy)]
+pub struct Cost(pub Group);
+
+impl Cost {
+    /// Of one addition.
+    pub fn addition(self) -> f64 {
+        let parameters = self.0.parameters();
+        (parameters.field_words as f64 / 4.0).powf(1.7) * (parameters.degree as f64).powf(1.5)
+    }
+
+    /// Of uniform scalars with this many bits, with no table.
+    pub fn task(self, points: f64, bits: f64) -> f64 {
+        let with = |window: u32| bits / f64::from(window) * (points + f64::from(1 << (window - 1)));
+        (1..=20).map(with).fold(f64::MAX, f64::min) * self.addition()
+    }
+
+    /// Of validating this many points.
+    pub fn validation(self, points: f64) -> f64 {
+        VALIDATION_ADDITIONS * points * self.addition()
+    }
+}
+
+/// Small work overtakes large work on a worker, and is not split while the fleet has other work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TaskSize {
+    /// It should take less than 50 ms.
+    Small,
+    /// It should take longer.
+    Large,
+}
+
+impl TaskSize {
+    /// Of this many additions, on a worker that does `speed` of them a second.
+    pub fn of(work: f64, speed: f64) -> Self {
+        if work / speed < SMALL_SECONDS { Self::Small } else { Self::Large }
+    }
+
+    /// How many calls of this size a coordinator has in flight on one worker. Two large ones let the
+    /// scalars of the second travel while the first computes.
+    pub fn calls_in_flight(self) -> usize {
+        match self {
+            Self::Small => 8,
+            Self::Large => 2,
+        }
+    }
+}
