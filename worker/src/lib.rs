@@ -15,15 +15,15 @@ use prometheus::Registry;
 use tokio::{net::TcpListener, sync::SetOnce};
 use tonic::{service::Routes, transport::ServerTlsConfig};
 
-mod lanes;
 mod metrics;
+mod queue;
 mod service;
 mod stripes;
 mod tables;
 mod task;
 
-use lanes::Lane;
 use metrics::Metrics;
+use queue::TaskQueue;
 use stripes::Stripes;
 use tables::{Tables, Warmer};
 
@@ -83,8 +83,8 @@ pub struct Worker(Arc<State>);
 struct State {
     config: Config,
     instance: String,
-    large: Lane,
-    small: Lane,
+    large: TaskQueue,
+    small: TaskQueue,
     stripes: Stripes,
     tables: Tables,
     metrics: Metrics,
@@ -100,8 +100,8 @@ impl Worker {
         let (Config { backend, express, queue, .. }, admitted) = (&config, &metrics.admitted);
         Ok(Self(Arc::new(State {
             // A small task cannot keep many threads busy, so several run at once.
-            small: Lane::new(express.clone(), 8 * queue, express.threads(), admitted.clone()),
-            large: Lane::new(backend.clone(), *queue, 1, admitted.clone()),
+            small: TaskQueue::new(express.clone(), 8 * queue, express.threads(), admitted.clone()),
+            large: TaskQueue::new(backend.clone(), *queue, 1, admitted.clone()),
             config,
             instance: format!("{:032x}", rand::random::<u128>()),
             stripes,

@@ -13,7 +13,7 @@ use bucketworks_proto::{
 use futures::stream::{self, BoxStream, StreamExt};
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::{State, Worker, task::Task};
+use crate::{State, Worker, task::AdmittedTask};
 
 /// Only bad input is the caller's fault. Another worker may not have this one's other troubles.
 pub(crate) fn failure(error: Error) -> Failure {
@@ -71,7 +71,7 @@ impl WorkerService for Worker {
         request: Request<Streaming<RunTaskRequest>>,
     ) -> Result<Response<Self::RunTaskStream>, Status> {
         let (header, reader) = Reader::open(request.into_inner()).await?;
-        let task = Task::new(self.0.clone(), header).await?;
+        let task = AdmittedTask::new(self.0.clone(), header).await?;
         let missing = stream::iter([Ok(Part::Missing(task.missing()))]);
         let sum = stream::once(async { Ok(Part::Sum(task.run(reader).await?)) });
         let parts =

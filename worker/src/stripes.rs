@@ -14,18 +14,18 @@ use prometheus::IntGauge;
 use tokio::sync::OwnedMutexGuard;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Key {
+pub(crate) struct StripeKey {
     pub(crate) group: Group,
     pub(crate) check: Check,
     pub(crate) digest: Digest,
 }
 
 /// The right to fetch one stripe. Other tasks that need it wait until this is dropped.
-pub(crate) type Turn = OwnedMutexGuard<()>;
+pub(crate) type FetchPermit = OwnedMutexGuard<()>;
 
 pub(crate) struct Stripes {
-    fetching: Mutex<HashMap<Key, Weak<tokio::sync::Mutex<()>>>>,
-    cache: Mutex<LruCache<Key, Arc<Stripe>>>,
+    fetching: Mutex<HashMap<StripeKey, Weak<tokio::sync::Mutex<()>>>>,
+    cache: Mutex<LruCache<StripeKey, Arc<Stripe>>>,
     budget: u64,
     /// The size of the cache. It changes only under the lock.
     bytes: IntGauge,
@@ -36,13 +36,13 @@ impl Stripes {
         Self { fetching: Mutex::default(), cache: Mutex::new(LruCache::unbounded()), budget, bytes }
     }
 
-    fn get(&self, key: &Key) -> Option<Arc<Stripe>> {
+    fn get(&self, key: &StripeKey) -> Option<Arc<Stripe>> {
         self.cache.lock().unwrap_or_else(PoisonError::into_inner).get(key).cloned()
     }
 
-    /// The stripe, or the turn to fetch it. Callers that hold several turns take them in order of
+    /// The stripe, or the permit to fetch it. Callers that hold several permits take them in order of
     /// digest, so none waits for another in a circle.
-    pub(crate) async fn get_or_wait(&self, key: &Key) -> Result<Arc<Stripe>, Turn> {
+    pub(crate) async fn get_or_wait(&self, key: &StripeKey) -> Result<Arc<Stripe>, FetchPermit> {
         if let Some(stripe) = self.get(key) {
             return Ok(stripe);
         }
@@ -55,11 +55,11 @@ impl Stripes {
             fetching.insert(*key, Arc::downgrade(&lock));
             lock
         };
-        let turn = lock.lock_owned().await;
-        self.get(key).ok_or(turn)
+        let permit = lock.lock_owned().await;
+        self.get(key).ok_or(permit)
     }
 
-    pub(crate) fn insert(&self, key: Key, stripe: Arc<Stripe>) {
+    pub(crate) fn insert(&self, key: StripeKey, stripe: Arc<Stripe>) {
         let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
         self.bytes.add(stripe.bytes as i64);
         if let Some(twin) = cache.put(key, stripe) {
@@ -81,8 +81,11 @@ mod tests {
     fn the_least_recently_used_stripe_leaves_first() {
         let bytes = IntGauge::new("bytes", "help").unwrap();
         let stripes = Stripes::new(25, bytes.clone());
-        let key =
-            |tag| Key { group: Group::Pallas, check: Check::Subgroup, digest: Digest([tag; 32]) };
+        let key = |tag| StripeKey {
+            group: Group::Pallas,
+            check: Check::Subgroup,
+            digest: Digest([tag; 32]),
+        };
         for tag in [0, 1, 1, 0, 2] {
             stripes
                 .insert(key(tag), Arc::new(Stripe { count: 1, bytes: 10, content: Box::new(()) }));

@@ -13,21 +13,22 @@ use tokio::task::spawn_blocking;
 
 use crate::{
     State,
-    lanes::{Lane, Place},
+    queue::{QueuePermit, TaskQueue},
     service::failure,
-    stripes::{Key, Turn},
+    stripes::{FetchPermit, StripeKey},
 };
 
-pub(crate) struct Task {
+/// A task that is in a queue, with the stripes that the worker has for it.
+pub(crate) struct AdmittedTask {
     state: Arc<State>,
     header: TaskHeader,
     group: Group,
-    place: Place,
+    permit: QueuePermit,
     /// The chunk of each span.
-    keys: Vec<Key>,
-    stripes: HashMap<Key, Arc<Stripe>>,
+    keys: Vec<StripeKey>,
+    stripes: HashMap<StripeKey, Arc<Stripe>>,
     /// The first span of each chunk that the worker lacks.
-    missing: Vec<(u32, Turn)>,
+    missing: Vec<(u32, FetchPermit)>,
 }
 
 /// Dropping a future cannot stop a blocking call, so it raises the flag that the kernel polls.
@@ -40,11 +41,11 @@ impl Drop for CancelOnDrop {
     }
 }
 
-fn lane<'a>(state: &'a State, header: &TaskHeader) -> &'a Lane {
+fn queue<'a>(state: &'a State, header: &TaskHeader) -> &'a TaskQueue {
     if header.small { &state.small } else { &state.large }
 }
 
-impl Task {
+impl AdmittedTask {
     pub(crate) async fn new(state: Arc<State>, header: TaskHeader) -> Result<Self, Failure> {
         let group: Group = header.group.parse()?;
         if header.low_bit >= header.high_bit || header.high_bit > group.scalar_bits() {
@@ -57,11 +58,11 @@ impl Task {
             let digest = span.chunk_digest[..].try_into().ok().filter(|_| inside);
             let digest =
                 Digest(digest.ok_or_else(|| Failure::invalid("a span is not within a chunk"))?);
-            Ok(Key { group, check, digest })
+            Ok(StripeKey { group, check, digest })
         });
         let keys: Vec<_> = keys.collect::<Result<_, Failure>>()?;
 
-        let place = lane(&state, &header).admit()?;
+        let permit = queue(&state, &header).admit()?;
 
         let mut distinct: Vec<_> = keys.iter().zip(0..).collect();
         distinct.sort_by_key(|(key, _)| key.digest.0);
@@ -70,10 +71,10 @@ impl Task {
         for (key, span) in distinct {
             match state.stripes.get_or_wait(key).await {
                 Ok(stripe) => drop(stripes.insert(*key, stripe)),
-                Err(turn) => missing.push((span, turn)),
+                Err(fetch) => missing.push((span, fetch)),
             }
         }
-        Ok(Self { state, header, group, place, keys, stripes, missing })
+        Ok(Self { state, header, group, permit, keys, stripes, missing })
     }
 
     pub(crate) fn missing(&self) -> Missing {
@@ -86,7 +87,7 @@ impl Task {
             scalars.push(reader.take(Item::Scalar, size, first, span.length as usize).await?);
             first += u64::from(span.length);
         }
-        for (span, _turn) in std::mem::take(&mut self.missing) {
+        for (span, _fetch) in std::mem::take(&mut self.missing) {
             let (key, count) =
                 (self.keys[span as usize], self.header.spans[span as usize].chunk_points);
             let raw = reader.take(Item::Point, self.group.point_bytes(), 0, count as usize).await?;
@@ -98,7 +99,7 @@ impl Task {
             self.state.tables.visit(&self.header.set, &stripes, None);
             return Ok(Sum::default());
         }
-        self.place.wait_for_turn().await;
+        self.permit.wait_to_run().await;
         let guard = CancelOnDrop::default();
         let cancel = guard.0.clone();
         spawn_blocking(move || self.compute(&stripes, &scalars, &cancel)).await?
@@ -112,7 +113,7 @@ impl Task {
         self.header.spans.iter().map(|span| u64::from(span.length)).sum()
     }
 
-    async fn load(&self, key: Key, raw: Bytes) -> Result<Arc<Stripe>, Failure> {
+    async fn load(&self, key: StripeKey, raw: Bytes) -> Result<Arc<Stripe>, Failure> {
         let backend = self.state.config.backend.clone();
         let stripe = spawn_blocking(move || match Digest::of(&raw) == key.digest {
             true => backend.load(key.group, &raw, key.check).map_err(failure),
@@ -126,7 +127,7 @@ impl Task {
         Ok(stripe)
     }
 
-    fn tables(&self, stripes: &[(Key, Arc<Stripe>)]) -> Vec<Option<Table>> {
+    fn tables(&self, stripes: &[(StripeKey, Arc<Stripe>)]) -> Vec<Option<Table>> {
         if self.header.set.is_empty() || !self.header.tables {
             return vec![None; stripes.len()];
         }
@@ -138,7 +139,7 @@ impl Task {
 
     fn compute(
         &self,
-        stripes: &[(Key, Arc<Stripe>)],
+        stripes: &[(StripeKey, Arc<Stripe>)],
         scalars: &[Bytes],
         cancel: &Cancel,
     ) -> Result<Sum, Failure> {
@@ -155,7 +156,7 @@ impl Task {
             .collect();
         let task =
             backend::Task { group: self.group, scalar_words: self.scalar_words(), spans: &spans };
-        let outcome = lane(&self.state, &self.header).backend.msm(&task, cancel);
+        let outcome = queue(&self.state, &self.header).backend.msm(&task, cancel);
         let label = match outcome {
             Ok(_) => "ok",
             Err(backend::Error::Cancelled) => "cancelled",

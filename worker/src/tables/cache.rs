@@ -1,59 +1,66 @@
 //! The shared cache of columns. Whatever goes wrong with it is counted, and looks like a miss.
 //!
-//! Columns are `raw` points under their stripe's digest, so any backend can use them, for any set.
+//! ColumnCache are `raw` points under their stripe's digest, so any backend can use them, for any set.
 
 use std::time::{Duration, Instant};
 
 use bucketworks_backend::{Column, Layout};
 use bucketworks_store::{Cache, Error};
 
-use crate::{metrics::Metrics, stripes::Key};
+use crate::{metrics::Metrics, stripes::StripeKey};
 
 /// If a builder dies, the others wait this long before they build in its place.
-const CLAIM: Duration = Duration::from_secs(30);
+const CLAIM_LIFETIME: Duration = Duration::from_secs(30);
 
-pub(super) struct Columns<'a> {
+pub(super) struct ColumnCache<'a> {
     cache: Option<&'a Cache>,
     metrics: &'a Metrics,
-    /// A cache that does not answer is left alone until then.
-    resting: Instant,
+    /// After a call has gone unanswered, the cache is not called again before this time.
+    retry_at: Instant,
 }
 
-fn column_key(key: Key, Column { multiplier, shift }: Column) -> String {
+fn column_key(key: StripeKey, Column { multiplier, shift }: Column) -> String {
     format!("{}:{}:{multiplier}:{shift}", key.group, hex::encode(key.digest.0))
 }
 
-/// Layouts that start alike mostly go on alike.
-fn claim_key(key: Key, layout: Layout) -> String {
+/// A claim is named after the first column of its layout. Two workers whose layouts have the same first
+/// column usually need the same others, so one can wait for the other's instead of building them.
+fn claim_key(key: StripeKey, layout: Layout) -> String {
     column_key(key, layout.columns().next().unwrap_or(Column { multiplier: 1, shift: 0 }))
 }
 
-impl<'a> Columns<'a> {
+impl<'a> ColumnCache<'a> {
     pub(super) fn new(cache: Option<&'a Cache>, metrics: &'a Metrics) -> Self {
-        Self { cache, metrics, resting: Instant::now() }
+        Self { cache, metrics, retry_at: Instant::now() }
     }
 
-    pub(super) async fn get(&mut self, key: Key, column: Column, bytes: usize) -> Option<Vec<u8>> {
+    pub(super) async fn get(
+        &mut self,
+        key: StripeKey,
+        column: Column,
+        bytes: usize,
+    ) -> Option<Vec<u8>> {
         self.attempt(async |cache| cache.get(&column_key(key, column), bytes).await).await?
     }
 
     /// Whether the cache answers, and lacks the column.
-    pub(super) async fn lacks(&mut self, key: Key, column: Column, bytes: usize) -> bool {
+    pub(super) async fn lacks(&mut self, key: StripeKey, column: Column, bytes: usize) -> bool {
         let has = self.attempt(async |cache| cache.has(&column_key(key, column), bytes).await);
         has.await == Some(false)
     }
 
-    pub(super) async fn put(&mut self, key: Key, column: Column, raw: Vec<u8>) {
+    pub(super) async fn put(&mut self, key: StripeKey, column: Column, raw: Vec<u8>) {
         self.attempt(async |cache| cache.put(&column_key(key, column), raw.into()).await).await;
     }
 
     /// False only if another worker is known to be building these columns.
-    pub(super) async fn claim(&mut self, key: Key, layout: Layout) -> bool {
-        let claimed = self.attempt(async |cache| cache.claim(&claim_key(key, layout), CLAIM).await);
+    pub(super) async fn claim(&mut self, key: StripeKey, layout: Layout) -> bool {
+        let claimed =
+            self.attempt(async |cache| cache.claim(&claim_key(key, layout), CLAIM_LIFETIME).await);
         claimed.await != Some(false)
     }
 
-    pub(super) async fn release(&mut self, key: Key, layout: Layout) {
+    pub(super) async fn release(&mut self, key: StripeKey, layout: Layout) {
         self.attempt(async |cache| cache.release(&claim_key(key, layout)).await).await;
     }
 
@@ -62,7 +69,7 @@ impl<'a> Columns<'a> {
         call: impl AsyncFnOnce(&Cache) -> Result<T, Error>,
     ) -> Option<T> {
         let start = Instant::now();
-        let result = call(self.cache.filter(|_| start >= self.resting)?).await;
+        let result = call(self.cache.filter(|_| start >= self.retry_at)?).await;
         self.metrics.cache_duration.observe(start.elapsed().as_secs_f64());
         let error = match result {
             Ok(value) => return Some(value),
@@ -73,7 +80,7 @@ impl<'a> Columns<'a> {
             Error::Damaged(_) | Error::Version { .. } => "damaged",
             _ => {
                 // So a cache that is frozen takes at most a quarter of the builder's time.
-                self.resting = Instant::now() + 3 * start.elapsed() + Duration::from_secs(1);
+                self.retry_at = Instant::now() + 3 * start.elapsed() + Duration::from_secs(1);
                 "unavailable"
             }
         };

@@ -10,7 +10,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Order, cache::Columns};
+use super::{cache::ColumnCache, requests::TableRequest};
 use crate::{Config, State, task::CancelOnDrop};
 
 /// How often it looks for the columns that another worker is building.
@@ -20,11 +20,11 @@ const REVIEW: Duration = Duration::from_secs(600);
 
 pub(crate) struct Warmer<'a> {
     state: &'a Arc<State>,
-    cache: Columns<'a>,
+    cache: ColumnCache<'a>,
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Fault {
+enum BuildError {
     #[error(transparent)]
     Engine(#[from] bucketworks_backend::Error),
     #[error(transparent)]
@@ -34,7 +34,7 @@ enum Fault {
 impl<'a> Warmer<'a> {
     pub(crate) fn new(state: &'a Arc<State>) -> Self {
         let cache = state.config.tables.cache.as_ref();
-        Self { state, cache: Columns::new(cache, &state.metrics) }
+        Self { state, cache: ColumnCache::new(cache, &state.metrics) }
     }
 
     pub(crate) async fn run(mut self) -> Infallible {
@@ -43,29 +43,29 @@ impl<'a> Warmer<'a> {
         let mut partial = HashMap::new();
         let mut changed = false;
         loop {
-            // An order takes its stripe's columns along, so none may be open during a plan.
+            // A request takes its stripe's columns along, so none may be open during a plan.
             if take(&mut changed) | tables.changed.notified().now_or_never().is_some() {
                 partial.clear();
                 self.plan().await;
             }
             metrics.table_bytes.set(tables.bytes() as i64);
-            let Some(mut order) = tables.order(&claimed) else {
+            let Some(mut request) = tables.next_request(&claimed) else {
                 let idle = take(&mut claimed).is_empty();
                 let wait = timeout(if idle { REVIEW } else { POLL }, tables.changed.notified());
                 changed = wait.await.is_ok() || idle;
                 continue;
             };
-            order.kept.extend(partial.remove(&order.key).into_iter().flatten());
-            match self.make(&mut order).await {
-                Ok(Some(table)) => tables.deliver(&order, Ok(table)),
+            request.kept.extend(partial.remove(&request.key).into_iter().flatten());
+            match self.make(&mut request).await {
+                Ok(Some(table)) => tables.deliver(&request, Ok(table)),
                 Ok(None) => {
-                    claimed.push(order.key);
-                    partial.insert(order.key, order.kept);
+                    claimed.push(request.key);
+                    partial.insert(request.key, request.kept);
                 }
-                Err(fault) => {
-                    tracing::error!(%fault, "a set goes without its table");
+                Err(error) => {
+                    tracing::error!(fault = %error, "a set goes without its table");
                     metrics.table_failures.inc();
-                    tables.deliver(&order, Err(fault.to_string()));
+                    tables.deliver(&request, Err(error.to_string()));
                 }
             }
         }
@@ -83,21 +83,21 @@ impl<'a> Warmer<'a> {
     }
 
     /// The table, unless another worker is building what it lacks.
-    async fn make(&mut self, order: &mut Order) -> Result<Option<Table>, Fault> {
-        let Order { key, layout, .. } = *order;
+    async fn make(&mut self, request: &mut TableRequest) -> Result<Option<Table>, BuildError> {
+        let TableRequest { key, layout, .. } = *request;
         debug_assert!(layout != Layout::NONE);
-        let bytes = order.stripe.count * key.group.point_bytes();
+        let bytes = request.stripe.count * key.group.point_bytes();
         let mut missing = Vec::new();
         for column in layout.columns() {
             let builder = self.state.config.tables.builder.clone();
-            if let Some(kept) = order.kept.get(&column).cloned() {
+            if let Some(kept) = request.kept.get(&column).cloned() {
                 if self.cache.lacks(key, column, bytes).await {
                     let raw = spawn_blocking(move || builder.save(&kept)).await??;
                     self.cache.put(key, column, raw).await;
                 }
             } else if let Some(raw) = self.cache.get(key, column, bytes).await {
                 let loaded = spawn_blocking(move || builder.load(key.group, &raw, key.check));
-                order.kept.insert(column, Arc::new(loaded.await??));
+                request.kept.insert(column, Arc::new(loaded.await??));
                 self.state.metrics.table_loads.with_label_values(&["redis"]).inc();
             } else {
                 if missing.is_empty() && !self.cache.claim(key, layout).await {
@@ -107,16 +107,20 @@ impl<'a> Warmer<'a> {
             }
         }
         if !missing.is_empty() {
-            let built = self.build(order, missing).await;
+            let built = self.build(request, missing).await;
             self.cache.release(key, layout).await;
             built?;
         }
-        Ok(Table::new(layout, |column| order.kept.get(&column).cloned()))
+        Ok(Table::new(layout, |column| request.kept.get(&column).cloned()))
     }
 
     /// Each column goes to the cache while the next is built.
-    async fn build(&mut self, order: &mut Order, columns: Vec<Column>) -> Result<(), Fault> {
-        let (key, stripe) = (order.key, order.stripe.clone());
+    async fn build(
+        &mut self,
+        request: &mut TableRequest,
+        columns: Vec<Column>,
+    ) -> Result<(), BuildError> {
+        let (key, stripe) = (request.key, request.stripe.clone());
         let (backend, guard) = (self.state.config.tables.builder.clone(), CancelOnDrop::default());
         let (cancel, (sender, mut built)): (Arc<Cancel>, _) = (guard.0.clone(), mpsc::channel(1));
         let building = spawn_blocking(move || {
@@ -127,7 +131,7 @@ impl<'a> Warmer<'a> {
             })
         });
         while let Some((column, (raw, loaded))) = built.recv().await {
-            order.kept.insert(column, loaded);
+            request.kept.insert(column, loaded);
             self.state.metrics.table_loads.with_label_values(&["built"]).inc();
             self.cache.put(key, column, raw).await;
         }

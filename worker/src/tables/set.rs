@@ -1,0 +1,69 @@
+//! What a worker knows of one set's tables, stripe by stripe.
+
+use std::{collections::HashMap, sync::Weak, time::Instant};
+
+use bucketworks_backend::{Layout, Stripe, Table};
+
+use crate::stripes::StripeKey;
+
+pub(super) struct SetTables {
+    pub(super) stripes: HashMap<StripeKey, StripeTable>,
+    /// The terms that tasks have computed on it.
+    pub(super) terms: u64,
+    /// Whether it has been used enough, or prepared, to get a table.
+    pub(super) wanted: bool,
+    /// Whether `layout` was planned for the present stripes.
+    pub(super) planned: bool,
+    pub(super) layout: Layout,
+    pub(super) failure: Option<String>,
+}
+
+/// One stripe of a set, and its table if it has one.
+pub(super) struct StripeTable {
+    /// The base cache decides how long the bases stay.
+    pub(super) stripe: Weak<Stripe>,
+    /// The stripe's points and bytes.
+    pub(super) size: (u64, u64),
+    pub(super) table: Option<Table>,
+    /// Whether the shared cache has had the chance to take the table.
+    pub(super) offered: bool,
+    pub(super) used: Instant,
+}
+
+impl StripeTable {
+    pub(super) fn is_warm(&self, layout: Layout) -> bool {
+        self.table.as_ref().is_some_and(|table| table.layout() == layout)
+    }
+
+    /// Whether the background still has to make its table, or to offer that to the shared cache.
+    pub(super) fn is_pending(&self, layout: Layout) -> bool {
+        layout != Layout::NONE
+            && self.stripe.strong_count() > 0
+            && !(self.is_warm(layout) && self.offered)
+    }
+
+    pub(super) fn table_bytes(&self) -> u64 {
+        self.table.iter().flat_map(Table::columns).map(|column| column.bytes as u64).sum()
+    }
+}
+
+impl SetTables {
+    /// The points and the bytes of its stripes.
+    pub(super) fn size(&self) -> (u64, u64) {
+        let sizes = self.stripes.values().map(|entry| entry.size);
+        sizes.fold((0, 0), |sum, size| (sum.0 + size.0, sum.1 + size.1))
+    }
+
+    /// Switches to a layout. Tables that have all its columns drop the others at once. Of the rest,
+    /// those that are no larger serve until they are replaced.
+    pub(super) fn adopt(&mut self, layout: Layout) {
+        self.layout = layout;
+        let fits = |table: &Table| table.columns().len() <= layout.columns().count();
+        for entry in self.stripes.values_mut() {
+            let table = entry.table.take().filter(|_| layout != Layout::NONE);
+            entry.table = table.and_then(|table| {
+                Table::new(layout, |column| table.get(column)).or(Some(table).filter(fits))
+            });
+        }
+    }
+}
