@@ -21,7 +21,7 @@ use crate::{Output, flags, signals::Signals};
 const VECTORS: u64 = 4;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Shape {
+enum Distribution {
     /// Uniform below the group order
     Uniform,
     /// Like a real witness: 40% zeros, 15% ones, and the rest uniform
@@ -47,7 +47,7 @@ pub(crate) struct Args {
     log_size: Vec<u32>,
     /// What the scalars look like
     #[arg(long, value_enum, default_value = "uniform", ignore_case = true)]
-    shape: Shape,
+    shape: Distribution,
     /// Jobs in progress at once
     #[arg(long, value_name = "N", default_value = "4")]
     concurrency: NonZeroU16,
@@ -57,14 +57,14 @@ pub(crate) struct Args {
 }
 
 /// A job with its answer.
-struct Case {
+struct CheckedJob {
     /// A position among the sizes.
     size: usize,
     job: Job,
     expected: Vec<u8>,
 }
 
-impl Shape {
+impl Distribution {
     fn scalars(self, group: Group, seed: u64, count: usize) -> Vec<u8> {
         let mut scalars = reference::uniform_scalars(group, seed, count);
         for scalar in scalars.chunks_mut(group.scalar_bytes()) {
@@ -124,7 +124,7 @@ impl Args {
         Ok(())
     }
 
-    async fn cases(&self, client: &Client) -> Result<Vec<Case>> {
+    async fn cases(&self, client: &Client) -> Result<Vec<CheckedJob>> {
         let (group, largest) = (self.group, self.log_size.iter().copied().max().unwrap_or(0));
         eprintln!("Making and registering 2^{largest} bases of {group}");
         let known = KnownBases { group, seed: 1 };
@@ -139,7 +139,7 @@ impl Args {
             let expected = known.msm(0, &scalars);
             let vector = job.vector(Scalars::new(group, ScalarEncoding::Le, scalars)?);
             job.msm(Msm::new(vector, bases.clone()));
-            Ok(Case { size, job, expected })
+            Ok(CheckedJob { size, job, expected })
         });
         block_in_place(|| cases.collect())
     }

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use bucketworks_client::Group;
 use num_bigint::BigUint;
 
-use crate::{Error, source::Source};
+use crate::{Error, region::Region};
 
 /// Real files have at most some twenty.
 const MAX_SECTIONS: u32 = 256;
@@ -17,7 +17,7 @@ const MAX_SECTIONS: u32 = 256;
 const CURVES: [Group; 2] = [Group::Bn254G1, Group::Bls12_381G1];
 
 /// The kind of container that a file starts like, and the flag that reads it.
-pub(crate) fn recognise(file: &Source) -> Result<Option<(&'static str, &'static str)>, Error> {
+pub(crate) fn recognise(file: &Region) -> Result<Option<(&'static str, &'static str)>, Error> {
     let kinds = [("ptau", "--format"), ("zkey", "--format"), ("wtns", "--scalar-format")];
     let magic = file.peek(4)?;
     Ok(kinds.into_iter().find(|(kind, _)| magic == kind))
@@ -25,11 +25,11 @@ pub(crate) fn recognise(file: &Source) -> Result<Option<(&'static str, &'static 
 
 pub(crate) struct Container {
     kind: &'static str,
-    sections: HashMap<u32, Source>,
+    sections: HashMap<u32, Region>,
 }
 
 impl Container {
-    pub(crate) fn open(mut file: Source, kind: &'static str, newest: u32) -> Result<Self, Error> {
+    pub(crate) fn open(mut file: Region, kind: &'static str, newest: u32) -> Result<Self, Error> {
         match recognise(&file)? {
             Some((found, _)) if found == kind => file.take_u32("the magic")?,
             Some((found, _)) => {
@@ -68,7 +68,7 @@ impl Container {
         Ok(Self { kind, sections })
     }
 
-    pub(crate) fn section(&self, id: u32, what: &str) -> Result<Source, Error> {
+    pub(crate) fn section(&self, id: u32, what: &str) -> Result<Region, Error> {
         let missing =
             || Error::Mismatch(format!("the {} file lacks section {id}, {what}", self.kind));
         self.sections.get(&id).cloned().ok_or_else(missing)
@@ -76,7 +76,7 @@ impl Container {
 }
 
 /// A prime's size, and then the prime.
-pub(crate) fn take_prime(header: &mut Source) -> Result<(usize, BigUint), Error> {
+pub(crate) fn take_prime(header: &mut Region) -> Result<(usize, BigUint), Error> {
     match header.take_u32("the size of a prime")? {
         size @ 1..=96 => {
             let prime = header.take("a prime", size.into(), 1)?.read()?;
@@ -87,7 +87,7 @@ pub(crate) fn take_prime(header: &mut Source) -> Result<(usize, BigUint), Error>
 }
 
 /// The G1 of the curve whose base field the header names next.
-pub(crate) fn take_curve(header: &mut Source) -> Result<Group, Error> {
+pub(crate) fn take_curve(header: &mut Region) -> Result<Group, Error> {
     let (size, prime) = take_prime(header)?;
     let fits = |g1: &Group| g1.parameters().modulus == prime && g1.point_bytes() == 2 * size;
     let unknown = || Error::Mismatch("the file's curve is neither BN254 nor BLS12-381".to_owned());

@@ -10,8 +10,8 @@ mod iden3;
 mod keys;
 mod plain;
 mod points;
+mod region;
 mod scalars;
-mod source;
 mod text;
 
 pub use points::{PointFile, PointFormat, PointOptions};

@@ -4,13 +4,13 @@ use bucketworks_client::{Check, Group, InputError, PointEncoding, Points};
 use bucketworks_curves::PointCodec;
 use strum::VariantArray;
 
-use crate::{Error, PointOptions, source::Source};
+use crate::{Error, PointOptions, region::Region};
 
 /// Half of all x are on a curve, so it takes this many compressed points to tell an encoding.
 const SAMPLE: u64 = 32;
 
 pub(crate) fn read(
-    file: Source,
+    file: Region,
     encoding: PointEncoding,
     options: &PointOptions,
 ) -> Result<Points, Error> {
@@ -46,7 +46,7 @@ pub(crate) fn read(
     }
 }
 
-fn whole(file: &Source, group: Group, encoding: PointEncoding) -> Result<Points, Error> {
+fn whole(file: &Region, group: Group, encoding: PointEncoding) -> Result<Points, Error> {
     let count =
         InputError::whole("point", file.len(), PointCodec::new(group, encoding)?.point_bytes(), 0)?;
     file.clone().take_points("the points", count, (group, encoding))

@@ -5,7 +5,7 @@ use std::{fmt, path::Path, str::FromStr};
 use bucketworks_client::{Check, Group, PointEncoding, Points};
 use strum::VariantArray;
 
-use crate::{Error, iden3, keys, plain, source::Source};
+use crate::{Error, iden3, keys, plain, region::Region};
 
 /// How a file holds its points.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,7 +88,7 @@ impl PointFile {
     /// Opens a file, and checks its structure. Powers of tau and Lagrange bases are also checked not
     /// to be something else. The points stay in the file until they are read.
     pub fn open(path: &Path, format: PointFormat, options: &PointOptions) -> Result<Self, Error> {
-        let file = Source::open(path)?;
+        let file = Region::open(path)?;
         let binary = |points| Self { points, lines: Vec::new() };
         let opened = match format {
             PointFormat::Plain(encoding) => {

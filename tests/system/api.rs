@@ -18,9 +18,9 @@ use tonic_reflection::pb::v1 as reflection;
 use tonic_types::StatusExt;
 
 use crate::{
-    doubles::Gate,
+    canary::{Canary, client, coordinator, drained},
+    doubles::Latch,
     harness::{BN254, Cluster, known, le, wait_until},
-    probe::{Probe, client, coordinator, drained},
 };
 
 const SPLITS: [Split; 3] = [Split::Auto, Split::Points, Split::Windows];
@@ -262,13 +262,15 @@ async fn bad_headers_are_refused_before_any_data() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_client_that_leaves_cancels_its_tasks() {
-    let gates = [(); 2].map(|()| Arc::<Gate>::default());
-    let (a, b) = (gates[0].backend().serve("a").await, gates[1].backend().serve("b").await);
+    let latches = [(); 2].map(|()| Arc::<Latch>::default());
+    let (a, b) = (latches[0].backend().serve("a").await, latches[1].backend().serve("b").await);
     let front = coordinator(&[&a, &b], "");
-    let call = Probe::small(client(&front.address).await).await.spawn(Split::Windows);
-    wait_until("both compute", || gates.iter().all(|gate| gate.entered.load(SeqCst) == 1));
+    let call = Canary::small(client(&front.address).await).await.spawn(Split::Windows);
+    wait_until("both compute", || latches.iter().all(|latch| latch.entered.load(SeqCst) == 1));
     call.abort();
-    wait_until("both have stopped", || gates.iter().all(|gate| gate.cancelled.load(SeqCst) == 1));
+    wait_until("both have stopped", || {
+        latches.iter().all(|latch| latch.cancelled.load(SeqCst) == 1)
+    });
     wait_until("the job is counted", || front.metric("jobs_total", &["cancelled"]) == 1.0);
     drained(&front);
 }

@@ -10,15 +10,15 @@ use bucketworks_store::Cache;
 use bucketworks_worker::Config;
 
 use crate::{
-    doubles::{Disguise, Twisted},
+    canary::{Canary, attempts, client, coordinator, drained, points, worker},
+    doubles::{FakeBackend, FakeWorker},
     harness::{BN254, Server, known},
-    probe::{Probe, attempts, client, coordinator, drained, points, worker},
     redis::Redis,
 };
 
 /// Its sums are valid points, and wrong.
-fn liar() -> Twisted {
-    Twisted::new(|mut outcome: Outcome, _| {
+fn liar() -> FakeBackend {
+    FakeBackend::new(|mut outcome: Outcome, _| {
         outcome.partials.push(Partial { shift: 0, point: BN254.generator() });
         Ok(outcome)
     })
@@ -28,22 +28,23 @@ fn liar() -> Twisted {
 async fn a_poison_task_gets_three_attempts_and_the_fleet_survives() {
     let mut workers = Vec::new();
     for index in 0..4 {
-        let backend = Twisted::new(move |outcome, _| match (outcome.additions > 100, index % 2) {
-            (false, _) => Ok(outcome),
-            (true, 0) => panic!("a poison task"),
-            (true, _) => Err(Error::Invalid("out of device memory")),
-        });
+        let backend =
+            FakeBackend::new(move |outcome, _| match (outcome.additions > 100, index % 2) {
+                (false, _) => Ok(outcome),
+                (true, 0) => panic!("a poison task"),
+                (true, _) => Err(Error::Invalid("out of device memory")),
+            });
         workers.push(backend.serve(&index.to_string()).await);
     }
     let front = coordinator(&workers.iter().map(String::as_str).collect::<Vec<_>>(), "");
-    let probe = Probe::small(client(&front.address).await).await;
-    let scalars = probe.scalars.slice(..32 * 8);
+    let canary = Canary::small(client(&front.address).await).await;
+    let scalars = canary.scalars.slice(..32 * 8);
     assert_eq!(
-        Probe { scalars, ..probe.clone() }.run(Split::Auto).await.err(),
+        Canary { scalars, ..canary.clone() }.run(Split::Auto).await.err(),
         Some(Reason::Internal)
     );
     assert_eq!(attempts(&front, "failed"), 3.0);
-    let harmless = Probe { scalars: vec![0; 6400].into(), expected: vec![0; 64], ..probe };
+    let harmless = Canary { scalars: vec![0; 6400].into(), expected: vec![0; 64], ..canary };
     harmless.run(Split::Points).await.unwrap();
     assert_eq!(front.metric("workers", &[]), 4.0);
     drained(&front);
@@ -51,19 +52,20 @@ async fn a_poison_task_gets_three_attempts_and_the_fleet_survives() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn sums_off_the_curve_or_for_another_task_are_computed_again() {
-    let off_curve = Twisted::new(|mut outcome: Outcome, _| {
+    let off_curve = FakeBackend::new(|mut outcome: Outcome, _| {
         outcome.partials[0].point[0] ^= 1;
         Ok(outcome)
     });
     let muddled =
-        Disguise::serve(Config::new("faulty", Arc::new(Twisted::paced(0))), PROTOCOL, 1).await;
+        FakeWorker::serve(Config::new("faulty", Arc::new(FakeBackend::paced(0))), PROTOCOL, 1)
+            .await;
     for (faulty, cause) in
         [(off_curve.serve("faulty").await, "not on the curve"), (muddled, "not for this task")]
     {
         let sound = worker("sound");
         let front = coordinator(&[&faulty, &sound.address], "");
         let sum =
-            Probe::small(client(&front.address).await).await.run(Split::Points).await.unwrap();
+            Canary::small(client(&front.address).await).await.run(Split::Points).await.unwrap();
         assert_eq!((points(&sum, "sound"), attempts(&front, "failed")), (200, 1.0));
         front.wait_for_log(cause);
     }
@@ -73,17 +75,17 @@ async fn sums_off_the_curve_or_for_another_task_are_computed_again() {
 async fn an_audit_ejects_the_worker_that_two_others_contradict() {
     let (a, b, wrong) = (worker("a"), worker("b"), liar().serve("wrong").await);
     let front = coordinator(&[&a.address, &b.address, &wrong], "--audit-rate 1");
-    let probe = Probe::small(client(&front.address).await).await;
-    probe.run(Split::Points).await.unwrap();
+    let canary = Canary::small(client(&front.address).await).await;
+    canary.run(Split::Points).await.unwrap();
     assert_eq!(
         ["workers_ejected_total", "workers"].map(|name| front.metric(name, &[])),
         [1.0, 2.0]
     );
     let states: Vec<_> =
-        probe.client.status().await.unwrap().workers.iter().map(|one| one.state).collect();
+        canary.client.status().await.unwrap().workers.iter().map(|one| one.state).collect();
     assert_eq!(states, [WorkerState::Ready, WorkerState::Ready, WorkerState::Ejected]);
     let agreed = front.metric("audits_total", &["agreed"]);
-    probe.run(Split::Points).await.unwrap();
+    canary.run(Split::Points).await.unwrap();
     assert_eq!(front.metric("audits_total", &["agreed"]), agreed + 2.0);
 }
 
@@ -91,8 +93,8 @@ async fn an_audit_ejects_the_worker_that_two_others_contradict() {
 async fn a_mismatch_that_nobody_can_settle_fails_the_job() {
     let (a, wrong) = (worker("a"), liar().serve("wrong").await);
     let front = coordinator(&[&a.address, &wrong], "--audit-rate 1");
-    let probe = Probe::small(client(&front.address).await).await;
-    assert_eq!(probe.run(Split::Auto).await.err(), Some(Reason::Internal));
+    let canary = Canary::small(client(&front.address).await).await;
+    assert_eq!(canary.run(Split::Auto).await.err(), Some(Reason::Internal));
     assert!(front.metric("audits_total", &["unsettled"]) > 0.0);
     drained(&front);
 }
@@ -108,9 +110,9 @@ async fn an_audit_catches_a_wrong_column_with_a_valid_checksum() {
     let warm = async |workers: u32| {
         let dev = Server::start(&format!("{flags} {workers}"));
         crate::harness::wait_until("it is ready", || dev.get("/readyz").0 == 200);
-        let probe = Probe::small(client(&dev.address).await).await;
-        probe.client.prepare_bases(&probe.id).await.unwrap();
-        (dev, probe)
+        let canary = Canary::small(client(&dev.address).await).await;
+        canary.client.prepare_bases(&canary.id).await.unwrap();
+        (dev, canary)
     };
     drop(warm(1).await);
     for key in redis.keys("*") {
@@ -121,15 +123,15 @@ async fn an_audit_catches_a_wrong_column_with_a_valid_checksum() {
             .await
             .unwrap();
     }
-    let (_alone, probe) = warm(1).await;
-    assert_eq!(probe.run(Split::Auto).await.err(), Some(Reason::Internal));
+    let (_alone, canary) = warm(1).await;
+    assert_eq!(canary.run(Split::Auto).await.err(), Some(Reason::Internal));
 
-    let (dev, probe) = warm(3).await;
-    let probe = Probe {
-        scalars: probe.scalars.slice(..256),
-        expected: known(BN254).msm(0, &probe.scalars[..256]),
-        ..probe
+    let (dev, canary) = warm(3).await;
+    let canary = Canary {
+        scalars: canary.scalars.slice(..256),
+        expected: known(BN254).msm(0, &canary.scalars[..256]),
+        ..canary
     };
-    probe.run(Split::Auto).await.unwrap();
+    canary.run(Split::Auto).await.unwrap();
     assert_eq!(dev.metric("workers_ejected_total", &[]), 1.0);
 }

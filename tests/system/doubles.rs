@@ -32,24 +32,24 @@ use tonic::{Request, Response, Status, Streaming, service::Routes};
 
 use crate::harness::wait_until;
 
-type Twist = dyn Fn(Outcome, &Cancel) -> Result<Outcome, Error> + Send + Sync;
+type Hook = dyn Fn(Outcome, &Cancel) -> Result<Outcome, Error> + Send + Sync;
 
-/// A real backend whose every sum then goes through a twist.
-pub(crate) struct Twisted {
+/// A real backend whose every sum then goes through a hook.
+pub(crate) struct FakeBackend {
     cpu: Cpu,
-    twist: Box<Twist>,
+    hook: Box<Hook>,
     pub(crate) groups: &'static [Group],
     /// The stripes that it has loaded.
     pub(crate) loads: Arc<AtomicUsize>,
 }
 
-impl Twisted {
+impl FakeBackend {
     pub(crate) fn new(
-        twist: impl Fn(Outcome, &Cancel) -> Result<Outcome, Error> + Send + Sync + 'static,
+        hook: impl Fn(Outcome, &Cancel) -> Result<Outcome, Error> + Send + Sync + 'static,
     ) -> Self {
         Self {
             cpu: Cpu::new(&Default::default()).unwrap(),
-            twist: Box::new(twist),
+            hook: Box::new(hook),
             groups: Group::ALL,
             loads: Arc::default(),
         }
@@ -76,13 +76,13 @@ impl Twisted {
     }
 
     pub(crate) async fn serve(self, name: &str) -> String {
-        Disguise::serve(Config::new(name, Arc::new(self)), PROTOCOL, 0).await
+        FakeWorker::serve(Config::new(name, Arc::new(self)), PROTOCOL, 0).await
     }
 }
 
-impl Backend for Twisted {
+impl Backend for FakeBackend {
     fn name(&self) -> &'static str {
-        "twisted"
+        "fake"
     }
 
     fn threads(&self) -> usize {
@@ -117,13 +117,13 @@ impl Backend for Twisted {
     }
 
     fn msm(&self, task: &Task<'_>, cancel: &Cancel) -> Result<Outcome, Error> {
-        (self.twist)(self.cpu.msm(task, cancel)?, cancel)
+        (self.hook)(self.cpu.msm(task, cancel)?, cancel)
     }
 }
 
 /// Holds tasks until it is opened or they are cancelled.
 #[derive(Default)]
-pub(crate) struct Gate {
+pub(crate) struct Latch {
     pub(crate) open: AtomicBool,
     /// Lets this many of the first tasks through while it is closed.
     pub(crate) passes: AtomicUsize,
@@ -131,13 +131,13 @@ pub(crate) struct Gate {
     pub(crate) cancelled: AtomicUsize,
 }
 
-impl Gate {
-    pub(crate) fn backend(self: &Arc<Self>) -> Twisted {
-        let gate = self.clone();
-        Twisted::new(move |outcome, cancel| {
-            let earlier = gate.entered.fetch_add(1, SeqCst);
-            while !gate.open.load(SeqCst) && earlier >= gate.passes.load(SeqCst) {
-                cancel.check().inspect_err(|_| _ = gate.cancelled.fetch_add(1, SeqCst))?;
+impl Latch {
+    pub(crate) fn backend(self: &Arc<Self>) -> FakeBackend {
+        let latch = self.clone();
+        FakeBackend::new(move |outcome, cancel| {
+            let earlier = latch.entered.fetch_add(1, SeqCst);
+            while !latch.open.load(SeqCst) && earlier >= latch.passes.load(SeqCst) {
+                cancel.check().inspect_err(|_| _ = latch.cancelled.fetch_add(1, SeqCst))?;
                 std::thread::sleep(Duration::from_millis(2));
             }
             Ok(outcome)
@@ -156,13 +156,13 @@ pub(crate) fn wait_for_tasks(address: &str, count: u32) {
 }
 
 /// A real worker that states any protocol, and shifts the task number in its sums.
-pub(crate) struct Disguise {
+pub(crate) struct FakeWorker {
     worker: Worker,
     protocol: u32,
     shift: u64,
 }
 
-impl Disguise {
+impl FakeWorker {
     /// Serves until the test's runtime ends, and returns the address.
     pub(crate) async fn serve(config: Config, protocol: u32, shift: u64) -> String {
         let worker = Worker::new(config, &Default::default()).unwrap();
@@ -177,7 +177,7 @@ impl Disguise {
 type Reply<T> = Result<Response<T>, Status>;
 
 #[tonic::async_trait]
-impl WorkerService for Disguise {
+impl WorkerService for FakeWorker {
     type RunTaskStream = BoxStream<'static, Result<RunTaskResponse, Status>>;
 
     async fn describe(&self, request: Request<DescribeRequest>) -> Reply<DescribeResponse> {

@@ -7,9 +7,9 @@ use bucketworks_curves::CHUNK_POINTS;
 use bucketworks_worker::{Config, Worker};
 
 use crate::{
-    doubles::Twisted,
+    canary::{coordinator, worker},
+    doubles::FakeBackend,
     harness::{Dev, Server, Shell, skip},
-    probe::{coordinator, worker},
     redis::Redis,
 };
 
@@ -87,12 +87,12 @@ fn a_device_that_is_not_there_is_named_and_auto_goes_without() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_worker_whose_device_fails_stops_with_the_cause() {
-    let backend = Twisted::new(|_, _| Err(Error::Device("it fell off the bus".to_owned())));
+    let backend = FakeBackend::new(|_, _| Err(Error::Device("it fell off the bus".to_owned())));
     let worker = Worker::new(Config::new("card", Arc::new(backend)), &Default::default()).unwrap();
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap().to_string();
     let running = tokio::spawn(worker.run(listener, std::future::pending()));
-    let spare = crate::probe::worker("spare");
+    let spare = crate::canary::worker("spare");
     let dev = Dev::from(coordinator(&[&address, &spare.address], ""));
     dev.add("key", 0..4);
     dev.check("key --split points", 0..4);

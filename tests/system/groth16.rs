@@ -23,7 +23,7 @@ use serde_json::Value;
 
 use crate::{
     harness::{Dev, Shell, vectors},
-    synthetic::Setup,
+    synthetic::Ceremony,
 };
 
 /// Squares three this many times. The result is public.
@@ -178,12 +178,12 @@ pub(crate) fn copy(folder: &Path, shell: &Shell) {
 
 #[test]
 fn zkey_proofs_verify_on_bn254() {
-    proves_for_snarkjs::<Bn254>(|shell| Setup::bn254().write_groth16(shell));
+    proves_for_snarkjs::<Bn254>(|shell| Ceremony::bn254().write_groth16(shell));
 }
 
 #[test]
 fn zkey_proofs_verify_on_bls12_381() {
-    proves_for_snarkjs::<Bls12_381>(|shell| Setup::bls12_381().write_groth16(shell));
+    proves_for_snarkjs::<Bls12_381>(|shell| Ceremony::bls12_381().write_groth16(shell));
 }
 
 #[test]
@@ -197,14 +197,14 @@ fn proofs_from_public_zkeys_verify() {
 
 #[test]
 fn files_that_do_not_belong_together_are_refused() {
-    let (shell, setup, other) = (Shell::new(), Setup::bn254(), Setup::bls12_381());
+    let (shell, ceremony, other) = (Shell::new(), Ceremony::bn254(), Ceremony::bls12_381());
     let rename = |name| fs::rename(shell.path("circuit.zkey"), shell.path(name)).unwrap();
-    setup.write_plonk(&shell);
+    ceremony.write_plonk(&shell);
     rename("plonk");
-    setup.write_groth16(&shell);
+    ceremony.write_groth16(&shell);
     rename("key");
-    shell.write("witness", setup.wtns(&setup.witness(2)));
-    shell.write("longer", setup.wtns(&setup.powers(215)));
+    shell.write("witness", ceremony.wtns(&ceremony.witness(2)));
+    shell.write("longer", ceremony.wtns(&ceremony.powers(215)));
     shell.write("foreign", other.wtns(&other.witness(2)));
     let mut damaged = fs::read(shell.path("longer")).unwrap();
     damaged[16] = 212;

@@ -17,7 +17,7 @@ use crate::{
     groth16::{Squares, copy, read_json},
     harness::{BN254, Dev, Shell, known, le, vectors},
     soak::{lasting, mutate},
-    synthetic::Setup,
+    synthetic::Ceremony,
 };
 
 /// A point of snarkjs's JSON, affine or projective, as the hex of `raw`.
@@ -89,9 +89,9 @@ fn public_groth16_keys_give_their_five_sums() {
 #[test]
 fn groth16_keys_give_their_five_sums() {
     let Dev { shell, server: _server } = &Dev::start("--workers 2");
-    for setup in [Setup::bn254(), Setup::bls12_381()] {
-        setup.write_groth16(shell);
-        five_sums(shell, setup.g1.name());
+    for ceremony in [Ceremony::bn254(), Ceremony::bls12_381()] {
+        ceremony.write_groth16(shell);
+        five_sums(shell, ceremony.g1.name());
     }
     shell
         .refuses("bases add circuit.zkey --format zkey", "add `--section`; the file has `a`, `b1`");
@@ -124,9 +124,9 @@ fn selectors(shell: &Shell, group: Group) {
 #[test]
 fn plonk_keys_give_their_selectors() {
     let Dev { shell, server: _server } = &Dev::start("--workers 2");
-    for setup in [Setup::bn254(), Setup::bls12_381()] {
-        setup.write_plonk(shell);
-        selectors(shell, setup.g1);
+    for ceremony in [Ceremony::bn254(), Ceremony::bls12_381()] {
+        ceremony.write_plonk(shell);
+        selectors(shell, ceremony.g1);
     }
 }
 
@@ -180,9 +180,9 @@ fn public_lagrange_bases_of_ptau_and_halo2_interpolate() {
 
 #[test]
 fn ptau_and_halo2_files_that_do_not_fit_their_flags_are_refused() {
-    let (shell, setup) = (Shell::new(), Setup::bn254());
+    let (shell, ceremony) = (Shell::new(), Ceremony::bn254());
     let (mut file, parameters) =
-        (setup.ptau(), setup.halo2(&setup.powers(8), &setup.lagrange(7, 8)));
+        (ceremony.ptau(), ceremony.halo2(&ceremony.powers(8), &ceremony.lagrange(7, 8)));
     shell.write("powers", &file);
     shell.write("parameters", &parameters);
     let (ptau, halo2) = ("powers --format ptau", "parameters --format halo2-params");
@@ -340,21 +340,21 @@ fn fuzz(name: &str, original: &[u8], read: impl Fn(&Path) -> bool) {
 
 #[test]
 fn mutated_files_are_read_or_refused() {
-    let (shell, setup, ethereum) = (Shell::new(), Setup::bn254(), Setup::bls12_381());
+    let (shell, ceremony, ethereum) = (Shell::new(), Ceremony::bn254(), Ceremony::bls12_381());
     let file = |name| fs::read(shell.path(name)).unwrap();
     arkworks_key(&shell);
-    setup.write_plonk(&shell);
+    ceremony.write_plonk(&shell);
     let plonk = file("circuit.zkey");
-    setup.write_groth16(&shell);
+    ceremony.write_groth16(&shell);
     let eth_setup = ethereum.eth_setup(&ethereum.lagrange(7, 2), &ethereum.powers(2));
     let keys = [
-        ("ptau", Some("lagrange-2"), None, setup.ptau()),
+        ("ptau", Some("lagrange-2"), None, ceremony.ptau()),
         ("zkey", None, None, plonk),
         (
             "halo2-params",
             Some("lagrange"),
             None,
-            setup.halo2(&setup.powers(4), &setup.lagrange(7, 4)),
+            ceremony.halo2(&ceremony.powers(4), &ceremony.lagrange(7, 4)),
         ),
         (
             "gnark-srs",

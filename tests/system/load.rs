@@ -22,22 +22,22 @@ use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 
 use crate::{
     api::{add, msm},
-    doubles::{Disguise, Gate, Twisted, wait_for_tasks},
+    canary::{Canary, client, coordinator, drained, worker},
+    doubles::{FakeBackend, FakeWorker, Latch, wait_for_tasks},
     harness::{BN254, Server, Shell, known, wait_until},
-    probe::{Probe, client, coordinator, drained, worker},
 };
 
 const PIECE: usize = 1 << 20;
 
-/// Sends a probe's header, and leaves the scalars to the caller.
+/// Sends a canary's header, and leaves the scalars to the caller.
 async fn open(
     front: &Server,
-    probe: &Probe,
+    canary: &Canary,
 ) -> (mpsc::Sender<v1::ComputeRequest>, JoinHandle<Result<Vec<u8>, Reason>>) {
-    let (count, raw) = (probe.scalars.len() as u64 / 32, v1::PointEncoding::Raw.into());
+    let (count, raw) = (canary.scalars.len() as u64 / 32, v1::PointEncoding::Raw.into());
     let header = v1::ComputeHeader {
         msms: vec![v1::Msm {
-            source: Some(Source::Bases(probe.id.clone())),
+            source: Some(Source::Bases(canary.id.clone())),
             output_encoding: raw,
             ..Default::default()
         }],
@@ -67,7 +67,7 @@ async fn open(
 async fn small_jobs_and_health_checks_pass_a_large_job_until_it_is_cancelled() {
     let (busy, group, count) = (worker("busy"), Group::Mnt6_753G2, 10_240);
     let front = coordinator(&[&busy.address], "");
-    let probe = Probe::small(client(&front.address).await).await;
+    let canary = Canary::small(client(&front.address).await).await;
     let points = bucketworks_client::Points::from_bytes(
         group,
         bucketworks_client::PointEncoding::Raw,
@@ -75,21 +75,21 @@ async fn small_jobs_and_health_checks_pass_a_large_job_until_it_is_cancelled() {
     );
     let mut upload = bucketworks_client::Upload::default();
     upload.check = bucketworks_client::Check::Curve;
-    let id = probe.client.add_bases(&points.unwrap(), &upload).await.unwrap().id;
+    let id = canary.client.add_bases(&points.unwrap(), &upload).await.unwrap().id;
 
     let scalars = reference::uniform_scalars(group, 1, count);
     let large = || {
-        let (client, id, scalars) = (probe.client.clone(), id.clone(), scalars.clone());
+        let (client, id, scalars) = (canary.client.clone(), id.clone(), scalars.clone());
         tokio::spawn(async move { msm(&client, &id, 0, &scalars, Split::Auto).await })
     };
     // Bases are loaded on the threads of large tasks, so only a small job on known bases passes.
-    probe.run(Split::Auto).await.unwrap();
+    canary.run(Split::Auto).await.unwrap();
     let running = large();
     wait_until("it is in the kernel", || busy.metric("table_lookups_total", &[]) == 2.0);
     let queued = large();
     wait_for_tasks(&busy.address, 2);
     for _ in 0..5 {
-        probe.run(Split::Auto).await.unwrap();
+        canary.run(Split::Auto).await.unwrap();
         HealthClient::new(busy.channel()).check(HealthCheckRequest::default()).await.unwrap();
     }
     assert_eq!(busy.metric("worker_points_total", &[]), 6.0 * 200.0, "only small jobs are done");
@@ -106,36 +106,36 @@ async fn small_jobs_and_health_checks_pass_a_large_job_until_it_is_cancelled() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_deadline_stops_a_job_on_its_worker() {
-    let gate = Arc::<Gate>::default();
-    let address = gate.backend().serve("a").await;
+    let latch = Arc::<Latch>::default();
+    let address = latch.backend().serve("a").await;
     let front = coordinator(&[&address], "");
-    let mut probe = Probe::small(client(&front.address).await).await;
+    let mut canary = Canary::small(client(&front.address).await).await;
     // On a slow machine, a short deadline passes before the task has started.
     for seconds in [1, 4, 16, 64] {
         let mut options = ConnectOptions::default();
         options.timeout = Some(Duration::from_secs(seconds));
-        probe.client = Client::connect_with(&front.address, &options).await.unwrap();
-        assert_eq!(probe.run(Split::Auto).await.err(), Some(Reason::DeadlineExceeded));
+        canary.client = Client::connect_with(&front.address, &options).await.unwrap();
+        assert_eq!(canary.run(Split::Auto).await.err(), Some(Reason::DeadlineExceeded));
         drained(&front);
         wait_for_tasks(&address, 0);
-        if gate.entered.load(SeqCst) > 0 {
+        if latch.entered.load(SeqCst) > 0 {
             break;
         }
     }
-    assert_eq!((gate.cancelled.load(SeqCst), front.metric("workers", &[])), (1, 1.0));
+    assert_eq!((latch.cancelled.load(SeqCst), front.metric("workers", &[])), (1, 1.0));
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_stalled_client_times_out_and_holds_nobody_up() {
     let a = worker("a");
     let front = coordinator(&[&a.address], "--scalar-memory 1MiB");
-    let probe = Probe::wide(client(&front.address).await, 6).await;
-    let (sender, stalled) = open(&front, &probe).await;
-    sender.send(Part::Scalars(probe.scalars.slice(..2 * PIECE)).into()).await.unwrap();
+    let canary = Canary::wide(client(&front.address).await, 6).await;
+    let (sender, stalled) = open(&front, &canary).await;
+    sender.send(Part::Scalars(canary.scalars.slice(..2 * PIECE)).into()).await.unwrap();
     wait_until("what it sent is computed while the rest is due", || {
         a.metric("worker_tasks_total", &[]) > 0.0
     });
-    probe.run(Split::Auto).await.unwrap();
+    canary.run(Split::Auto).await.unwrap();
     assert!(!stalled.is_finished());
     assert_eq!(stalled.await.unwrap(), Err(Reason::Stalled));
     drained(&front);
@@ -145,57 +145,59 @@ async fn a_stalled_client_times_out_and_holds_nobody_up() {
 async fn eight_half_sent_jobs_do_not_deadlock_a_budget_for_two() {
     let a = worker("a");
     let front = coordinator(&[&a.address], "--scalar-memory 8MiB");
-    let probe = Probe::wide(client(&front.address).await, 8).await;
-    let jobs = futures::future::join_all((0..8).map(|_| open(&front, &probe))).await;
-    for piece in probe.scalars.chunks(PIECE) {
+    let canary = Canary::wide(client(&front.address).await, 8).await;
+    let jobs = futures::future::join_all((0..8).map(|_| open(&front, &canary))).await;
+    for piece in canary.scalars.chunks(PIECE) {
         for (sender, _) in &jobs {
-            sender.send(Part::Scalars(probe.scalars.slice_ref(piece)).into()).await.unwrap();
+            sender.send(Part::Scalars(canary.scalars.slice_ref(piece)).into()).await.unwrap();
         }
     }
     for (sender, call) in jobs {
         drop(sender);
-        assert_eq!(call.await.unwrap(), Ok(probe.expected.clone()));
+        assert_eq!(call.await.unwrap(), Ok(canary.expected.clone()));
     }
     drained(&front);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_job_of_eight_times_the_budget_stays_near_it() {
-    let worker = Twisted::paced(10).serve("a").await;
+    let worker = FakeBackend::paced(10).serve("a").await;
     // The allocator keeps memory for each thread, and there would be one for each core.
     let front = Server::start_with(
         &format!("coordinator --worker {worker} --hedge-after 600 --scalar-memory 64MiB"),
         &[("TOKIO_WORKER_THREADS", "2")],
     );
     wait_until("the worker has joined", || front.metric("workers", &[]) == 1.0);
-    let probe = Probe::wide(client(&front.address).await, 4).await;
+    let canary = Canary::wide(client(&front.address).await, 4).await;
     let mut job = Job::default();
     for _ in 0..256 {
-        let vector = job.vector(Scalars::new(BN254, Le, probe.scalars.clone()).unwrap());
-        job.msm(Msm::new(vector, &probe.id));
+        let vector = job.vector(Scalars::new(BN254, Le, canary.scalars.clone()).unwrap());
+        job.msm(Msm::new(vector, &canary.id));
     }
-    assert!(probe.client.compute(job).await.unwrap().iter().all(|sum| sum.point == probe.expected));
+    assert!(
+        canary.client.compute(job).await.unwrap().iter().all(|sum| sum.point == canary.expected)
+    );
     assert!(front.memory("VmHWM") < (64 + 100) << 20, "{} bytes", front.memory("VmHWM"));
     drained(&front);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_job_survives_two_hundred_being_cancelled_beside_it() {
-    let gate = Arc::<Gate>::default();
-    let address = gate.backend().serve("a").await;
+    let latch = Arc::<Latch>::default();
+    let address = latch.backend().serve("a").await;
     let front = coordinator(&[&address], "");
-    let probe = Probe::small(client(&front.address).await).await;
-    let live = probe.spawn(Split::Auto);
-    wait_until("it computes", || gate.entered.load(SeqCst) == 1);
-    let doomed: Vec<_> = (0..200).map(|_| probe.spawn(Split::Auto)).collect();
+    let canary = Canary::small(client(&front.address).await).await;
+    let live = canary.spawn(Split::Auto);
+    wait_until("it computes", || latch.entered.load(SeqCst) == 1);
+    let doomed: Vec<_> = (0..200).map(|_| canary.spawn(Split::Auto)).collect();
     wait_until("all are in", || front.metric("active_jobs", &[]) == 201.0);
     wait_for_tasks(&address, 8);
     doomed.iter().for_each(JoinHandle::abort);
     wait_until("they have gone", || front.metric("active_jobs", &[]) == 1.0);
     wait_for_tasks(&address, 1);
-    gate.open.store(true, SeqCst);
+    latch.open.store(true, SeqCst);
     live.await.unwrap().unwrap();
-    assert_eq!(gate.entered.load(SeqCst), 1);
+    assert_eq!(latch.entered.load(SeqCst), 1);
     drained(&front);
 }
 
@@ -203,9 +205,9 @@ async fn a_job_survives_two_hundred_being_cancelled_beside_it() {
 /// finishes a task only when the test says so.
 #[tokio::test(flavor = "multi_thread")]
 async fn overload_is_turned_away_with_a_hint_and_the_worker_stays_fed() {
-    let gate = Arc::<Gate>::default();
-    let config = bucketworks_worker::Config::new("a", Arc::new(gate.backend()));
-    let address = Disguise::serve(
+    let latch = Arc::<Latch>::default();
+    let config = bucketworks_worker::Config::new("a", Arc::new(latch.backend()));
+    let address = FakeWorker::serve(
         bucketworks_worker::Config { queue: 1, ..config },
         bucketworks_proto::worker::v1::PROTOCOL,
         0,
@@ -247,21 +249,21 @@ async fn overload_is_turned_away_with_a_hint_and_the_worker_stays_fed() {
     });
     // This is more tasks than were let in at first, so callers that were turned away must be back.
     for finished in 0..30 {
-        gate.passes.store(finished, SeqCst);
-        wait_until("the next task computes", || gate.entered.load(SeqCst) == finished + 1);
+        latch.passes.store(finished, SeqCst);
+        wait_until("the next task computes", || latch.entered.load(SeqCst) == finished + 1);
         wait_for_tasks(&address, 8);
     }
     calling.store(false, SeqCst);
-    gate.open.store(true, SeqCst);
+    latch.open.store(true, SeqCst);
     let done: usize = futures::future::try_join_all(callers).await.unwrap().iter().sum();
-    assert_eq!(done, gate.entered.load(SeqCst), "no task was computed in vain");
+    assert_eq!(done, latch.entered.load(SeqCst), "no task was computed in vain");
     fronts.iter().for_each(drained);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn racing_writers_agree_and_a_job_keeps_its_id() {
-    let gate = Arc::<Gate>::default();
-    let front = coordinator(&[&gate.backend().serve("a").await], "");
+    let latch = Arc::<Latch>::default();
+    let front = coordinator(&[&latch.backend().serve("a").await], "");
     let (client, mut upload) =
         (client(&front.address).await, bucketworks_client::Upload::default());
     (upload.name, upload.replace) = (Some("key".to_owned()), true);
@@ -276,12 +278,12 @@ async fn racing_writers_agree_and_a_job_keeps_its_id() {
     let ids = futures::future::join_all([0; 4].map(&store)).await;
     assert!(ids.iter().all(|id| *id == ids[0]) && client.list_bases().await.unwrap().len() == 1);
 
-    let probe = Probe { id: "key".to_owned(), ..Probe::small(client.clone()).await };
-    let job = probe.spawn(Split::Auto);
-    wait_until("it computes", || gate.entered.load(SeqCst) == 1);
+    let canary = Canary { id: "key".to_owned(), ..Canary::small(client.clone()).await };
+    let job = canary.spawn(Split::Auto);
+    wait_until("it computes", || latch.entered.load(SeqCst) == 1);
     store(1).await;
     assert!(client.remove_bases(&ids[0]).await.unwrap().points_removed);
-    gate.open.store(true, SeqCst);
+    latch.open.store(true, SeqCst);
     job.await.unwrap().unwrap();
-    assert_eq!(probe.run(Split::Auto).await.err(), Some(Reason::PastTheEnd));
+    assert_eq!(canary.run(Split::Auto).await.err(), Some(Reason::PastTheEnd));
 }

@@ -2,6 +2,7 @@
 
 mod api;
 mod audits;
+mod canary;
 mod commands;
 mod doubles;
 mod faults;
@@ -12,7 +13,6 @@ mod key_files;
 mod load;
 mod membership;
 mod outputs;
-mod probe;
 mod races;
 mod redis;
 mod redis_store;

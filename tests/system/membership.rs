@@ -17,19 +17,19 @@ use bucketworks_store::Store;
 use futures::FutureExt;
 
 use crate::{
-    doubles::{Disguise, Twisted},
+    canary::{Canary, client, points, worker},
+    doubles::{FakeBackend, FakeWorker},
     harness::{Server, wait_until},
-    probe::{Probe, client, points, worker},
 };
 
 /// A coordinator in this process, and what its resolver answers: `None` is an error.
-struct Front {
+struct InProcessCoordinator {
     coordinator: Coordinator,
     client: Client,
     answer: Arc<Mutex<(Option<Vec<SocketAddr>>, u32)>>,
 }
 
-impl Front {
+impl InProcessCoordinator {
     async fn start() -> Self {
         let answer = Arc::<Mutex<(Option<Vec<_>>, u32)>>::default();
         let shared = answer.clone();
@@ -85,7 +85,7 @@ struct SteadyWorker {
 
 impl SteadyWorker {
     async fn start(name: &str) -> Self {
-        let backend = Twisted::unmeasured();
+        let backend = FakeBackend::unmeasured();
         Self { loads: backend.loads.clone(), address: backend.serve(name).await }
     }
 
@@ -96,77 +96,81 @@ impl SteadyWorker {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_rolling_restart_fails_no_job() {
-    let (front, mut workers) = (Front::start().await, ["a", "b", "c"].map(worker));
+    let (front, mut workers) = (InProcessCoordinator::start().await, ["a", "b", "c"].map(worker));
     front.list(workers.iter().map(|worker| &worker.address));
-    let probe = Probe::wide(front.client.clone(), 12).await;
+    let canary = Canary::wide(front.client.clone(), 12).await;
     for (index, name) in ["a", "b", "c"].into_iter().enumerate() {
-        let job = probe.spawn(Split::Points);
+        let job = canary.spawn(Split::Points);
         assert!(workers[index].terminate().success());
         job.await.unwrap().unwrap();
         workers[index] = worker(name);
         front.list(workers.iter().map(|worker| &worker.address));
     }
-    probe.run(Split::Points).await.unwrap();
+    canary.run(Split::Points).await.unwrap();
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_restarted_worker_gets_its_chunks_back_and_a_new_one_takes_a_quarter() {
-    let front = Front::start().await;
+    let front = InProcessCoordinator::start().await;
     let mut workers = futures::future::join_all(["a", "b", "c"].map(SteadyWorker::start)).await;
     let loaded =
         |workers: &[SteadyWorker]| workers.iter().map(SteadyWorker::loaded).collect::<Vec<_>>();
     front.list(workers.iter().map(|worker| &worker.address));
-    let probe = Probe::wide(front.client.clone(), 12).await;
-    probe.run(Split::Points).await.unwrap();
+    let canary = Canary::wide(front.client.clone(), 12).await;
+    canary.run(Split::Points).await.unwrap();
     let placed = loaded(&workers);
     workers[2] = SteadyWorker::start("c").await;
     front.list(workers.iter().map(|worker| &worker.address));
-    probe.run(Split::Points).await.unwrap();
+    canary.run(Split::Points).await.unwrap();
     assert_eq!(loaded(&workers), placed);
 
     workers.push(SteadyWorker::start("d").await);
     front.list(workers.iter().map(|worker| &worker.address));
-    assert_eq!(points(&probe.run(Split::Points).await.unwrap(), "d"), 3 << 14);
+    assert_eq!(points(&canary.run(Split::Points).await.unwrap(), "d"), 3 << 14);
     let moved = loaded(&workers).iter().sum::<usize>() - placed.iter().sum::<usize>();
     assert!((3..=6).contains(&moved), "{moved} of 12 chunks moved");
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn bad_shuffled_and_long_answers_move_nothing() {
-    let (front, a, b) =
-        tokio::join!(Front::start(), SteadyWorker::start("a"), SteadyWorker::start("b"));
+    let (front, a, b) = tokio::join!(
+        InProcessCoordinator::start(),
+        SteadyWorker::start("a"),
+        SteadyWorker::start("b")
+    );
     front.list([&a.address, &b.address]);
-    let probe = Probe::wide(front.client.clone(), 4).await;
-    probe.run(Split::Points).await.unwrap();
+    let canary = Canary::wide(front.client.clone(), 4).await;
+    canary.run(Split::Points).await.unwrap();
     // Nothing can listen on port 0.
     let dead: Vec<_> = (1..=62).map(|host| format!("127.0.0.{host}:0")).collect();
     let long = dead.iter().chain([&b.address, &a.address]).map(String::as_str).collect();
     for answer in [None, Some(vec![]), Some(vec![&b.address[..], &a.address]), Some(long)] {
         front.resolve(answer, 2);
-        probe.run(Split::Points).await.unwrap();
+        canary.run(Split::Points).await.unwrap();
         assert_eq!(a.loaded() + b.loaded(), 4);
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_reused_address_is_a_new_worker() {
-    let (front, [a, mut b]) = (Front::start().await, ["a", "b"].map(worker));
+    let (front, [a, mut b]) = (InProcessCoordinator::start().await, ["a", "b"].map(worker));
     front.list([&a.address, &b.address]);
-    let probe = Probe::wide(front.client.clone(), 4).await;
-    probe.run(Split::Points).await.unwrap();
+    let canary = Canary::wide(front.client.clone(), 4).await;
+    canary.run(Split::Points).await.unwrap();
     b.kill();
     let _c = Server::start(&format!("worker --threads 1 --name c --listen {}", b.address));
     front.list([&a.address, &b.address]);
-    assert_eq!(points(&probe.run(Split::Points).await.unwrap(), "c"), 2 << 14);
+    assert_eq!(points(&canary.run(Split::Points).await.unwrap(), "c"), 2 << 14);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn workers_with_another_protocol_or_without_the_group_are_skipped() {
-    let (front, sound, mut narrow) = (Front::start().await, worker("sound"), Twisted::paced(0));
+    let (front, sound, mut narrow) =
+        (InProcessCoordinator::start().await, worker("sound"), FakeBackend::paced(0));
     narrow.groups = &[Group::Pallas];
-    let old = bucketworks_worker::Config::new("old", Arc::new(Twisted::paced(0)));
-    let (old, narrow) = (Disguise::serve(old, 0, 0).await, narrow.serve("narrow").await);
+    let old = bucketworks_worker::Config::new("old", Arc::new(FakeBackend::paced(0)));
+    let (old, narrow) = (FakeWorker::serve(old, 0, 0).await, narrow.serve("narrow").await);
     front.resolve(Some(vec![&old, &narrow, &sound.address]), 2);
-    let sum = Probe::small(front.client.clone()).await.run(Split::Points).await.unwrap();
+    let sum = Canary::small(front.client.clone()).await.run(Split::Points).await.unwrap();
     assert_eq!(points(&sum, "sound"), 200);
 }

@@ -9,13 +9,13 @@ use std::{
 
 use serde_json::Value;
 
-use crate::{groth16::read_json, harness::Shell, synthetic::Setup};
+use crate::{groth16::read_json, harness::Shell, synthetic::Ceremony};
 
 const PROVE: &str = "prove --local circuit.zkey witness.wtns";
 
 fn shell() -> Shell {
     let shell = Shell::new();
-    Setup::bn254().write_groth16(&shell);
+    Ceremony::bn254().write_groth16(&shell);
     shell
 }
 
@@ -33,9 +33,9 @@ fn changes_nothing(shell: &Shell, arguments: &str, cause: &str) {
 
 #[test]
 fn a_glob_of_witnesses_overwrites_none() {
-    let (shell, setup) = (shell(), Setup::bn254());
+    let (shell, ceremony) = (shell(), Ceremony::bn254());
     for x in 1..=3 {
-        shell.write(&format!("{x}.wtns"), setup.wtns(&setup.witness(x)));
+        shell.write(&format!("{x}.wtns"), ceremony.wtns(&ceremony.witness(x)));
     }
     let glob = "prove --local circuit.zkey 1.wtns 2.wtns 3.wtns";
     changes_nothing(&shell, glob, "2.wtns holds binary data, such as a key or a witness");
@@ -43,12 +43,12 @@ fn a_glob_of_witnesses_overwrites_none() {
 
 #[test]
 fn no_key_or_witness_is_overwritten_in_any_format() {
-    let (shell, setup) = (shell(), Setup::bls12_381());
-    let (basis, powers) = (setup.lagrange(7, 2), setup.powers(2));
+    let (shell, ceremony) = (shell(), Ceremony::bls12_381());
+    let (basis, powers) = (ceremony.lagrange(7, 2), ceremony.powers(2));
     for (content, kind) in [
         (fs::read(shell.path("circuit.zkey")).unwrap(), "binary data"),
-        (setup.halo2(&powers, &basis), "binary data"),
-        (setup.eth_setup(&basis, &powers).into(), "numbers"),
+        (ceremony.halo2(&powers, &basis), "binary data"),
+        (ceremony.eth_setup(&basis, &powers).into(), "numbers"),
         ("\u{feff}\"0xAB01\"\r\n".into(), "numbers"),
         (fs::read(shell.path("verification_key.json")).unwrap(), "JSON that is no proof"),
         (r#"{ "x": "2" }"#.into(), "JSON that is no proof"),

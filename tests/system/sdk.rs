@@ -15,9 +15,9 @@ use bucketworks_curves::{CHUNK_POINTS, PointCodec, reference, typed};
 
 use crate::{
     api::sparse_scalars,
-    doubles::Twisted,
+    canary::{coordinator, worker},
+    doubles::FakeBackend,
     harness::{BN254, Cluster, Dev, Shell, known, skip, wait_until},
-    probe::{coordinator, worker},
 };
 
 fn random<T: UniformRand>(count: usize) -> Vec<T> {
@@ -201,7 +201,7 @@ async fn the_load_generator_counts_what_the_cluster_counts() {
     }
     assert_eq!(dev.server.metric("points_total", &[]), points);
 
-    let liar = Twisted::new(|_, _| Ok(Default::default())).serve("liar").await;
+    let liar = FakeBackend::new(|_, _| Ok(Default::default())).serve("liar").await;
     let front = coordinator(&[&liar], "");
     dev.shell.refuses(&format!("bench --log-size 2 --server {}", front.address), "a wrong point");
 }

@@ -23,7 +23,7 @@ fn bases_and_names_survive_a_restart() {
 async fn jobs_outlive_a_worker_and_wait_for_a_new_one() {
     let (mut cluster, scalars) = (Cluster::start(""), reference::uniform_scalars(BN254, 1, 10));
     let (client, expected) =
-        (crate::probe::client(&cluster.coordinator.address).await, known(BN254).msm(0, &scalars));
+        (crate::canary::client(&cluster.coordinator.address).await, known(BN254).msm(0, &scalars));
     let id = add(&client, BN254, known(BN254).points(0..10)).await;
     cluster.workers[0].kill();
     assert_eq!(msm(&client, &id, 0, &scalars, Split::Points).await.unwrap().point, expected);

@@ -12,7 +12,7 @@ use num_bigint::BigUint;
 use crate::{
     harness::{Shell, vectors},
     key_files::section,
-    synthetic::{Setup, multiples},
+    synthetic::{Ceremony, multiples},
 };
 
 const MONOMIAL: &str =
@@ -48,28 +48,30 @@ fn bit_reversed(eight: &[BigUint]) -> [BigUint; 8] {
 
 #[test]
 fn a_blob_commits_to_its_polynomial() {
-    let (shell, setup) = (Shell::new(), Setup::bls12_381());
-    let (basis, powers) = (setup.lagrange(7, 8), setup.powers(8));
-    let polynomial = |x: &BigUint| (x.pow(7) * 3u8 + x + 5u8) % &setup.g1.parameters().order;
-    let blob = bit_reversed(&setup.domain(7, 8)).map(|root| format!("{:064x}", polynomial(&root)));
+    let (shell, ceremony) = (Shell::new(), Ceremony::bls12_381());
+    let (basis, powers) = (ceremony.lagrange(7, 8), ceremony.powers(8));
+    let polynomial = |x: &BigUint| (x.pow(7) * 3u8 + x + 5u8) % &ceremony.g1.parameters().order;
+    let blob =
+        bit_reversed(&ceremony.domain(7, 8)).map(|root| format!("{:064x}", polynomial(&root)));
     shell.write("blob", format!("0x{}", blob.concat()));
-    let commitment = hex::encode(multiples(setup.g1, ZcashCompressed, &[polynomial(&setup.tau)]));
+    let commitment =
+        hex::encode(multiples(ceremony.g1, ZcashCompressed, &[polynomial(&ceremony.tau)]));
     let commit = "msm --local --points file --format eth-setup --scalars blob --scalar-format hex --output-format zcash-compressed";
 
-    let whole = setup.eth_setup(&basis, &powers);
+    let whole = ceremony.eth_setup(&basis, &powers);
     let saved = format!("\u{feff}{}", whole.to_uppercase().replace('\n', "\r\n\r\n"));
-    for file in [setup.eth_setup(&basis, &[]), saved, whole] {
+    for file in [ceremony.eth_setup(&basis, &[]), saved, whole] {
         shell.write("file", file);
         assert_eq!(shell.ok(commit), commitment);
-        holds(&shell, "eth-setup --group bls12-381-g2", setup.g2, &powers[..2]);
+        holds(&shell, "eth-setup --group bls12-381-g2", ceremony.g2, &powers[..2]);
     }
-    holds(&shell, "eth-setup --section monomial", setup.g1, &powers);
+    holds(&shell, "eth-setup --section monomial", ceremony.g1, &powers);
 }
 
 #[test]
 fn an_ethereum_setup_with_the_wrong_basis_is_refused() {
-    let (shell, setup) = (Shell::new(), Setup::bls12_381());
-    let (basis, powers) = (setup.lagrange(7, 8), setup.powers(8));
+    let (shell, ceremony) = (Shell::new(), Ceremony::bls12_381());
+    let (basis, powers) = (ceremony.lagrange(7, 8), ceremony.powers(8));
     for (first, last, cause) in [
         (&powers[..], &[][..], MONOMIAL),
         (&powers, &powers, MONOMIAL),
@@ -77,12 +79,12 @@ fn an_ethereum_setup_with_the_wrong_basis_is_refused() {
         (&bit_reversed(&basis), &powers, WRONG_ORDER),
         (&powers, &basis, NOT_POWERS),
     ] {
-        shell.write("file", setup.eth_setup(first, last));
+        shell.write("file", ceremony.eth_setup(first, last));
         refused(&shell, "eth-setup", cause);
     }
     refused(&shell, "eth-setup --section monomial", NOT_POWERS);
 
-    let file = setup.eth_setup(&basis, &[]);
+    let file = ceremony.eth_setup(&basis, &[]);
     let mut lines: Vec<_> = file.lines().collect();
     lines.swap(10, 11);
     shell.write("file", lines.join("\n"));
@@ -101,8 +103,8 @@ fn the_monomial_setup_of_c_kzg_is_refused_and_its_successor_is_read() {
 
 #[test]
 fn a_bad_line_of_a_setup_file_is_named() {
-    let (shell, setup) = (Shell::new(), Setup::bls12_381());
-    let file = setup.eth_setup(&setup.lagrange(7, 4), &[]);
+    let (shell, ceremony) = (Shell::new(), Ceremony::bls12_381());
+    let file = ceremony.eth_setup(&ceremony.lagrange(7, 4), &[]);
     let (msm, mut lines) = (msm("eth-setup"), file.lines().collect::<Vec<_>>());
     let write = |lines: &[&str]| shell.write("file", format!("\n{}", lines.join("\n")));
     shell.write("scalars", "0\n1\n0\n0");
@@ -110,8 +112,8 @@ fn a_bad_line_of_a_setup_file_is_named() {
     shell.refuses(&format!("{msm} --section monomial"), "no section \"monomial\"");
     write(&lines[..7]);
     shell.refuses(&msm, "wrong length");
-    let codec = PointCodec::new(setup.g1, ZcashCompressed).unwrap();
-    let stray = hex::encode(codec.encode(&reference::curve_point(setup.g1, 1)));
+    let codec = PointCodec::new(ceremony.g1, ZcashCompressed).unwrap();
+    let stray = hex::encode(codec.encode(&reference::curve_point(ceremony.g1, 1)));
     lines[3] = &stray;
     write(&lines);
     shell.refuses(&msm, "file: line 5: point 2 is not in the prime-order subgroup");
@@ -123,24 +125,24 @@ fn a_bad_line_of_a_setup_file_is_named() {
 #[test]
 fn ptau_halo2_and_gnark_files_give_their_bases_on_both_curves() {
     let shell = Shell::new();
-    for setup @ Setup { g1, g2, .. } in [Setup::bn254(), Setup::bls12_381()] {
-        let (basis, powers) = (setup.lagrange(7, 8), setup.powers(8));
-        shell.write("file", setup.ptau());
-        holds(&shell, "ptau", g1, &setup.powers(15));
+    for ceremony @ Ceremony { g1, g2, .. } in [Ceremony::bn254(), Ceremony::bls12_381()] {
+        let (basis, powers) = (ceremony.lagrange(7, 8), ceremony.powers(8));
+        shell.write("file", ceremony.ptau());
+        holds(&shell, "ptau", g1, &ceremony.powers(15));
         holds(&shell, "ptau --section tau-g2", g2, &powers);
         for (level, group) in [(0, g1), (1, g1), (3, g1), (2, g2)] {
             let flags = format!("ptau --section lagrange-{level} --group {group}");
-            holds(&shell, &flags, group, &setup.lagrange(5, 1 << level));
+            holds(&shell, &flags, group, &ceremony.lagrange(5, 1 << level));
         }
 
-        shell.write("file", setup.halo2(&powers, &basis));
+        shell.write("file", ceremony.halo2(&powers, &basis));
         holds(&shell, &format!("halo2-params --group {g1}"), g1, &powers);
         holds(&shell, &format!("halo2-params --group {g1} --section lagrange"), g1, &basis);
 
         for encoding in [Gnark, GnarkCompressed] {
-            shell.write("file", setup.gnark(encoding, &powers));
+            shell.write("file", ceremony.gnark(encoding, &powers));
             holds(&shell, "gnark-srs", g1, &powers);
-            shell.write("file", setup.gnark(encoding, &basis));
+            shell.write("file", ceremony.gnark(encoding, &basis));
             holds(&shell, &format!("gnark-srs --group {g1}"), g1, &basis);
             refused(&shell, "gnark-srs", "add `--group`");
         }
@@ -149,23 +151,23 @@ fn ptau_halo2_and_gnark_files_give_their_bases_on_both_curves() {
 
 #[test]
 fn unusual_but_valid_setups_are_read() {
-    let (shell, setup) = (Shell::new(), Setup::bn254());
+    let (shell, ceremony) = (Shell::new(), Ceremony::bn254());
     // `snarkjs powersoftau new` starts with this tau, whose first Lagrange point is the generator.
-    let fresh = Setup { tau: 1u8.into(), ..setup.clone() };
+    let fresh = Ceremony { tau: 1u8.into(), ..ceremony.clone() };
     shell.write("file", fresh.ptau());
     holds(&shell, "ptau --section lagrange-3", fresh.g1, &fresh.lagrange(5, 8));
 
-    let [powers, basis] = [setup.powers(8), setup.lagrange(7, 8)]
+    let [powers, basis] = [ceremony.powers(8), ceremony.lagrange(7, 8)]
         .map(|factors| factors.iter().map(|factor| factor * 9u8).collect::<Vec<_>>());
-    shell.write("file", setup.halo2(&powers, &basis));
-    holds(&shell, "halo2-params", setup.g1, &powers);
-    holds(&shell, "halo2-params --section lagrange", setup.g1, &basis);
+    shell.write("file", ceremony.halo2(&powers, &basis));
+    holds(&shell, "halo2-params", ceremony.g1, &powers);
+    holds(&shell, "halo2-params --section lagrange", ceremony.g1, &basis);
 }
 
 #[test]
 fn halo2_parameters_with_the_wrong_basis_are_refused() {
-    let (shell, setup) = (Shell::new(), Setup::bn254());
-    let (basis, powers) = (setup.lagrange(7, 8), setup.powers(8));
+    let (shell, ceremony) = (Shell::new(), Ceremony::bn254());
+    let (basis, powers) = (ceremony.lagrange(7, 8), ceremony.powers(8));
     for (first, second, section, cause) in [
         (&powers[..], &powers[..], "lagrange", MONOMIAL),
         (&basis, &powers, "lagrange", MONOMIAL),
@@ -173,13 +175,13 @@ fn halo2_parameters_with_the_wrong_basis_are_refused() {
         (&powers[..4], &basis[..4], "lagrange", WRONG_SUM),
         (&powers, &bit_reversed(&basis), "lagrange", WRONG_ORDER),
     ] {
-        shell.write("file", setup.halo2(first, second));
+        shell.write("file", ceremony.halo2(first, second));
         refused(&shell, &format!("halo2-params --section {section}"), cause);
     }
 
     // This basis is too large to be summed.
     let mut large = 17u32.to_le_bytes().to_vec();
-    let small = setup.halo2(&powers, &powers);
+    let small = ceremony.halo2(&powers, &powers);
     large.extend(small[4..4 + 8 * 64].repeat(1 << 15));
     large.extend(&small[4 + 16 * 64..]);
     shell.write("file", large);
@@ -196,18 +198,18 @@ fn shift_section(shell: &Shell, original: &[u8], id: u8, group: Group) {
 
 #[test]
 fn files_of_snarkjs_whose_points_have_slipped_are_refused() {
-    let (shell, setup) = (Shell::new(), Setup::bn254());
-    let ptau = setup.ptau();
+    let (shell, ceremony) = (Shell::new(), Ceremony::bn254());
+    let ptau = ceremony.ptau();
     for (id, group, name, cause) in [
-        (2, setup.g1, "tau-g1", NOT_POWERS),
-        (3, setup.g2, "tau-g2", NOT_POWERS),
-        (12, setup.g1, "lagrange-2", WRONG_SUM),
-        (13, setup.g2, "lagrange-0", WRONG_SUM),
+        (2, ceremony.g1, "tau-g1", NOT_POWERS),
+        (3, ceremony.g2, "tau-g2", NOT_POWERS),
+        (12, ceremony.g1, "lagrange-2", WRONG_SUM),
+        (13, ceremony.g2, "lagrange-0", WRONG_SUM),
     ] {
         shift_section(&shell, &ptau, id, group);
         refused(&shell, &format!("ptau --section {name} --group {group}"), cause);
     }
-    setup.write_plonk(&shell);
-    shift_section(&shell, &fs::read(shell.path("circuit.zkey")).unwrap(), 14, setup.g1);
+    ceremony.write_plonk(&shell);
+    shift_section(&shell, &fs::read(shell.path("circuit.zkey")).unwrap(), 14, ceremony.g1);
     refused(&shell, "zkey", NOT_POWERS);
 }

@@ -22,8 +22,8 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 use rustix::process::Signal;
 
 use crate::{
+    canary::{Canary, client, coordinator, drained, worker},
     harness::{BN254, Server, Shell, known, wait_until},
-    probe::{Probe, client, coordinator, drained, worker},
     redis::Redis,
 };
 
@@ -52,14 +52,15 @@ async fn faults_give_no_wrong_point_and_leak_nothing() {
     let (lasting_front, mut doomed) = (front(""), front(""));
     let client =
         Client::connect(&format!("{},{}", doomed.address, lasting_front.address)).await.unwrap();
-    let probes = [
-        Probe::small(client.clone()).await,
-        Probe::wide(crate::probe::client(&lasting_front.address).await, 3).await,
+    let canaries = [
+        Canary::small(client.clone()).await,
+        Canary::wide(crate::canary::client(&lasting_front.address).await, 3).await,
     ];
 
     let (running, ended) = (Arc::new(AtomicBool::new(true)), Arc::<AtomicUsize>::default());
     let callers = (0..4).map(|caller| {
-        let (probe, running, ended) = (probes[caller % 2].clone(), running.clone(), ended.clone());
+        let (canary, running, ended) =
+            (canaries[caller % 2].clone(), running.clone(), ended.clone());
         tokio::spawn(async move {
             let mut counts = [0, 0];
             for split in [Split::Auto, Split::Points, Split::Windows]
@@ -67,7 +68,7 @@ async fn faults_give_no_wrong_point_and_leak_nothing() {
                 .cycle()
                 .take_while(|_| running.load(SeqCst))
             {
-                counts[usize::from(probe.run(split).await.is_err())] += 1;
+                counts[usize::from(canary.run(split).await.is_err())] += 1;
                 ended.fetch_add(1, SeqCst);
             }
             counts
@@ -101,7 +102,7 @@ async fn faults_give_no_wrong_point_and_leak_nothing() {
                 doomed.kill();
                 doomed = front(&format!("--listen {}", doomed.address));
             }
-            _ => drop(tokio::time::timeout(pause / 20, probes[1].run(Split::Windows)).await),
+            _ => drop(tokio::time::timeout(pause / 20, canaries[1].run(Split::Windows)).await),
         }
         // Otherwise the share of failed jobs would depend on the speed of the machine.
         let enough = ended.load(SeqCst) + 20;
@@ -167,7 +168,7 @@ fn mutant<M: Message + Default + Clone>(
 async fn mutated_requests_get_an_answer_or_a_typed_refusal() {
     let a = worker("a");
     let front = coordinator(&[&a.address], "");
-    let probe = Probe::small(client(&front.address).await).await;
+    let canary = Canary::small(client(&front.address).await).await;
     let (raw, scalars) = (
         bytes::Bytes::from(known(BN254).points(0..2)),
         bytes::Bytes::from(reference::uniform_scalars(BN254, 1, 2)),
@@ -185,7 +186,7 @@ async fn mutated_requests_get_an_answer_or_a_typed_refusal() {
     };
     let header = v1::ComputeHeader {
         msms: vec![
-            msm(v1::msm::Source::Bases(probe.id.clone())),
+            msm(v1::msm::Source::Bases(canary.id.clone())),
             msm(v1::msm::Source::OneShotBases(0)),
         ],
         vectors: vec![v1::ScalarVector {
@@ -257,7 +258,7 @@ async fn mutated_requests_get_an_answer_or_a_typed_refusal() {
     println!("{counts:?} mutated requests were accepted and refused");
     assert!(counts[0] > 0 && counts[1] > 0);
     assert!(!(a.log() + &front.log()).contains("panicked"));
-    probe.run(Split::Auto).await.unwrap();
+    canary.run(Split::Auto).await.unwrap();
     drained(&front);
     wait_until("the worker is idle", || a.metric("worker_active_tasks", &[]) == 0.0);
 }
@@ -274,7 +275,8 @@ async fn mutated_stored_objects_give_the_right_point_or_an_error() {
         "bases add points --format raw --group bn254-g1 --name key --server {}",
         front.address
     ));
-    let probe = Probe { id: "key".to_owned(), ..Probe::small(client(&front.address).await).await };
+    let canary =
+        Canary { id: "key".to_owned(), ..Canary::small(client(&front.address).await).await };
     let mut objects = Vec::new();
     for folder in ["names", "sets", "chunks"] {
         let key = store.list(folder).await.unwrap().remove(0).key;
@@ -289,11 +291,11 @@ async fn mutated_stored_objects_give_the_right_point_or_an_error() {
             let file = format!("store/{key}");
             shell.write(&file, mutate(std::fs::read(shell.path(&file)).unwrap(), &mut random));
         }
-        counts[usize::from(probe.run(Split::Auto).await.is_err())] += 1;
-        probe.client.list_bases().await.ok();
+        counts[usize::from(canary.run(Split::Auto).await.is_err())] += 1;
+        canary.client.list_bases().await.ok();
         store.put(key, content.clone()).await.unwrap();
     }
     println!("{counts:?} mutated objects were harmless and refused");
     assert!(counts[1] > 0 && !(a.log() + &front.log()).contains("panicked"));
-    probe.run(Split::Auto).await.unwrap();
+    canary.run(Split::Auto).await.unwrap();
 }

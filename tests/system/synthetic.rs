@@ -16,7 +16,7 @@ const SIZE: usize = 1 << LOG_SIZE;
 
 /// A ceremony on one curve.
 #[derive(Clone)]
-pub(crate) struct Setup {
+pub(crate) struct Ceremony {
     pub(crate) g1: Group,
     pub(crate) g2: Group,
     pub(crate) tau: BigUint,
@@ -66,7 +66,7 @@ fn container(magic: &str, version: usize, sections: &[(usize, Vec<u8>)]) -> Vec<
     file
 }
 
-impl Setup {
+impl Ceremony {
     pub(crate) fn bn254() -> Self {
         Self { g1: Group::Bn254G1, g2: Group::Bn254G2, tau: 1_234_567u32.into() }
     }

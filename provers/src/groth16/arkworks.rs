@@ -18,7 +18,7 @@ use ark_relations::{
 use ark_std::rand::{CryptoRng, Rng};
 use bucketworks_client::Provider;
 
-use super::{Groups, Key, expect_variables};
+use super::{Groups, RegisteredKey, expect_variables};
 use crate::Error;
 
 /// Makes the proofs of `ark_groth16::Groth16<E, Qap>`. Like that, it does not check the witness.
@@ -40,14 +40,14 @@ use crate::Error;
 /// ```
 pub struct Prover<E: Groups, P, Qap = LibsnarkReduction> {
     provider: P,
-    key: Key<E>,
+    key: RegisteredKey<E>,
     qap: PhantomData<fn() -> Qap>,
 }
 
 impl<E: Groups, P: Provider, Qap: R1CSToQAP> Prover<E, P, Qap> {
     /// Registers the key's five queries with a provider.
     pub fn new(provider: P, key: &ProvingKey<E>) -> Result<Self, Error> {
-        let key = Key {
+        let key = RegisteredKey {
             alpha: key.vk.alpha_g1,
             beta: (key.beta_g1, key.vk.beta_g2),
             delta: (key.delta_g1, key.vk.delta_g2),

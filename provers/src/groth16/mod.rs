@@ -47,7 +47,7 @@ where
 }
 
 /// A proving key whose queries a provider has.
-struct Key<E: Groups> {
+struct RegisteredKey<E: Groups> {
     alpha: E::G1Affine,
     beta: (E::G1Affine, E::G2Affine),
     delta: (E::G1Affine, E::G2Affine),
@@ -60,7 +60,7 @@ struct Key<E: Groups> {
     h: Bases<E::G1Curve>,
 }
 
-impl<E: Groups> Key<E> {
+impl<E: Groups> RegisteredKey<E> {
     /// The witness starts with one, and is sent once for four of the MSMs. While those run,
     /// `quotient` finds the scalars of the fifth.
     fn prove(

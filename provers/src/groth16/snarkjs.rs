@@ -15,12 +15,12 @@ use bucketworks_curves::{PointCodec, typed};
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use super::{Groups, Key, expect_variables, quotient::quotient};
+use super::{Groups, RegisteredKey, expect_variables, quotient::quotient};
 use crate::{
     Error, ScalarFormat,
     keys::zkey::{Query, Zkey},
     read_scalars,
-    source::Source,
+    region::Region,
 };
 
 /// A proof and its public inputs, as the JSON that snarkjs writes and reads.
@@ -38,26 +38,26 @@ pub struct SnarkjsProof {
 pub struct ZkeyProver<P> {
     provider: P,
     zkey: Zkey,
-    keys: EitherKeys,
+    keys: AnyKeyPair,
 }
 
-enum EitherKeys {
-    Bn254(Box<Keys<Bn254>>),
-    Bls12_381(Box<Keys<Bls12_381>>),
+enum AnyKeyPair {
+    Bn254(Box<KeyPair<Bn254>>),
+    Bls12_381(Box<KeyPair<Bls12_381>>),
 }
 
-struct Keys<E: Groups> {
-    proving: Key<E>,
+struct KeyPair<E: Groups> {
+    proving: RegisteredKey<E>,
     verifying: PreparedVerifyingKey<E>,
 }
 
 impl<P: Provider> ZkeyProver<P> {
     /// Registers the five queries of a `.zkey` file with a provider, which checks them so.
     pub fn open(provider: P, path: &Path, check: Check) -> Result<Self, Error> {
-        let zkey = Zkey::open(Source::open(path)?)?;
+        let zkey = Zkey::open(Region::open(path)?)?;
         let keys = match zkey.groups[0] {
-            Group::Bn254G1 => EitherKeys::Bn254(Keys::new(&provider, &zkey, check)?.into()),
-            _ => EitherKeys::Bls12_381(Keys::new(&provider, &zkey, check)?.into()),
+            Group::Bn254G1 => AnyKeyPair::Bn254(KeyPair::new(&provider, &zkey, check)?.into()),
+            _ => AnyKeyPair::Bls12_381(KeyPair::new(&provider, &zkey, check)?.into()),
         };
         Ok(Self { provider, zkey, keys })
     }
@@ -66,8 +66,8 @@ impl<P: Provider> ZkeyProver<P> {
     /// verified, so a witness that does not fit the key is refused.
     pub fn prove(&self, wtns: Vec<u8>) -> Result<SnarkjsProof, Error> {
         match &self.keys {
-            EitherKeys::Bn254(keys) => keys.prove(&self.provider, &self.zkey, wtns, "bn128"),
-            EitherKeys::Bls12_381(keys) => keys.prove(&self.provider, &self.zkey, wtns, "bls12381"),
+            AnyKeyPair::Bn254(keys) => keys.prove(&self.provider, &self.zkey, wtns, "bn128"),
+            AnyKeyPair::Bls12_381(keys) => keys.prove(&self.provider, &self.zkey, wtns, "bls12381"),
         }
     }
 }
@@ -79,7 +79,7 @@ fn decode<C: Curve>(what: &str, points: &Points) -> Result<Vec<Affine<C>>, Error
     Ok(raw.chunks(C::GROUP.point_bytes()).map(typed::point).collect())
 }
 
-fn take_point<C: Curve>(header: &mut Source, what: &str) -> Result<Affine<C>, Error> {
+fn take_point<C: Curve>(header: &mut Region, what: &str) -> Result<Affine<C>, Error> {
     Ok(decode(what, &header.take_points(what, 1, (C::GROUP, PointEncoding::Montgomery))?)?[0])
 }
 
@@ -92,7 +92,7 @@ fn register<C: Curve>(
     bases.map_err(|error| Error::from(error).within(format_args!("section `{section}`")))
 }
 
-impl<E: Groups<ScalarField: typed::Montgomery>> Keys<E> {
+impl<E: Groups<ScalarField: typed::Montgomery>> KeyPair<E> {
     fn new(provider: &impl Provider, zkey: &Zkey, check: Check) -> Result<Self, Error> {
         // Every length is checked before anything is sent.
         let (a, b1, b2) = (zkey.query(Query::A)?, zkey.query(Query::B1)?, zkey.query(Query::B2)?);
@@ -105,7 +105,7 @@ impl<E: Groups<ScalarField: typed::Montgomery>> Keys<E> {
         let gamma_abc_g1 = decode("the public inputs", &zkey.query(Query::Inputs)?)?;
         let verifying =
             VerifyingKey { alpha_g1: alpha, beta_g2, gamma_g2, delta_g2: delta.1, gamma_abc_g1 };
-        let proving = Key {
+        let proving = RegisteredKey {
             alpha,
             beta: (beta_g1, beta_g2),
             delta,

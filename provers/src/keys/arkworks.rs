@@ -9,13 +9,13 @@ use bucketworks_client::{
     Points,
 };
 
-use crate::{Error, PointOptions, source::Source};
+use crate::{Error, PointOptions, region::Region};
 
 /// Each with its place in the file, and whether it is in G1 (0) or in G2 (1).
 const SECTIONS: [(&str, (usize, usize)); 5] =
     [("a", (0, 0)), ("b1", (1, 0)), ("b2", (2, 1)), ("h", (3, 0)), ("l", (4, 0))];
 
-pub(crate) fn read(file: Source, options: &PointOptions) -> Result<Points, Error> {
+pub(crate) fn read(file: Region, options: &PointOptions) -> Result<Points, Error> {
     let (place, side) = options.section(&SECTIONS, None)?;
     let encoding = options.encoding.unwrap_or(ArkworksCompressed);
     let problem = match options.group.map(|group| (group, super::pair(group))) {
@@ -42,12 +42,12 @@ pub(crate) fn read(file: Source, options: &PointOptions) -> Result<Points, Error
 }
 
 fn queries(
-    mut file: Source,
+    mut file: Region,
     groups: [Group; 2],
     encoding: PointEncoding,
 ) -> Result<Vec<Points>, Error> {
     let [g1, g2] = groups.map(|group| (group, encoding));
-    let vector = |file: &mut Source, name: &str, layout| {
+    let vector = |file: &mut Region, name: &str, layout| {
         let count = file.take_u64(&format!("the count of `{name}`"))?;
         file.take_points(&format!("the points of `{name}`"), count, layout)
     };

@@ -15,7 +15,7 @@ const MAX_SUMMED: u64 = 1 << 16;
 
 /// How a Lagrange basis is laid out.
 #[derive(Clone, Copy)]
-pub(super) enum Order {
+pub(super) enum BasisOrder {
     /// Point i belongs to the i-th power of the root of unity.
     Natural,
     /// The bits of i are reversed, so the even powers come first.
@@ -23,14 +23,14 @@ pub(super) enum Order {
 }
 
 /// The powers of tau that a Lagrange basis of n points must add up to, as `raw` points.
-pub(super) struct Sums {
+pub(super) struct ExpectedSums {
     /// The sum of all the points interpolates 1, and so is the first power.
     all: Vec<u8>,
     /// Their sum with alternating signs interpolates `X^(n/2)`, whichever root of unity they use.
     alternating: Option<Vec<u8>>,
 }
 
-impl Sums {
+impl ExpectedSums {
     /// For a basis of `count` points. If `powers` is empty, the first is taken to be the generator.
     pub(super) fn of(powers: &Points, count: u64) -> Result<Self, Error> {
         let power = |index| point(powers, index).map_err(|error| error.within("the powers of tau"));
@@ -53,8 +53,8 @@ pub(super) fn check_powers(what: &str, powers: &Points) -> Result<(), Error> {
 pub(super) fn check_lagrange(
     what: &str,
     basis: &Points,
-    order: Order,
-    sums: &Sums,
+    order: BasisOrder,
+    sums: &ExpectedSums,
 ) -> Result<(), Error> {
     let (group, count) = (basis.group(), basis.count());
     let refuse = |why| Err(Error::Mismatch(format!("{what} are not a Lagrange basis: {why}")));
@@ -77,8 +77,8 @@ pub(super) fn check_lagrange(
         group.combine(partials.collect())
     };
     let is_even = |index: u64| match order {
-        Order::Natural => index.is_multiple_of(2),
-        Order::BitReversed => 2 * index < count,
+        BasisOrder::Natural => index.is_multiple_of(2),
+        BasisOrder::BitReversed => 2 * index < count,
     };
     let [even, mut odd] = [true, false].map(|even| {
         let points = raw.chunks(group.point_bytes()).zip(0..);

@@ -6,17 +6,17 @@
 
 use bucketworks_client::{Group, PointEncoding, Points};
 
-use super::basis::{Order, Sums, check_lagrange, check_powers};
+use super::basis::{BasisOrder, ExpectedSums, check_lagrange, check_powers};
 use crate::{
     Error, PointFile, PointOptions,
-    source::Source,
+    region::Region,
     text::{self, Line},
 };
 
 /// The file is read whole. Mainnet's has 0.8 MB.
 const MAX_BYTES: u64 = 1 << 28;
 
-pub(crate) fn read(file: &Source, options: &PointOptions) -> Result<PointFile, Error> {
+pub(crate) fn read(file: &Region, options: &PointOptions) -> Result<PointFile, Error> {
     if file.len() > MAX_BYTES {
         return Err(Error::Mismatch(format!("an eth-setup file may have {MAX_BYTES} bytes")));
     }
@@ -48,13 +48,18 @@ pub(crate) fn read(file: &Source, options: &PointOptions) -> Result<PointFile, E
     match (group, section.map(str::to_ascii_lowercase).as_deref()) {
         (Group::Bls12_381G1, None | Some("lagrange")) => {
             let powers = read_powers(group, g1_powers)?;
-            let sums = Sums::of(&powers.points, n as u64).map_err(|error| powers.locate(error))?;
+            let sums =
+                ExpectedSums::of(&powers.points, n as u64).map_err(|error| powers.locate(error))?;
             // The file has natural order, but a blob's scalars are for the bit-reversed one.
             let reversed =
                 |index: usize| index.reverse_bits().unbounded_shr(usize::BITS - n.ilog2());
             let basis = parse(group, (0..n).map(|index| lagrange[reversed(index)]))?;
-            let checked =
-                check_lagrange("the first G1 points", &basis.points, Order::BitReversed, &sums);
+            let checked = check_lagrange(
+                "the first G1 points",
+                &basis.points,
+                BasisOrder::BitReversed,
+                &sums,
+            );
             checked.map_err(|error| basis.locate(error))?;
             Ok(basis)
         }

@@ -10,9 +10,9 @@ use bucketworks_client::{
 };
 use bucketworks_curves::PointCodec;
 
-use crate::{Error, PointOptions, source::Source};
+use crate::{Error, PointOptions, region::Region};
 
-pub(crate) fn read(mut file: Source, options: &PointOptions) -> Result<Points, Error> {
+pub(crate) fn read(mut file: Region, options: &PointOptions) -> Result<Points, Error> {
     if options.section.is_some() {
         return Err(Error::Mismatch("the gnark-srs format has no sections".to_owned()));
     }

@@ -5,10 +5,10 @@
 
 use bucketworks_client::{Group, PointEncoding::Montgomery, Points};
 
-use super::basis::{Order, Sums, check_lagrange, point};
-use crate::{Error, PointOptions, source::Source};
+use super::basis::{BasisOrder, ExpectedSums, check_lagrange, point};
+use crate::{Error, PointOptions, region::Region};
 
-pub(crate) fn read(mut file: Source, options: &PointOptions) -> Result<Points, Error> {
+pub(crate) fn read(mut file: Region, options: &PointOptions) -> Result<Points, Error> {
     let lagrange = options.section(&[("monomial", false), ("lagrange", true)], Some("monomial"))?;
     let k = file.take_u32("k")?;
     if k > 32 {
@@ -47,8 +47,8 @@ pub(crate) fn read(mut file: Source, options: &PointOptions) -> Result<Points, E
     // `ParamsKZG::setup` starts with the generator, but `from_parts` takes the powers of any point.
     // Those are accepted if the Lagrange points agree with them.
     if lagrange || point(&monomial, 0)? != Some(group.generator()) {
-        let sums = Sums::of(&monomial, 1 << k)?;
-        check_lagrange("the points of `lagrange`", &basis, Order::Natural, &sums)?;
+        let sums = ExpectedSums::of(&monomial, 1 << k)?;
+        check_lagrange("the points of `lagrange`", &basis, BasisOrder::Natural, &sums)?;
     }
     Ok(if lagrange { basis } else { monomial })
 }

@@ -6,14 +6,14 @@
 
 use bucketworks_client::{PointEncoding::Montgomery, Points};
 
-use super::basis::{Order, Sums, check_lagrange, check_powers};
+use super::basis::{BasisOrder, ExpectedSums, check_lagrange, check_powers};
 use crate::{
     Error, PointOptions,
     iden3::{Container, take_curve},
-    source::Source,
+    region::Region,
 };
 
-pub(crate) fn read(file: Source, options: &PointOptions) -> Result<Points, Error> {
+pub(crate) fn read(file: Region, options: &PointOptions) -> Result<Points, Error> {
     let file = Container::open(file, "ptau", 1)?;
     let mut header = file.section(1, "the header")?;
     let (curve, power) = (take_curve(&mut header)?, header.take_u32("the power")?);
@@ -49,7 +49,7 @@ pub(crate) fn read(file: Source, options: &PointOptions) -> Result<Points, Error
     let mut levels = file.section(id, "which `snarkjs powersoftau prepare phase2` adds")?;
     levels.take("the lower levels", (1 << level) - 1, group.point_bytes())?;
     let basis = levels.take_points(&name, 1 << level, (group, Montgomery))?;
-    let sums = Sums::of(&powers(group)?, 1 << level)?;
-    check_lagrange(&format!("the points of `{name}`"), &basis, Order::Natural, &sums)?;
+    let sums = ExpectedSums::of(&powers(group)?, 1 << level)?;
+    check_lagrange(&format!("the points of `{name}`"), &basis, BasisOrder::Natural, &sums)?;
     Ok(basis)
 }

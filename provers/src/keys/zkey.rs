@@ -8,7 +8,7 @@ use bucketworks_client::{Group, PointEncoding::Montgomery, Points};
 use crate::{
     Error, PointOptions,
     iden3::{Container, take_curve, take_prime},
-    source::Source,
+    region::Region,
 };
 
 const GROTH16: u32 = 1;
@@ -33,11 +33,11 @@ pub(crate) struct Zkey {
     pub(crate) public: u32,
     pub(crate) domain: u32,
     /// What follows those in the header.
-    pub(crate) rest: Source,
+    pub(crate) rest: Region,
 }
 
 impl Zkey {
-    pub(crate) fn open(file: Source) -> Result<Self, Error> {
+    pub(crate) fn open(file: Region) -> Result<Self, Error> {
         let file = Container::open(file, "zkey", 1)?;
         let protocol = file.section(1, "the protocol")?.take_u32("the protocol")?;
         if ![GROTH16, PLONK].contains(&protocol) {
@@ -62,7 +62,7 @@ impl Zkey {
     }
 
     /// The entries of section 4, and their count. Each is three 32-bit words and a scalar.
-    pub(crate) fn coefficients(&self) -> Result<(Source, u64), Error> {
+    pub(crate) fn coefficients(&self) -> Result<(Region, u64), Error> {
         let mut section = self.file.section(4, "the coefficients")?;
         let count = section.take_u32("the count of coefficients")?.into();
         let entries =
@@ -89,7 +89,7 @@ impl Zkey {
     }
 }
 
-pub(crate) fn read(file: Source, options: &PointOptions) -> Result<Points, Error> {
+pub(crate) fn read(file: Region, options: &PointOptions) -> Result<Points, Error> {
     let key = Zkey::open(file)?;
     if key.protocol == GROTH16 {
         let sections = [

@@ -15,31 +15,31 @@ use bytes::Bytes;
 use crate::Error;
 
 #[derive(Clone)]
-enum Medium {
+enum Backing {
     File(Arc<Mutex<File>>),
     Memory(Bytes),
 }
 
 /// A part of a file. Its `take` methods move its start.
 #[derive(Clone)]
-pub(crate) struct Source {
-    medium: Medium,
+pub(crate) struct Region {
+    backing: Backing,
     range: Range<u64>,
 }
 
-impl From<Vec<u8>> for Source {
+impl From<Vec<u8>> for Region {
     fn from(content: Vec<u8>) -> Self {
-        Self { range: 0..content.len() as u64, medium: Medium::Memory(content.into()) }
+        Self { range: 0..content.len() as u64, backing: Backing::Memory(content.into()) }
     }
 }
 
-impl Source {
+impl Region {
     pub(crate) fn open(path: &Path) -> io::Result<Self> {
         let mut file = File::open(path)?;
         let metadata = file.metadata()?;
         if metadata.is_file() {
             return Ok(Self {
-                medium: Medium::File(Arc::new(file.into())),
+                backing: Backing::File(Arc::new(file.into())),
                 range: 0..metadata.len(),
             });
         }
@@ -55,11 +55,11 @@ impl Source {
 
     /// All of it.
     pub(crate) fn read(&self) -> io::Result<Bytes> {
-        match &self.medium {
-            Medium::Memory(bytes) => {
+        match &self.backing {
+            Backing::Memory(bytes) => {
                 Ok(bytes.slice(self.range.start as usize..self.range.end as usize))
             }
-            Medium::File(file) => {
+            Backing::File(file) => {
                 let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
                 let mut bytes = vec![0; self.len() as usize];
                 file.seek(SeekFrom::Start(self.range.start))?;
@@ -126,6 +126,6 @@ impl Source {
 
     fn part(&self, range: Range<u64>) -> Self {
         let range = self.range.start + range.start..self.range.start + range.end;
-        Self { medium: self.medium.clone(), range }
+        Self { backing: self.backing.clone(), range }
     }
 }

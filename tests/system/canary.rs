@@ -42,14 +42,14 @@ pub(crate) fn attempts(coordinator: &Server, outcome: &str) -> f64 {
 }
 
 #[derive(Clone)]
-pub(crate) struct Probe {
+pub(crate) struct Canary {
     pub(crate) client: Client,
     pub(crate) id: String,
     pub(crate) scalars: bytes::Bytes,
     pub(crate) expected: Vec<u8>,
 }
 
-impl Probe {
+impl Canary {
     /// 200 uniform scalars.
     pub(crate) async fn small(client: Client) -> Self {
         let scalars = reference::uniform_scalars(BN254, 1, 200);
@@ -86,8 +86,8 @@ impl Probe {
     }
 
     pub(crate) fn spawn(&self, split: Split) -> tokio::task::JoinHandle<Result<Sum, Reason>> {
-        let probe = self.clone();
-        tokio::spawn(async move { probe.run(split).await })
+        let canary = self.clone();
+        tokio::spawn(async move { canary.run(split).await })
     }
 }
 
