@@ -51,7 +51,7 @@ pub(crate) struct Args {
 }
 
 #[derive(Clone, Copy)]
-struct Setup {
+struct Scenario {
     log_size: u32,
     workers: usize,
     cores: usize,
@@ -110,7 +110,7 @@ struct SimulatedCoordinator {
 
 struct Simulation<'a> {
     args: &'a Args,
-    setup: Setup,
+    scenario: Scenario,
     coordinators: Vec<SimulatedCoordinator>,
     /// When each worker is free.
     workers: Vec<f64>,
@@ -121,7 +121,7 @@ struct Simulation<'a> {
     job_start: f64,
 }
 
-impl Setup {
+impl Scenario {
     /// The scalars of a job that go through each coordinator.
     fn length(self) -> u64 {
         (1 << self.log_size) / self.coordinators as u64
@@ -141,15 +141,16 @@ impl Args {
     }
 
     /// The bytes a second through one coordinator.
-    fn rate(&self, setup: Setup) -> f64 {
-        (setup.gigabits * 125e6).min(self.relay_megabytes * 1e6)
+    fn rate(&self, scenario: Scenario) -> f64 {
+        (scenario.gigabits * 125e6).min(self.relay_megabytes * 1e6)
     }
 
     /// Each worker doing its share in one run, and the scalars crossing the coordinators once.
-    fn floors(&self, setup: Setup) -> (f64, f64) {
-        let points = 1u64 << setup.log_size;
-        let transfer = points as f64 * SCALAR_BYTES / self.rate(setup) / setup.coordinators as f64;
-        (self.compute(points / setup.workers as u64, 254, setup.cores), transfer)
+    fn floors(&self, scenario: Scenario) -> (f64, f64) {
+        let points = 1u64 << scenario.log_size;
+        let transfer =
+            points as f64 * SCALAR_BYTES / self.rate(scenario) / scenario.coordinators as f64;
+        (self.compute(points / scenario.workers as u64, 254, scenario.cores), transfer)
     }
 
     pub(crate) fn run(&self) -> Result<()> {
@@ -168,7 +169,7 @@ impl Args {
         {
             let mut last = 0.0;
             for gigabits in [10.0, 25.0, 100.0] {
-                let setups = FLEETS.map(|workers| Setup {
+                let scenarios = FLEETS.map(|workers| Scenario {
                     log_size,
                     workers,
                     cores,
@@ -176,14 +177,14 @@ impl Args {
                     gigabits,
                 });
                 // A faster link changes nothing once the coordinator itself is the limit.
-                if std::mem::replace(&mut last, self.rate(setups[0])) == last {
+                if std::mem::replace(&mut last, self.rate(scenarios[0])) == last {
                     continue;
                 }
                 let links = if last < gigabits * 125e6 { " to 100" } else { "" };
                 print!("| 2^{log_size} | {cores} | {coordinators} | {gigabits}{links} |");
-                let seconds = setups.map(|setup| {
+                let seconds = scenarios.map(|scenario| {
                     let (seconds, (compute, transfer)) =
-                        (Simulation::new(self, setup).run(), self.floors(setup));
+                        (Simulation::new(self, scenario).run(), self.floors(scenario));
                     print!(
                         " {seconds:.2} s, {:.2}{} |",
                         seconds / compute.max(transfer),
@@ -216,17 +217,17 @@ impl Args {
 }
 
 impl<'a> Simulation<'a> {
-    fn new(args: &'a Args, setup: Setup) -> Self {
-        let coordinators = (0..setup.coordinators).map(|_| SimulatedCoordinator {
-            loads: vec![Load::new(setup.speed()); setup.workers],
-            calls: vec![Default::default(); setup.workers],
+    fn new(args: &'a Args, scenario: Scenario) -> Self {
+        let coordinators = (0..scenario.coordinators).map(|_| SimulatedCoordinator {
+            loads: vec![Load::new(scenario.speed()); scenario.workers],
+            calls: vec![Default::default(); scenario.workers],
             ..Default::default()
         });
         Self {
             args,
-            setup,
+            scenario,
             coordinators: coordinators.collect(),
-            workers: vec![0.0; setup.workers],
+            workers: vec![0.0; scenario.workers],
             tasks: Vec::new(),
             events: BinaryHeap::new(),
             now: 0.0,
@@ -258,13 +259,13 @@ impl<'a> Simulation<'a> {
 
     /// Each coordinator places its range, with what it has learnt of the workers so far.
     fn start_job(&mut self) {
-        let (setup, length) = (self.setup, self.setup.length());
-        let chunks: Vec<_> = (0..(1u64 << setup.log_size) / CHUNK_POINTS as u64)
+        let (scenario, length) = (self.scenario, self.scenario.length());
+        let chunks: Vec<_> = (0..(1u64 << scenario.log_size) / CHUNK_POINTS as u64)
             .map(|index| Digest::of(&index.to_le_bytes()))
             .collect();
-        let names: Vec<_> = (0..setup.workers).map(|index| format!("worker-{index}")).collect();
+        let names: Vec<_> = (0..scenario.workers).map(|index| format!("worker-{index}")).collect();
         self.job_start = self.now;
-        for index in 0..setup.coordinators {
+        for index in 0..scenario.coordinators {
             let coordinator = &mut self.coordinators[index];
             let loads: Vec<_> =
                 names.iter().map(String::as_str).zip(coordinator.loads.clone()).collect();
@@ -280,20 +281,20 @@ impl<'a> Simulation<'a> {
     /// Starts on the next piece, if there is one and the budget has room.
     fn read(&mut self, index: usize) {
         let (piece, coordinator) = (piece_items(32) as f64, &mut self.coordinators[index]);
-        let more = coordinator.read < self.setup.length();
+        let more = coordinator.read < self.scenario.length();
         coordinator.blocked = more && coordinator.held + piece > BUDGET as f64;
         if coordinator.blocked {
             self.offer(index, Pressure::Stopped);
         } else if more {
             self.at(
-                self.now + piece * SCALAR_BYTES / self.args.rate(self.setup),
+                self.now + piece * SCALAR_BYTES / self.args.rate(self.scenario),
                 Event::Piece(index),
             );
         }
     }
 
     fn arrive(&mut self, index: usize) {
-        let (piece, length) = (piece_items(32) as u64, self.setup.length());
+        let (piece, length) = (piece_items(32) as u64, self.scenario.length());
         let SimulatedCoordinator { read, held, feeds, .. } = &mut self.coordinators[index];
         (*read, *held) = (*read + piece, *held + piece as f64);
         for feed in feeds {
@@ -312,9 +313,9 @@ impl<'a> Simulation<'a> {
             let Some(points) = feeds[share].take(pressure) else { continue };
             let (worker, bits) = (feeds[share].worker, feeds[share].bits.len());
             let work = Cost(BN254).task(points as f64, bits as f64);
-            let size = TaskSize::of(work, self.setup.speed());
+            let size = TaskSize::of(work, self.scenario.speed());
             let slowness = if worker == 0 { self.args.slow_worker.get().into() } else { 1.0 };
-            let seconds = slowness * self.args.compute(points, bits, self.setup.cores);
+            let seconds = slowness * self.args.compute(points, bits, self.scenario.cores);
             loads[worker].started(work);
             calls[worker][size as usize].waiting.push_back(self.tasks.len());
             self.tasks.push(SimulatedTask {
@@ -341,7 +342,7 @@ impl<'a> Simulation<'a> {
         *in_flight += 1;
         let SimulatedTask { points, bits, .. } = self.tasks[task];
         let bytes = 8 * points * bits.div_ceil(64) as u64;
-        *link_free = link_free.max(self.now) + bytes as f64 / self.args.rate(self.setup);
+        *link_free = link_free.max(self.now) + bytes as f64 / self.args.rate(self.scenario);
         let delivered = *link_free;
         self.at(delivered, Event::Delivered(task));
     }
@@ -375,10 +376,10 @@ mod tests {
 
     use super::*;
 
-    fn seconds(flags: &str, setup: Setup) -> f64 {
+    fn seconds(flags: &str, scenario: Scenario) -> f64 {
         let command = Args::augment_args(Command::new("simulate").no_binary_name(true));
         let args = Args::from_arg_matches(&command.get_matches_from(flags.split_whitespace()));
-        Simulation::new(&args.unwrap(), setup).run()
+        Simulation::new(&args.unwrap(), scenario).run()
     }
 
     /// A change to the scheduler that moves these also outdates the tables in `docs/benchmarks.md`.
@@ -396,7 +397,7 @@ mod tests {
         let found = cells.map(|(flags, (log_size, workers, cores, coordinators, gigabits), _)| {
             format!(
                 "{:.2}",
-                seconds(flags, Setup { log_size, workers, cores, coordinators, gigabits })
+                seconds(flags, Scenario { log_size, workers, cores, coordinators, gigabits })
             )
         });
         assert_eq!(found, cells.map(|(.., published)| published));
@@ -404,9 +405,10 @@ mod tests {
 
     #[test]
     fn a_slow_worker_delays_only_the_first_job() {
-        let setup = Setup { log_size: 24, workers: 8, cores: 1, coordinators: 1, gigabits: 10.0 };
-        let [sound, first, second] =
-            ["", "--slow-worker 5", "--slow-worker 5 --jobs 2"].map(|flags| seconds(flags, setup));
+        let scenario =
+            Scenario { log_size: 24, workers: 8, cores: 1, coordinators: 1, gigabits: 10.0 };
+        let [sound, first, second] = ["", "--slow-worker 5", "--slow-worker 5 --jobs 2"]
+            .map(|flags| seconds(flags, scenario));
         assert!(first > 4.0 * sound && second < 1.7 * sound, "{sound} {first} {second}");
     }
 }

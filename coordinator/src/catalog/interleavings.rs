@@ -59,7 +59,7 @@ async fn upload(
 
 /// A change to set 0, unless it says otherwise.
 #[derive(Clone, Copy, Debug)]
-enum Change {
+enum CatalogChange {
     /// Sends every chunk, so nothing may make it fail.
     Add(&'static str, Check),
     /// Sends only the chunks that were missing when it asked, as the SDK does.
@@ -74,17 +74,17 @@ enum Change {
     Sweep,
 }
 
-use Change::*;
+use CatalogChange::*;
 
-const OLD: Change = Add("old", Check::Subgroup);
-const NEW: Change = Add("new", Check::Subgroup);
-const BAD: Change = FailedUpload(Reason::PointOffCurve);
+const OLD: CatalogChange = Add("old", Check::Subgroup);
+const NEW: CatalogChange = Add("new", Check::Subgroup);
+const BAD: CatalogChange = FailedUpload(Reason::PointOffCurve);
 
 /// More calls than any change makes if it does not have to wait.
 const WHOLE_CHANGE: usize = 32;
 
 /// The changes that come first, one after another, and those that then race.
-type Race = (&'static [Change], &'static [Change]);
+type Race = (&'static [CatalogChange], &'static [CatalogChange]);
 
 const RACES: [Race; 8] = [
     (&[OLD], &[AddMissing("new"), Remove("old")]),
@@ -97,7 +97,7 @@ const RACES: [Race; 8] = [
     (&[FailedUpload(Reason::Stalled)], &[Sweep, AddMissing("new")]),
 ];
 
-impl Change {
+impl CatalogChange {
     async fn make(self, catalog: &Catalog) -> Result<(), Failure> {
         match self {
             Add(name, check) => {
@@ -159,7 +159,7 @@ struct Stepper {
 }
 
 impl Stepper {
-    fn new(change: Change, Arena { runtime, catalog }: &Arena) -> Self {
+    fn new(change: CatalogChange, RaceStore { runtime, catalog }: &RaceStore) -> Self {
         let ((go, told), (stop, stopped)) = (mpsc::channel(), mpsc::channel());
         let (told, runtime, store) =
             (Mutex::new(told), runtime.handle().clone(), catalog.store.clone());
@@ -185,12 +185,12 @@ impl Stepper {
 }
 
 /// A store in which races are run, one after another.
-struct Arena {
+struct RaceStore {
     runtime: Runtime,
     catalog: Catalog,
 }
 
-impl Arena {
+impl RaceStore {
     fn new(url: &str) -> Self {
         Self { runtime: Runtime::new().unwrap(), catalog: Catalog::new(Store::open(url).unwrap()) }
     }
@@ -200,7 +200,7 @@ impl Arena {
     }
 
     /// Empties the store, and makes these changes.
-    async fn reset(&self, changes: &[Change]) {
+    async fn reset(&self, changes: &[CatalogChange]) {
         for folder in ["names", "sets", "chunks"] {
             for key in self.keys(folder).await {
                 self.catalog.store.delete(&key).await.unwrap();
@@ -292,18 +292,18 @@ impl Arena {
 
 #[test]
 fn races_lose_nothing_in_memory() {
-    Arena::new("memory:").run_races(30);
+    RaceStore::new("memory:").run_races(30);
 }
 
 /// Seeds seldom hit a gap that is one call wide, so this tries each.
 #[test]
 fn a_change_may_be_interrupted_by_another_after_any_call() {
-    let arena = Arena::new("memory:");
+    let store = RaceStore::new("memory:");
     for race in RACES {
         for (first, second) in [(0, 1), (1, 0)] {
             for calls in 1..WHOLE_CHANGE {
                 let opening = [(first, calls), (second, WHOLE_CHANGE)];
-                assert_eq!(arena.race(race, &opening, 2), Ok(()), "{race:?}, {opening:?}");
+                assert_eq!(store.race(race, &opening, 2), Ok(()), "{race:?}, {opening:?}");
             }
         }
     }
@@ -312,36 +312,36 @@ fn a_change_may_be_interrupted_by_another_after_any_call() {
 #[test]
 fn races_lose_nothing_in_a_directory() {
     let directory = tempfile::tempdir().unwrap();
-    Arena::new(&format!("file://{}", directory.path().display())).run_races(9);
+    RaceStore::new(&format!("file://{}", directory.path().display())).run_races(9);
 }
 
 #[test]
 fn races_lose_nothing_in_redis() {
-    let (_server, arena) = RedisProcess::start();
-    arena.run_races(9);
+    let (_server, store) = RedisProcess::start();
+    store.run_races(9);
 }
 
 #[test]
 fn a_coordinator_that_dies_after_any_call_blocks_nobody_for_good() {
-    let mut arena = Arena::new("memory:");
-    arena.catalog.locks.expiry = Duration::ZERO;
+    let mut store = RaceStore::new("memory:");
+    store.catalog.locks.expiry = Duration::ZERO;
     for change in [NEW, BAD, Replace("old"), Remove("old"), RemoveById] {
         for calls in 1.. {
-            arena.runtime.block_on(arena.reset(&[OLD]));
-            let stepper = Stepper::new(change, &arena);
+            store.runtime.block_on(store.reset(&[OLD]));
+            let stepper = Stepper::new(change, &store);
             let survived = !(0..calls).all(|_| stepper.step());
             drop(stepper.go);
             assert_eq!(stepper.thread.join().is_ok(), survived);
             assert!(calls < WHOLE_CHANGE);
-            let recovery = arena.runtime.block_on(async {
-                let catalog = &arena.catalog;
-                arena.check_invariant().await?;
+            let recovery = store.runtime.block_on(async {
+                let catalog = &store.catalog;
+                store.check_invariant().await?;
                 NEW.verify(NEW.make(catalog).await, catalog).await?;
                 for set in catalog.list().await.unwrap() {
                     catalog.remove(&set.id).await.unwrap();
                 }
                 catalog.sweep(tomorrow()).await.unwrap();
-                arena.check_nothing_is_left_over().await
+                store.check_nothing_is_left_over().await
             });
             assert_eq!(recovery, Ok(()), "{change:?} died after {calls} calls");
             if survived {
@@ -357,7 +357,7 @@ struct RedisProcess(Child);
 impl RedisProcess {
     /// Another process may take the port first. Then this server exits, and a new port is tried. The
     /// password keeps the test from taking that process for its own.
-    fn start() -> (Self, Arena) {
+    fn start() -> (Self, RaceStore) {
         let (password, start) = (rand::random::<u64>(), Instant::now());
         loop {
             let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
@@ -366,14 +366,14 @@ impl RedisProcess {
                 Command::new("redis-server").args(flags.split(' ')).stdout(Stdio::null()).spawn();
             let mut server =
                 Self(child.expect("redis-server is not installed; scripts/test installs it"));
-            let arena = Arena::new(&format!("redis://:{password}@127.0.0.1:{port}"));
+            let store = RaceStore::new(&format!("redis://:{password}@127.0.0.1:{port}"));
             loop {
                 assert!(start.elapsed() < Duration::from_secs(60), "Redis does not start");
                 thread::sleep(Duration::from_millis(10));
                 if server.0.try_wait().unwrap().is_some() {
                     break;
-                } else if arena.runtime.block_on(arena.catalog.store.marks()).is_ok() {
-                    return (server, arena);
+                } else if store.runtime.block_on(store.catalog.store.marks()).is_ok() {
+                    return (server, store);
                 }
             }
         }
