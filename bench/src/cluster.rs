@@ -18,7 +18,7 @@ use tokio::runtime::Runtime;
 use crate::{input::Input, race::Contestant};
 
 /// Killed when dropped.
-pub(crate) struct Process(Child);
+pub(crate) struct Process(pub(crate) Child);
 
 impl Drop for Process {
     fn drop(&mut self) {

@@ -8,7 +8,7 @@ use bucketworks_backend::{
 };
 
 use crate::{
-    cluster,
+    cluster, gnark,
     input::{Input, Shape},
     race::{millis, race},
     report::head,
@@ -74,6 +74,9 @@ pub(crate) struct Args {
     /// Also run through gRPC, with default settings
     #[arg(long)]
     grpc: bool,
+    /// Run only this peer
+    #[arg(long, conflicts_with = "alone", value_parser = ["arkworks", "blst", gnark::NAME, "halo2curves"])]
+    peer: Option<String>,
     /// Leave the peers out
     #[arg(long)]
     alone: bool,
@@ -136,7 +139,7 @@ impl Args {
                     contestants.push(cluster::contestant(&input, "through gRPC")?);
                 }
                 if !self.alone {
-                    contestants.extend(input.peers(None));
+                    contestants.extend(input.peers(self.peer.as_deref())?);
                 }
                 let times = race(&contestants, repeats)?;
                 for time in &times {

@@ -11,7 +11,7 @@ use bucketworks_curves::{
 use bucketworks_peers::PEERS;
 use bytes::Bytes;
 
-use crate::race::Contestant;
+use crate::{gnark, race::Contestant};
 
 /// What the scalars, or the bases, look like.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -113,12 +113,14 @@ impl Input {
     }
 
     /// The peers that have the group: all of them, or the one with this name.
-    pub(crate) fn peers(&self, only: Option<&str>) -> impl Iterator<Item = Contestant<'_>> {
-        PEERS.into_iter().filter(move |(name, _)| only.is_none_or(|only| only == *name)).filter_map(
-            |(name, prepare)| {
+    pub(crate) fn peers(&self, only: Option<&str>) -> Result<Vec<Contestant<'_>>> {
+        let wanted = |name: &str| only.is_none_or(|only| only == name);
+        let linked =
+            PEERS.into_iter().filter(|(name, _)| wanted(name)).filter_map(|(name, prepare)| {
                 let msm = prepare(self.group, &self.points, &self.scalars)?;
                 Some(self.contestant(name, move || Ok(msm())))
-            },
-        )
+            });
+        let gnark = if wanted(gnark::NAME) { gnark::contestant(self)? } else { None };
+        Ok(linked.chain(gnark).collect())
     }
 }

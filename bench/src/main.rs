@@ -13,6 +13,7 @@ use sysinfo::{CpuRefreshKind, RefreshKind, System};
 mod chart;
 mod cluster;
 mod compare;
+mod gnark;
 mod input;
 mod provers;
 mod race;
@@ -42,7 +43,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Suite {
     /// Any groups, sizes and engine settings, beside the peers
-    Compare(compare::Args),
+    Compare(Box<compare::Args>),
     /// Every target: the cluster's, then the engine's
     Targets {
         /// Run only these parts
@@ -111,6 +112,9 @@ fn main() -> Result<()> {
             "OFF, so its times are unfair to it"
         },
     );
+    if gnark::program().is_none() {
+        println!("Skipped {} as a peer: `scripts/bench` needs Go to build it.\n", gnark::NAME);
+    }
     match suite {
         Suite::Compare(args) => args.run(repeats.get()),
         Suite::Targets { parts } => targets::run(&parts, repeats.get()),

@@ -37,7 +37,7 @@ pub(crate) enum Part {
 }
 
 pub(crate) fn peer<'a>(input: &'a Input, name: &str) -> Result<Contestant<'a>> {
-    input.peers(Some(name)).next().with_context(|| format!("{name} has no {}", input.group))
+    input.peers(Some(name))?.pop().with_context(|| format!("{name} has no {}", input.group))
 }
 
 fn ours(input: &Input) -> Result<Contestant<'_>> {
@@ -52,7 +52,7 @@ pub(crate) fn with(change: impl FnOnce(&mut Options)) -> Options {
 
 /// Our times and those of the peer that was fastest.
 pub(crate) fn against_the_fastest(input: &Input, repeats: usize) -> Result<(Times, Times)> {
-    let contestants: Vec<_> = [ours(input)?].into_iter().chain(input.peers(None)).collect();
+    let contestants: Vec<_> = [ours(input)?].into_iter().chain(input.peers(None)?).collect();
     let mut times = race(&contestants, repeats)?;
     let ours = times.remove(0);
     Ok((
