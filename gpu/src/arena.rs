@@ -11,7 +11,7 @@ use bucketworks_backend::Error;
 use lru::LruCache;
 use range_alloc::RangeAllocator;
 
-use crate::device::{Buffer, Device};
+use crate::device::{Buffer, Device, Queue};
 
 /// Addresses count these, so that 32 bits reach 64 GiB. Every base is a whole number of them.
 pub(crate) const UNIT: usize = 16;
@@ -36,7 +36,10 @@ pub(crate) struct Arena {
 
 impl Arena {
     pub(crate) fn new(device: &mut dyn Device, bytes: u64) -> Result<Self, Error> {
-        let units = u32::try_from(bytes / UNIT as u64).unwrap_or(u32::MAX);
+        let units = u32::try_from(bytes / UNIT as u64).unwrap_or_else(|_| {
+            tracing::warn!("only 64 GiB of the {bytes} bytes for bases and tables can be used");
+            u32::MAX
+        });
         let (bytes, free) = (units as usize * UNIT, RangeAllocator::new(0..units));
         let (buffer, residents) = (device.allocate(bytes)?, LruCache::unbounded());
         Ok(Self { buffer, bytes, free, residents, turn: 0, uploaded: 0 })
@@ -63,7 +66,7 @@ impl Arena {
                 return addresses;
             }
             assert!(!self.residents.is_empty(), "the stripes fit the arena");
-            device.finish()?;
+            device.finish(Queue::Adding)?;
             self.residents.clear();
             self.free.reset();
         }
@@ -92,7 +95,7 @@ impl Arena {
                 .into_iter()
                 .for_each(|(_, oldest)| self.free.free_range(oldest.range));
         };
-        let written = device.write(self.buffer, range.start as usize * UNIT, bases);
+        let written = device.write(self.buffer, range.start as usize * UNIT, &[bases]);
         written.inspect_err(|_| self.free.free_range(range.clone()))?;
         self.uploaded += bases.len() as u64;
         self.residents

@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    path::PathBuf,
     sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
 };
 
@@ -12,12 +13,13 @@ use bucketworks_backend::{
 use bucketworks_curves::{Check, Group, PointCodec};
 
 use crate::{
-    Options, Profile,
+    Options, Profile, binaries,
     card::Card,
-    device::{Device, cuda::Cuda, opencl::OpenCl},
+    chunks::Run,
+    device::{About, Compiler, Device, Program, cuda::Cuda, opencl::OpenCl},
     model::Model,
-    pipeline::{self, Piece, Shape},
-    probation,
+    pipeline::{self, Setup},
+    probation, source,
     windows::Windows,
 };
 
@@ -28,19 +30,21 @@ pub struct Gpu {
     pub(crate) form: Form,
     /// These two are forced by the tests.
     pub(crate) width: Option<u32>,
-    pub(crate) segment: Option<usize>,
+    pub(crate) segment: Option<u32>,
 }
 
-type Verdict = OnceLock<Result<(), Error>>;
+type Verdict = OnceLock<Result<Program, Error>>;
 
 struct Shared {
     api: BackendKind,
-    name: String,
+    about: About,
+    compiler: Arc<dyn Compiler>,
+    cache: Option<PathBuf>,
     card: Mutex<Card>,
     arena_bytes: usize,
     bucket_bytes: usize,
     cpu: Arc<Cpu>,
-    /// Whether each program has passed its known-answer test.
+    /// Each program, once it has passed its known-answer test.
     verdicts: Mutex<HashMap<Model, Arc<Verdict>>>,
     speed: OnceLock<f64>,
 }
@@ -82,19 +86,26 @@ impl Gpu {
         options: &Options,
         cpu: Arc<Cpu>,
     ) -> Result<Self, Error> {
-        let name = device.about().name.clone();
-        let card = Card::new(device, options.memory, options.cache.clone())?;
-        let (arena_bytes, bucket_bytes) = (card.arena.bytes, card.buckets.bytes);
-        let (card, verdicts, speed) = (card.into(), Mutex::default(), OnceLock::new());
-        let shared =
-            Arc::new(Shared { api, name, card, arena_bytes, bucket_bytes, cpu, verdicts, speed });
+        let card = Card::new(device, options.memory)?;
+        let shared = Arc::new(Shared {
+            api,
+            about: card.device.about().clone(),
+            compiler: card.device.compiler(),
+            cache: options.cache.clone(),
+            arena_bytes: card.arena.bytes,
+            bucket_bytes: card.buckets.bytes,
+            card: card.into(),
+            cpu,
+            verdicts: Mutex::default(),
+            speed: OnceLock::new(),
+        });
         let gpu = Self { shared, form: options.form, width: None, segment: None };
-        gpu.prove(Model::new(Group::Bn254G1, options.form, Check::Subgroup)).map(|()| gpu)
+        gpu.program(Model::new(Group::Bn254G1, options.form, Check::Subgroup)).map(|_| gpu)
     }
 
     /// What its driver calls it.
     pub fn device_name(&self) -> &str {
-        &self.shared.name
+        &self.shared.about.name
     }
 
     /// The bytes of bases and tables that stay on it.
@@ -112,11 +123,19 @@ impl Gpu {
         self.shared.card.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn prove(&self, model: Model) -> Result<(), Error> {
+    /// The first call compiles the kernels, without holding the card, and tests them.
+    fn program(&self, model: Model) -> Result<Program, Error> {
         let mut verdicts = self.shared.verdicts.lock().unwrap_or_else(PoisonError::into_inner);
         let verdict = verdicts.entry(model).or_default().clone();
         drop(verdicts);
-        verdict.get_or_init(|| probation::known_answer(&mut self.card(), model)).clone()
+        let Shared { about, compiler, cache, .. } = &*self.shared;
+        let prove = || {
+            let source = source::program(model, about.syntax, about.processor);
+            let load = |binary: &[u8]| self.card().device.load(binary);
+            let program = binaries::load(&**compiler, &source, cache.as_deref(), load)?;
+            probation::known_answer(&mut self.card(), model, program).map(|()| program)
+        };
+        verdict.get_or_init(prove).clone()
     }
 
     fn run(
@@ -138,7 +157,7 @@ impl Gpu {
         if largest * (1 + copies(layout).count()) > room {
             layout = Layout::NONE;
         }
-        let mut pieces = Vec::new();
+        let mut runs = Vec::new();
         for span in task.spans.iter().filter(|span| !span.scalars.is_empty()) {
             let table =
                 copies(layout).filter_map(|(place, _)| Some(&*span.table?.columns()[place]));
@@ -149,20 +168,20 @@ impl Gpu {
                 let rows = rows(column).ok().filter(alike).filter(|_| model.group == task.group);
                 rows.map(|rows| &rows.bases).ok_or(Error::ForeignBases)
             });
-            pieces.push(Piece {
+            runs.push(Run {
                 columns: columns.collect::<Result<_, _>>()?,
                 offset: span.offset,
                 scalars: span.scalars,
             });
         }
-        if pieces.is_empty() {
+        if runs.is_empty() {
             return Ok(Outcome::default());
         }
         let shifts = [0].into_iter().chain(copies(layout).map(|(_, shift)| shift)).collect();
         let (negate, width, segment) = (check == Check::Subgroup, self.width, self.segment);
-        self.prove(model)?;
-        let shape = Shape { model, negate, scalar_bytes: size, shifts, width, segment };
-        pipeline::run(&mut self.card(), &shape, &pieces, cancel, profile)
+        let program = self.program(model)?;
+        let setup = Setup { model, program, negate, scalar_bytes: size, shifts, width, segment };
+        pipeline::run(&mut self.card(), &setup, &runs, cancel, profile)
     }
 }
 
@@ -205,7 +224,7 @@ impl Backend for Gpu {
         let check = if group.parameters().prime_order { Check::Subgroup } else { check };
         let model = Model::new(group, self.form, check);
         // Compiling within a task would make the card look slow. A failure shows in the task.
-        self.prove(model).ok();
+        self.program(model).ok();
         let bases = Arc::new(model.import(raw)?);
         let (bytes, twin) = (bases.len(), OnceLock::new());
         Ok(Stripe { count, bytes, content: Box::new(Rows { model, check, bases, twin }) })

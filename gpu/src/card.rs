@@ -1,16 +1,11 @@
-//! A device with its memory and its programs. All its buffers are taken at the start. A task
-//! needs only the kernels' stacks beyond them.
-
-use std::{collections::HashMap, path::PathBuf};
+//! A device with its memory. All its buffers are taken at the start, and a task needs only the
+//! kernels' stacks beyond them.
 
 use bucketworks_backend::Error;
 
 use crate::{
     arena::Arena,
-    binaries,
-    device::{Buffer, Device, Program},
-    model::Model,
-    source,
+    device::{Buffer, Device},
 };
 
 /// With less, the widest group's windows do not fit.
@@ -26,36 +21,31 @@ pub(crate) struct Scratch {
     pub(crate) bytes: usize,
 }
 
-/// What one chunk's upload fills. There are two, so that one fills while the other is read.
+/// One chunk's terms, sorted by bucket.
 #[derive(Clone, Copy)]
-pub(crate) struct Inbox {
-    pub(crate) scalars: Scratch,
-    pub(crate) pieces: Scratch,
+pub(crate) struct SortedList {
+    pub(crate) entries: Scratch,
+    /// The scan's tree, whose lowest level ends as the start of each bucket among the entries.
+    pub(crate) starts: Scratch,
 }
 
 pub(crate) struct Card {
     pub(crate) device: Box<dyn Device>,
     pub(crate) arena: Arena,
-    pub(crate) inboxes: [Inbox; 2],
-    pub(crate) places: Scratch,
+    pub(crate) scalars: Scratch,
+    pub(crate) runs: Scratch,
+    pub(crate) digits: Scratch,
     pub(crate) fault: Scratch,
-    pub(crate) ranks: Scratch,
-    pub(crate) entries: Scratch,
-    /// The scan's tree, whose lowest level ends as the start of each bucket among the entries.
-    pub(crate) starts: Scratch,
+    pub(crate) tags: Scratch,
+    /// One is sorted into while the other is added from.
+    pub(crate) lists: [SortedList; 2],
     pub(crate) buckets: Scratch,
     /// At the end, the sums too.
     pub(crate) carries: Scratch,
-    programs: HashMap<Model, Program>,
-    cache: Option<PathBuf>,
 }
 
 impl Card {
-    pub(crate) fn new(
-        mut device: Box<dyn Device>,
-        memory: Option<u64>,
-        cache: Option<PathBuf>,
-    ) -> Result<Self, Error> {
+    pub(crate) fn new(mut device: Box<dyn Device>, memory: Option<u64>) -> Result<Self, Error> {
         let about = device.about().clone();
         let most = if about.processor { PROCESSOR_BYTES } else { u64::MAX };
         let memory = memory.unwrap_or((about.free_bytes / 5 * 4).min(most));
@@ -70,33 +60,21 @@ impl Card {
         let mut take =
             |bytes: usize| Ok::<_, Error>(Scratch { buffer: device.allocate(bytes)?, bytes });
         let part = scratch as usize / 64;
-        let mut inbox =
-            || Ok::<_, Error>(Inbox { scalars: take(2 * part)?, pieces: take(1 << 16)? });
+        // A bucket takes 128 bytes or more, and 4 in `starts` with a little for the upper levels.
+        let mut list =
+            || Ok::<_, Error>(SortedList { entries: take(7 * part)?, starts: take(2 * part)? });
         Ok(Self {
-            inboxes: [inbox()?, inbox()?],
-            places: take(1 << 14)?,
+            lists: [list()?, list()?],
+            scalars: take(2 * part)?,
+            runs: take(1 << 16)?,
+            digits: take(1 << 14)?,
             fault: take(4)?,
-            ranks: take(5 * part)?,
-            entries: take(10 * part)?,
-            // A bucket takes 128 bytes or more, and 4 here with a little for the upper levels.
-            starts: take(2 * part)?,
+            tags: take(7 * part)?,
             buckets: take(32 * part)?,
             // The least memory leaves room for the sums of the widest group.
-            carries: take((10 * part).max(1 << 20))?,
+            carries: take((5 * part).max(1 << 20))?,
             device,
             arena,
-            programs: HashMap::new(),
-            cache,
         })
-    }
-
-    pub(crate) fn program(&mut self, model: Model) -> Result<Program, Error> {
-        if !self.programs.contains_key(&model) {
-            let about = self.device.about();
-            let source = source::program(model, about.syntax, about.processor);
-            let program = binaries::load(&mut *self.device, &source, self.cache.as_deref())?;
-            self.programs.insert(model, program);
-        }
-        Ok(self.programs[&model])
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bucketworks_backend::{Backend, BackendKind, Cpu, Error, Options};
 
-use crate::{Fallback, Gpu, KINDS, find};
+use crate::{Fallback, Gpu, KINDS, device, probation};
 
 /// The backend that some options lead to.
 pub struct Choice {
@@ -47,8 +47,22 @@ fn cpu(options: &Options) -> Result<Arc<Cpu>, Error> {
 
 fn gpu(options: &Options, cpu: &Arc<Cpu>) -> Result<Option<Gpu>, Error> {
     match options.backend {
-        BackendKind::Auto if options.prefer_gpu => Ok(find(&options.into(), cpu)),
+        BackendKind::Auto if options.prefer_gpu => Ok(find(options, cpu)),
         kind if KINDS.contains(&kind) => Gpu::new(kind, &options.into(), cpu.clone()).map(Some),
         _ => Ok(None),
     }
+}
+
+/// The first card that works, is not really the CPU, and is faster than the CPU, which a laptop's
+/// integrated one may not be. Why a card is passed over is logged.
+fn find(options: &Options, cpu: &Arc<Cpu>) -> Option<Gpu> {
+    let present = |kind: &BackendKind| match kind {
+        BackendKind::Cuda => device::cuda::is_installed(),
+        _ => device::opencl::is_card(options.device),
+    };
+    KINDS.into_iter().filter(present).find_map(|kind| {
+        let gpu = Gpu::new(kind, &options.into(), cpu.clone())
+            .and_then(|gpu| probation::outruns(&gpu, cpu.speed()).map(|()| gpu));
+        gpu.inspect_err(|error| tracing::warn!(%error, "going on without {kind}")).ok()
+    })
 }

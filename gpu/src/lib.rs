@@ -3,9 +3,9 @@
 //!
 //! This package is internal: any release may change it.
 
-use std::{path::PathBuf, sync::Arc};
+use std::path::PathBuf;
 
-use bucketworks_backend::{BackendKind, Cpu, Form};
+use bucketworks_backend::{BackendKind, Form};
 
 mod arena;
 mod arithmetic;
@@ -13,6 +13,7 @@ mod backend;
 mod binaries;
 mod card;
 mod choice;
+mod chunks;
 mod device;
 mod fallback;
 mod model;
@@ -50,16 +51,4 @@ impl From<&bucketworks_backend::Options> for Options {
         let cache = options.kernel_cache.clone();
         Self { device: options.device, memory: options.device_memory, cache, form: options.form }
     }
-}
-
-/// The card, if there is one that works and is not really the CPU. Why one does not is logged.
-pub fn find(options: &Options, cpu: &Arc<Cpu>) -> Option<Gpu> {
-    let present = |api: &BackendKind| match api {
-        BackendKind::Cuda => device::cuda::is_installed(),
-        _ => device::opencl::is_card(options.device),
-    };
-    KINDS.into_iter().filter(present).find_map(|api| {
-        let gpu = Gpu::new(api, options, cpu.clone());
-        gpu.inspect_err(|error| tracing::warn!(%error, "going on without {api:?}")).ok()
-    })
 }

@@ -1,32 +1,29 @@
 //! One MSM on a card: which kernels run on what, in what order.
 //!
-//! The terms go in chunks, each of which fits the scratch and half of the arena. While one is
-//! sorted and accumulated, the next is uploaded. They all add to the same buckets, which are
-//! reduced once.
+//! The terms go in [chunks](crate::chunks), which all add to the same buckets. Those are reduced
+//! once, at the end. Sorting waits on memory and adding on the multipliers, so the two have a queue
+//! each, and a chunk is uploaded and sorted while the one before it is added.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use bucketworks_backend::{Cancel, Error, InputError, Outcome};
 use bucketworks_curves::Partial;
 
 use crate::{
     arena::UNIT,
-    card::Card,
-    device::{Argument, Program},
+    card::{Card, SortedList},
+    chunks::{self, ChunkLimits, Run},
+    device::{
+        Argument, Buffer, Program,
+        Queue::{Adding, Sorting},
+    },
     model::Model,
     source::{BLOCK, FAN, RUN},
     windows::Windows,
 };
 
-/// Chunks are a quarter of a task, so that most of its upload is hidden, but within these counts.
-const CHUNK: (usize, usize) = (1 << 18, 1 << 20);
-/// A segment costs one more addition of points, so it is as long as leaves each multiprocessor this
-/// many threads, but within these lengths.
-const THREADS_PER_UNIT: usize = 4096;
-const SEGMENT: (usize, usize) = (8, 128);
+/// A segment costs one more addition of points, so none is shorter than this.
+const SHORTEST_SEGMENT: u32 = 8;
 
 /// The stages, in the order of [`Profile`].
 pub const STAGES: [&str; 6] = ["upload", "digits", "sort", "accumulate", "merge", "reduce"];
@@ -44,18 +41,10 @@ enum Stage {
     Reduce,
 }
 
-/// Consecutive bases of a stripe, with their scalars.
-#[derive(Clone)]
-pub(crate) struct Piece<'a> {
-    /// The stripe's bases, and then each copy of them.
-    pub(crate) columns: Vec<&'a Arc<Vec<u8>>>,
-    pub(crate) offset: usize,
-    pub(crate) scalars: &'a [u8],
-}
-
-/// What all the pieces of an MSM have in common.
-pub(crate) struct Shape {
+/// What all the runs of an MSM have in common.
+pub(crate) struct Setup {
     pub(crate) model: Model,
+    pub(crate) program: Program,
     /// Whether the bases are known to have order r, so that a scalar may become its negative.
     pub(crate) negate: bool,
     pub(crate) scalar_bytes: usize,
@@ -64,10 +53,14 @@ pub(crate) struct Shape {
     /// A forced window.
     pub(crate) width: Option<u32>,
     /// A forced length of segments, and of chunks in segments.
-    pub(crate) segment: Option<usize>,
+    pub(crate) segment: Option<u32>,
 }
 
-impl Shape {
+impl Setup {
+    fn count(&self, runs: &[Run<'_>]) -> u64 {
+        runs.iter().map(|run| (run.scalars.len() / self.scalar_bytes) as u64).sum()
+    }
+
     fn is_whole(&self) -> bool {
         self.scalar_bytes == self.model.group.scalar_bytes()
     }
@@ -80,19 +73,18 @@ impl Shape {
 
 struct Pipeline<'a> {
     card: &'a mut Card,
-    shape: &'a Shape,
-    program: Program,
+    setup: &'a Setup,
     windows: Windows,
     profile: Option<(&'a mut Profile, Instant)>,
 }
 
-/// Launches a kernel on this many threads, which is also its first argument.
+/// Launches a kernel in a queue on this many threads, which is also its first argument.
 macro_rules! launch {
-    ($pipeline:ident, $kernel:ident[$threads:expr]($($argument:expr),*)) => {{
+    ($pipeline:ident, $queue:expr, $kernel:ident[$threads:expr]($($argument:expr),*)) => {{
         let threads: u32 = $threads;
         let arguments = [Argument::from(threads), $($argument.into()),*];
-        let blocks = threads.div_ceil(BLOCK);
-        $pipeline.card.device.launch($pipeline.program, stringify!($kernel), blocks, &arguments)?
+        let (program, blocks) = ($pipeline.setup.program, threads.div_ceil(BLOCK));
+        $pipeline.card.device.launch($queue, program, stringify!($kernel), blocks, &arguments)?
     }};
 }
 
@@ -100,139 +92,106 @@ fn bytes(words: &[u32]) -> Vec<u8> {
     words.iter().flat_map(|word| word.to_le_bytes()).collect()
 }
 
-/// No piece is empty, and each one's columns fit in half of the arena.
+/// No run is empty, and each one's columns fit in half of the arena.
 pub(crate) fn run(
     card: &mut Card,
-    shape: &Shape,
-    pieces: &[Piece<'_>],
+    setup: &Setup,
+    runs: &[Run<'_>],
     cancel: &Cancel,
     profile: Option<&mut Profile>,
 ) -> Result<Outcome, Error> {
-    let count = pieces.iter().map(|piece| piece.scalars.len() / shape.scalar_bytes).sum();
-    let (most, bits) = (card.buckets.bytes / shape.model.point_bytes(), shape.bits());
-    let windows = match shape.width {
+    let count = setup.count(runs) as usize;
+    let (most, bits) = (card.buckets.bytes / setup.model.point_bytes(), setup.bits());
+    let windows = match setup.width {
         Some(width) => {
-            Some(Windows::new(bits, &shape.shifts, width)).filter(|one| one.buckets() <= most)
+            Some(Windows::new(bits, &setup.shifts, width)).filter(|one| one.buckets() <= most)
         }
-        None => Windows::cheapest(bits, &shape.shifts, count, most),
+        None => Windows::cheapest(bits, &setup.shifts, count, most),
     };
     let windows =
         windows.ok_or(Error::Invalid("the window's buckets do not fit the device's memory"))?;
-    let (program, profile) =
-        (card.program(shape.model)?, profile.map(|times| (times, Instant::now())));
-    let mut pipeline = Pipeline { card, shape, program, windows, profile };
+    let profile = profile.map(|times| (times, Instant::now()));
+    let mut pipeline = Pipeline { card, setup, windows, profile };
     // The next task writes to the scratch, so no kernel may be left running.
-    pipeline.run(pieces, count, cancel).inspect_err(|_| drop(pipeline.card.device.finish()))
+    pipeline.run(runs, cancel).inspect_err(|_| {
+        [Sorting, Adding].into_iter().for_each(|queue| drop(pipeline.card.device.finish(queue)))
+    })
 }
 
 impl Pipeline<'_> {
-    fn run(
-        &mut self,
-        pieces: &[Piece<'_>],
-        count: usize,
-        cancel: &Cancel,
-    ) -> Result<Outcome, Error> {
-        let (buckets, size) = (self.windows.buckets() as u32, self.shape.scalar_bytes);
-        self.card.device.write(
-            self.card.places.buffer,
-            0,
-            &bytes(self.windows.places.as_flattened()),
-        )?;
-        launch!(self, clear_words[1](self.card.fault.buffer));
-        launch!(self, clear_buckets[buckets](self.card.buckets.buffer));
+    fn run(&mut self, runs: &[Run<'_>], cancel: &Cancel) -> Result<Outcome, Error> {
+        let (buckets, digits) = (self.windows.buckets() as u32, self.card.digits.buffer);
+        launch!(self, Adding, clear_buckets[buckets](self.card.buckets.buffer));
+        self.card.device.write(digits, 0, &[&bytes(self.windows.digits.as_flattened())])?;
+        launch!(self, Sorting, clear_words[1](self.card.fault.buffer));
         self.lap(Stage::Reduce)?;
 
-        let (chunks, mut first, mut additions) = (self.chunks(pieces, count), 0, 0);
-        self.upload(0, &chunks[0])?;
-        for (index, chunk) in chunks.iter().enumerate() {
+        let chunks = chunks::cut(runs, self.setup.scalar_bytes, &self.limits());
+        let (mut first, mut additions) = (0, u64::from(buckets));
+        for (chunk, list) in chunks.iter().zip(self.card.lists.into_iter().cycle()) {
             cancel.check()?;
-            let count = chunk.iter().map(|piece| piece.scalars.len() / size).sum::<usize>() as u32;
-            self.sort(index, count, chunk.len() as u32)?;
-            self.accumulate(count)?;
-            if let Some(next) = chunks.get(index + 1) {
-                self.upload(index + 1, next)?;
+            let count = self.setup.count(chunk) as u32;
+            self.upload(chunk)?;
+            self.sort(list, count, chunk.len() as u32)?;
+            if let fault @ 1.. = self.read_word(self.card.fault.buffer, 0)? {
+                return Err(InputError::Scalar { index: first + u64::from(!fault) }.into());
             }
-            let [mut fault, mut entries] = [[0; 4]; 2];
-            self.card.device.read(self.card.fault.buffer, 0, &mut fault)?;
-            if fault != [0; 4] {
-                return Err(InputError::Scalar {
-                    index: first + u64::from(!u32::from_le_bytes(fault)),
-                }
-                .into());
+            let entries = self.read_word(list.starts.buffer, buckets)?;
+            // This frees the other list for the next chunk.
+            self.card.device.finish(Adding)?;
+            if entries > 0 {
+                self.accumulate(list, count, entries)?;
             }
-            self.card.device.read(self.card.starts.buffer, 4 * buckets as usize, &mut entries)?;
-            additions += u64::from(u32::from_le_bytes(entries));
-            first += u64::from(count);
+            (first, additions) = (first + u64::from(count), additions + u64::from(entries));
         }
-        Ok(Outcome { partials: self.reduce()?, additions: additions + u64::from(buckets) })
+        Ok(Outcome { partials: self.reduce()?, additions })
     }
 
-    fn chunks<'p>(&self, pieces: &[Piece<'p>], count: usize) -> Vec<Vec<Piece<'p>>> {
-        let (card, size, inbox) = (&*self.card, self.shape.scalar_bytes, self.card.inboxes[0]);
-        let carried = card.carries.bytes / self.shape.model.point_bytes()
-            * self.shape.segment.unwrap_or(SEGMENT.1);
-        let fitting = ((card.ranks.bytes / 4).min(carried) / self.windows.places.len())
-            .min(inbox.scalars.bytes / size);
-        let wanted = self
-            .shape
-            .segment
-            .map_or(count.div_ceil(4).clamp(CHUNK.0, CHUNK.1), |length| 4 * length);
-        let (most, rows) =
-            (wanted.min(fitting), inbox.pieces.bytes / 4 / (1 + self.shape.shifts.len()));
-
-        let (mut chunks, mut scalars, mut room) = (Vec::<Vec<_>>::new(), 0, 0);
-        for mut piece in pieces.iter().cloned() {
-            let bases: usize = piece.columns.iter().map(|column| column.len()).sum();
-            while !piece.scalars.is_empty() {
-                if scalars == 0 || bases > room || chunks[chunks.len() - 1].len() == rows {
-                    chunks.push(Vec::new());
-                    (scalars, room) = (most, card.arena.bytes / 2);
-                }
-                let length = scalars.min(piece.scalars.len() / size);
-                let (taken, rest) = piece.scalars.split_at(length * size);
-                chunks
-                    .last_mut()
-                    .expect("one was begun")
-                    .push(Piece { scalars: taken, ..piece.clone() });
-                (piece.scalars, piece.offset) = (rest, piece.offset + length);
-                (scalars, room) = (scalars - length, room - bases);
-            }
+    fn limits(&self) -> ChunkLimits {
+        let Card { scalars, runs, tags, .. } = *self.card;
+        let fitting = (tags.bytes / 8 / self.windows.digits.len())
+            .min(scalars.bytes / self.setup.scalar_bytes);
+        ChunkLimits {
+            scalars: self.setup.segment.map_or(fitting, |length| fitting.min(4 * length as usize)),
+            runs: runs.bytes / 4 / (1 + self.setup.shifts.len()),
+            base_bytes: self.card.arena.bytes / 2,
         }
-        chunks
     }
 
-    fn upload(&mut self, index: usize, chunk: &[Piece<'_>]) -> Result<(), Error> {
-        let (Card { device, arena, inboxes, .. }, Shape { model, scalar_bytes, shifts, .. }) =
-            (&mut *self.card, self.shape);
-        let stripes: Vec<_> =
-            chunk.iter().flat_map(|piece| piece.columns.iter().copied()).collect();
-        let (addresses, inbox) = (arena.place(&mut **device, &stripes)?, inboxes[index % 2]);
-        let (mut rows, mut written) = (Vec::new(), 0);
-        for (piece, addresses) in chunk.iter().zip(addresses.chunks(shifts.len())) {
-            rows.push((written / scalar_bytes) as u32);
-            rows.extend(
-                addresses
-                    .iter()
-                    .map(|address| address + (piece.offset * model.base_bytes() / UNIT) as u32),
-            );
-            device.write(inbox.scalars.buffer, written, piece.scalars)?;
-            written += piece.scalars.len();
+    /// Waits for the sorting kernels.
+    fn read_word(&mut self, buffer: Buffer, index: u32) -> Result<u32, Error> {
+        let mut word = [0; 4];
+        self.card.device.read(Sorting, buffer, 4 * index as usize, &mut word)?;
+        Ok(u32::from_le_bytes(word))
+    }
+
+    fn upload(&mut self, chunk: &[Run<'_>]) -> Result<(), Error> {
+        let (Card { device, arena, scalars, runs, .. }, Setup { model, scalar_bytes, shifts, .. }) =
+            (&mut *self.card, self.setup);
+        let stripes: Vec<_> = chunk.iter().flat_map(|run| run.columns.iter().copied()).collect();
+        let addresses = arena.place(&mut **device, &stripes)?;
+        let (mut rows, mut first) = (Vec::new(), 0);
+        for (run, addresses) in chunk.iter().zip(addresses.chunks(shifts.len())) {
+            let offset = (run.offset * model.base_bytes() / UNIT) as u32;
+            rows.push(first);
+            rows.extend(addresses.iter().map(|address| address + offset));
+            first += (run.scalars.len() / scalar_bytes) as u32;
         }
-        device.write(inbox.pieces.buffer, 0, &bytes(&rows))?;
+        device.write(runs.buffer, 0, &[&bytes(&rows)])?;
+        device.write(
+            scalars.buffer,
+            0,
+            &chunk.iter().map(|run| run.scalars).collect::<Vec<_>>(),
+        )?;
         self.lap(Stage::Upload)
     }
 
-    fn sort(&mut self, index: usize, count: u32, rows: u32) -> Result<(), Error> {
-        let Card { inboxes, places, fault, ranks, entries, starts, .. } = *self.card;
-        let (scalars, pieces) =
-            (inboxes[index % 2].scalars.buffer, inboxes[index % 2].pieces.buffer);
-        let [places, fault, ranks, entries, starts] =
-            [places, fault, ranks, entries, starts].map(|one| one.buffer);
-        let (words, bits, digits) = (
-            self.shape.scalar_bytes as u32 / 4,
-            self.shape.bits(),
-            self.windows.places.len() as u32,
-        );
+    fn sort(&mut self, list: SortedList, count: u32, rows: u32) -> Result<(), Error> {
+        let Card { scalars, runs, digits, fault, tags, .. } = *self.card;
+        let [scalars, runs, digits, fault, tags, entries, starts] =
+            [scalars, runs, digits, fault, tags, list.entries, list.starts].map(|one| one.buffer);
+        let (words, bits) = (self.setup.scalar_bytes as u32 / 4, self.setup.bits());
+        let each = self.windows.digits.len() as u32;
 
         // Each level of the scan, as its start and its runs. One more count gives the total.
         let first = (0, (self.windows.buckets() as u32 + 1).div_ceil(RUN));
@@ -240,70 +199,66 @@ impl Pipeline<'_> {
             (runs > 1).then(|| (start + runs * RUN, runs.div_ceil(RUN)))
         };
         let levels: Vec<_> = std::iter::successors(Some(first), above).collect();
-        launch!(self, clear_words[levels[levels.len() - 1].0 + RUN](starts));
-        if self.shape.is_whole() {
-            launch!(self, recode[count](scalars, u32::from(self.shape.negate), fault));
+        launch!(self, Sorting, clear_words[levels[levels.len() - 1].0 + RUN](starts));
+        if self.setup.is_whole() {
+            launch!(self, Sorting, recode[count](scalars, u32::from(self.setup.negate), fault));
         }
-        launch!(self, count[count](scalars, words, bits, places, digits, starts, ranks));
+        launch!(self, Sorting, count[count](scalars, words, bits, digits, each, starts, tags));
         self.lap(Stage::Digits)?;
 
         for pair in levels.windows(2) {
-            launch!(self, scan_up[pair[0].1](starts, pair[0].0, pair[1].0));
+            launch!(self, Sorting, scan_up[pair[0].1](starts, pair[0].0, pair[1].0));
         }
         for level in levels.iter().rev() {
-            launch!(
-                self,
-                scan_down[level.1](starts, level.0, above(level).map_or(0, |above| above.0))
-            );
+            let above = above(level).map_or(0, |above| above.0);
+            launch!(self, Sorting, scan_down[level.1](starts, level.0, above));
         }
-        let row_words = 1 + self.shape.shifts.len() as u32;
+        let row_words = 1 + self.setup.shifts.len() as u32;
         launch!(
             self,
-            scatter[count](
-                scalars, words, bits, places, digits, starts, ranks, pieces, rows, row_words,
-                entries
-            )
+            Sorting,
+            scatter[count * each](count, digits, starts, tags, runs, rows, row_words, entries)
         );
         self.lap(Stage::Sort)
     }
 
-    fn accumulate(&mut self, count: u32) -> Result<(), Error> {
-        let Card { entries, starts, buckets, carries, .. } = *self.card;
-        let (most, room) = (
-            count as usize * self.windows.places.len(),
-            carries.bytes / self.shape.model.point_bytes(),
-        );
-        let busy = most / (THREADS_PER_UNIT * self.card.device.about().units.max(1) as usize);
-        let length =
-            self.shape.segment.unwrap_or(busy.clamp(SEGMENT.0, SEGMENT.1)).max(most.div_ceil(room))
-                as u32;
+    /// Every thread has the same work, so a launch that just fills the card leaves none of it idle.
+    fn accumulate(&mut self, list: SortedList, count: u32, total: u32) -> Result<(), Error> {
+        let Card { buckets, carries, .. } = *self.card;
+        let room = (carries.bytes / self.setup.model.point_bytes()) as u32;
+        let filling = total.div_ceil(self.setup.program.threads).max(SHORTEST_SEGMENT);
+        let length = self.setup.segment.unwrap_or(filling).max(total.div_ceil(room));
         let [entries, starts, buckets, carries] =
-            [entries, starts, buckets, carries].map(|one| one.buffer);
-        let (segments, last, arena) =
-            ((most as u32).div_ceil(length), self.windows.buckets() as u32, self.card.arena.buffer);
-        launch!(self, accumulate[segments](entries, starts, last, length, arena, buckets, carries));
+            [list.entries, list.starts, buckets, carries].map(|one| one.buffer);
+        let (segments, arena) = (total.div_ceil(length), self.card.arena.buffer);
+        launch!(
+            self,
+            Adding,
+            accumulate[segments](entries, starts, total, length, arena, buckets, carries)
+        );
         self.lap(Stage::Accumulate)?;
 
         // A scalar has at most one entry in a bucket for each column.
-        let longest = (count * self.shape.shifts.len() as u32).div_ceil(length);
+        let longest = (count * self.setup.shifts.len() as u32).div_ceil(length);
         for step in
             (0..).map(|level| FAN.pow(level)).take_while(|&step| step == 1 || step < longest)
         {
-            launch!(self, merge[segments](entries, starts, last, length, step, buckets, carries));
+            launch!(self, Adding, merge[segments](entries, starts, length, step, buckets, carries));
         }
         self.lap(Stage::Merge)
     }
 
     fn reduce(&mut self) -> Result<Vec<Partial>, Error> {
-        let (&Windows { width, sets, .. }, model) = (&self.windows, self.shape.model);
+        let (&Windows { width, sets, .. }, model) = (&self.windows, self.setup.model);
         let (buckets, sums, index_bits) =
             (self.card.buckets.buffer, self.card.carries.buffer, width - 1);
         for bit in (0..index_bits).rev() {
-            launch!(self, fold[(sets * (index_bits - bit)) << bit](buckets, index_bits, bit));
+            let threads = (sets * (index_bits - bit)) << bit;
+            launch!(self, Adding, fold[threads](buckets, index_bits, bit));
         }
-        launch!(self, collect[sets * width](buckets, index_bits, sums));
+        launch!(self, Adding, collect[sets * width](buckets, index_bits, sums));
         let mut points = vec![0; (sets * width) as usize * model.point_bytes()];
-        self.card.device.read(sums, 0, &mut points)?;
+        self.card.device.read(Adding, sums, 0, &mut points)?;
 
         // An index is one below its weight, which the sum of all buckets makes up for.
         let shifts = (0..sets)
@@ -317,7 +272,7 @@ impl Pipeline<'_> {
 
     fn lap(&mut self, stage: Stage) -> Result<(), Error> {
         if let Some((times, since)) = &mut self.profile {
-            self.card.device.finish()?;
+            [Sorting, Adding].into_iter().try_for_each(|queue| self.card.device.finish(queue))?;
             times[stage as usize] += std::mem::replace(since, Instant::now()).elapsed();
         }
         Ok(())

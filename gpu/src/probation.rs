@@ -12,13 +12,15 @@ use bucketworks_curves::{
 use crate::{
     Gpu,
     card::Card,
+    chunks::Run,
+    device::Program,
     model::Model,
-    pipeline::{self, Piece, Shape},
+    pipeline::{self, Setup},
 };
 
 /// A tiny MSM that takes every kernel, a doubling, a cancellation and a negative scalar. It is there
 /// for the machine, not the code: a compiler, a driver or a card that gets them wrong.
-pub(crate) fn known_answer(card: &mut Card, model: Model) -> Result<(), Error> {
+pub(crate) fn known_answer(card: &mut Card, model: Model, program: Program) -> Result<(), Error> {
     let group = model.group;
     let bases = [Plus(0), Plus(0), Minus(1), Plus(1), Infinity, Plus(2), Plus(3), Plus(2)];
     let case = Case::new(
@@ -29,24 +31,35 @@ pub(crate) fn known_answer(card: &mut Card, model: Model) -> Result<(), Error> {
             .chain([(Plus(4), &group.parameters().order - 7u8)]),
     );
     let (bases, scalar_bytes) = (Arc::new(model.import(&case.points)?), group.scalar_bytes());
-    let shape = Shape {
+    let setup = Setup {
         model,
+        program,
         negate: true,
         scalar_bytes,
         shifts: vec![0],
         width: Some(3),
         segment: Some(2),
     };
-    let piece = Piece { columns: vec![&bases], offset: 0, scalars: &case.scalars };
-    let outcome = pipeline::run(card, &shape, &[piece], &Cancel::default(), None)?;
+    let run = Run { columns: vec![&bases], offset: 0, scalars: &case.scalars };
+    let outcome = pipeline::run(card, &setup, &[run], &Cancel::default(), None)?;
     let wrong = || Error::Device(format!("it failed its known-answer test on {group}"));
     (group.combine(outcome.partials) == case.expected).then_some(()).ok_or_else(wrong)
 }
 
-/// BN254 additions a second, on a task large enough to hide the launches. It is rounded up to a
-/// power of two. So equal cards mostly state equal speeds, and a CPU beside one gets too little of
-/// a job rather than too much.
+/// BN254 additions a second, rounded up to a power of two. So equal cards mostly state equal speeds,
+/// and a CPU beside one gets too little of a job rather than too much.
 pub(crate) fn speed(gpu: &Gpu) -> Result<f64, Error> {
+    measure(gpu, f64::INFINITY).map(|speed| speed.log2().ceil().exp2())
+}
+
+/// Fails unless the card makes more BN254 additions a second than the CPU's `speed`.
+pub(crate) fn outruns(gpu: &Gpu, speed: f64) -> Result<(), Error> {
+    let slower = || Error::Device(format!("{} is slower than the CPU", gpu.device_name()));
+    (measure(gpu, speed)? > speed).then_some(()).ok_or_else(slower)
+}
+
+/// Times ever larger tasks, until one is long enough to hide the launches or is faster than `enough`.
+fn measure(gpu: &Gpu, enough: f64) -> Result<f64, Error> {
     let group = Group::Bn254G1;
     let stripe =
         gpu.load(group, &KnownBases { group, seed: 1 }.points(0..CHUNK_POINTS), Check::Subgroup)?;
@@ -63,9 +76,9 @@ pub(crate) fn speed(gpu: &Gpu) -> Result<f64, Error> {
         let outcome =
             gpu.msm(&Task { group, scalar_words: size / 8, spans: &spans }, &Cancel::default())?;
         speed = speed.max(outcome.additions as f64 / start.elapsed().as_secs_f64());
-        if start.elapsed().as_millis() > 100 {
+        if speed > enough || start.elapsed().as_millis() > 100 {
             break;
         }
     }
-    Ok(speed.log2().ceil().exp2())
+    Ok(speed)
 }

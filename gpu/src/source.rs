@@ -15,6 +15,9 @@ pub(crate) const RUN: u32 = 32;
 /// The carries that one thread of a merge adds.
 pub(crate) const FAN: u32 = 4;
 
+/// The kernels that add points, and so may have a stack frame.
+pub(crate) const POINT_KERNELS: [&str; 3] = ["accumulate", "merge", "fold"];
+
 /// An initialiser of `count` 32-bit words.
 fn words(value: &BigUint, count: usize) -> String {
     let digits = value.iter_u32_digits().chain(std::iter::repeat(0)).take(count);
@@ -34,11 +37,27 @@ pub(crate) fn prime(group: Group, syntax: Syntax, compact: bool) -> String {
         include_str!("kernels/dialect.c"),
         &prime.add().emit("fp", "LARGE fp fp_add(fp a, fp b)", syntax),
         &prime.subtract().emit("fp", "LARGE fp fp_sub(fp a, fp b)", syntax),
-        &prime.round().emit("total", "INLINE total fp_round(total t, fp a, fp b)", syntax),
+        &prime.square().emit("fp", "LARGE fp fp_square(fp a)", syntax),
+        &prime.round(&[['a', 'b']]).emit("total", "INLINE total fp_round(total t, fp a, fp b)", syntax),
+        &prime.round(&[['a', 'b'], ['c', 'd']]).emit(
+            "total",
+            "INLINE total fp_dot_round(total t, fp a, fp b, fp c, fp d)",
+            syntax,
+        ),
         &prime.settle().emit("fp", "INLINE fp fp_settle(total t)", syntax),
         include_str!("kernels/product.c"),
     ]
     .concat()
+}
+
+/// The blocks of `accumulate` that a multiprocessor should hold. Of its 65,536 registers, four leave
+/// each thread 128 and three 168, which the narrow fields fit but for a few words.
+fn resident_blocks(degree: usize, limbs: usize) -> u32 {
+    match (degree, limbs) {
+        (1, ..=8) => 4,
+        (1, ..=12) => 3,
+        _ => 1,
+    }
 }
 
 /// A processor that stands in for a card gains nothing from inlining, and takes long over it.
@@ -54,6 +73,7 @@ pub(crate) fn program(Model { group, edwards }: Model, syntax: Syntax, processor
     };
     let scalar_words = group.scalar_bytes() / 4;
     let mut constants = vec![
+        ("RESIDENT_BLOCKS", resident_blocks(degree, limbs).to_string()),
         ("RUN", RUN.to_string()),
         ("FAN", FAN.to_string()),
         ("DEGREE", degree.to_string()),

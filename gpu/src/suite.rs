@@ -51,7 +51,7 @@ impl Suite {
             }
         }
         for width in 1..=WIDEST {
-            let forced = (Some(width), Some(1 + width as usize % 5));
+            let forced = (Some(width), Some(1 + width % 5));
             self.check("random terms", &Case::random(group, width.into()), forced, Layout::NONE)?;
         }
         for (stride, multipliers) in [(100, Multipliers::One), (37, Multipliers::OneTwo)] {
@@ -63,7 +63,7 @@ impl Suite {
         self.outside_the_subgroup()
     }
 
-    fn engine(&self, (width, segment): (Option<u32>, Option<usize>)) -> Runner {
+    fn engine(&self, (width, segment): (Option<u32>, Option<u32>)) -> Runner {
         let mut gpu = self.gpu.clone();
         (gpu.width, gpu.segment) = (width, segment);
         Runner::on(Arc::new(gpu))
@@ -79,7 +79,7 @@ impl Suite {
         &mut self,
         name: &str,
         case: &Case,
-        forced: (Option<u32>, Option<usize>),
+        forced: (Option<u32>, Option<u32>),
         layout: Layout,
     ) -> Result<(), Error> {
         let engine = self.engine(forced);

@@ -10,13 +10,13 @@ const MAX_WIDTH: u32 = 24;
 /// 10, and its traffic. This is counted, not measured on a card.
 const BUCKET: f64 = 3.2;
 
-/// The bits that make one digit, as the kernels read it.
-pub(crate) type Place = [u32; 4];
+/// Where one digit of every scalar comes from and goes: `digit_bits` in the kernels.
+pub(crate) type DigitBits = [u32; 4];
 
 pub(crate) struct Windows {
     pub(crate) width: u32,
     pub(crate) sets: u32,
-    pub(crate) places: Vec<Place>,
+    pub(crate) digits: Vec<DigitBits>,
 }
 
 impl Windows {
@@ -24,15 +24,15 @@ impl Windows {
     pub(crate) fn new(bits: u32, shifts: &[u32], width: u32) -> Self {
         // A signed digit may carry, so the last piece reaches one bit further.
         let ends = shifts.iter().skip(1).copied().chain([u32::MAX]).map(|end| end.min(bits + 1));
-        let places = shifts.iter().zip(ends).zip(0..).flat_map(|((&shift, end), column)| {
+        let digits = shifts.iter().zip(ends).zip(0..).flat_map(|((&shift, end), column)| {
             let lows = (shift..end).step_by(width as usize).zip(0..);
             lows.map(move |(low, set): (u32, u32)| {
                 [low, width.min(end - low), set << (width - 1), column]
             })
         });
-        let places: Vec<_> = places.collect();
-        let sets = places.iter().map(|place| (place[2] >> (width - 1)) + 1).max().unwrap_or(0);
-        Self { width, sets, places }
+        let digits: Vec<_> = digits.collect();
+        let sets = digits.iter().map(|digit| (digit[2] >> (width - 1)) + 1).max().unwrap_or(0);
+        Self { width, sets, digits }
     }
 
     /// The cheapest for `count` scalars, of those with at most `most` buckets.
@@ -49,6 +49,6 @@ impl Windows {
 
     /// In additions of a base.
     pub(crate) fn cost(&self, count: usize) -> f64 {
-        (count * self.places.len()) as f64 + BUCKET * self.buckets() as f64
+        (count * self.digits.len()) as f64 + BUCKET * self.buckets() as f64
     }
 }

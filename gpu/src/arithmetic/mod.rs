@@ -4,6 +4,7 @@
 use num_bigint::BigUint;
 
 pub(crate) mod emit;
+mod square;
 #[cfg(test)]
 mod tests;
 
@@ -38,7 +39,7 @@ pub(crate) struct Routine {
     result: Vec<Word>,
 }
 
-/// Generates the routines of one modulus p, with `2p` below `R = 2^(32 * limbs)`.
+/// Generates the routines of one modulus p, with `3p` below `R = 2^(32 * limbs)`.
 pub(crate) struct Prime {
     limbs: Vec<Word>,
     /// `-1 / p` modulo `2^32`.
@@ -84,7 +85,7 @@ fn row<'a>(
 
 impl Prime {
     pub(crate) fn new(modulus: &BigUint, limbs: usize) -> Self {
-        assert!(modulus.bits() < 32 * limbs as u64 && limbs.is_multiple_of(2));
+        assert!((modulus * 3u8).bits() <= 32 * limbs as u64 && limbs.is_multiple_of(2));
         let mut words = modulus.to_u32_digits();
         words.resize(limbs, 0);
         // Newton's iteration doubles the right bits of the inverse each time.
@@ -95,8 +96,12 @@ impl Prime {
         Self { limbs: words.into_iter().map(Word::Constant).collect(), factor }
     }
 
+    fn argument(&self, name: char) -> Vec<Word> {
+        (0..self.limbs.len()).map(|index| Word::Limb(name, index)).collect()
+    }
+
     fn arguments(&self) -> [Vec<Word>; 2] {
-        ['a', 'b'].map(|name| (0..self.limbs.len()).map(|index| Word::Limb(name, index)).collect())
+        ['a', 'b'].map(|name| self.argument(name))
     }
 
     /// From below 2p to below p.
@@ -118,45 +123,80 @@ impl Prime {
         routine.select(borrow, &difference, &wrapped)
     }
 
-    /// The halves of a running total `t`, which is `even + stray + 2^32 odd`.
-    fn total(&self) -> (Vec<Word>, Vec<Word>, Word) {
+    /// The argument `t`, as [`Total::words`] lays it out.
+    fn total(&self) -> Total {
         let (limb, count) = (|index| Word::Limb('t', index), self.limbs.len());
-        let odd = (count..2 * count - 2).map(limb).chain([ZERO; 2]);
-        ((0..count).map(limb).collect(), odd.collect(), limb(2 * count - 2))
+        let odd = (count..2 * count - 2).map(limb).chain([ZERO; 2]).collect();
+        Total { even: (0..count).map(limb).collect(), odd, stray: Some(limb(2 * count - 2)) }
     }
 
-    /// One round of Montgomery's product: `(t + a b + m p) / 2^32`, for one word b.
+    /// Adds the multiple of p that clears a total's lowest word, and divides by `2^32`. That swaps
+    /// the two halves, and leaves the second word with no place in either.
+    fn shift(&self, routine: &mut Routine, mut total: Total) -> Total {
+        let lowest = match total.stray {
+            Some(stray) => routine.add(&[total.even[0]], &[stray])[0],
+            None => total.even[0],
+        };
+        let multiple = routine.chain([Low(lowest, Word::Constant(self.factor), ZERO)])[0];
+        total.add_product(routine, &self.limbs, multiple);
+        let odd = [&total.even[2..], &[ZERO; 2]].concat();
+        Total { stray: Some(total.even[1]), even: total.odd, odd }
+    }
+
+    /// A total as one number.
+    fn join(routine: &mut Routine, Total { even, odd, stray }: Total) -> Vec<Word> {
+        routine.add(&even, &[&[stray.unwrap_or(ZERO)], &odd[..]].concat())
+    }
+
+    /// One round of Montgomery's product: `(t + a b + m p) / 2^32`, for one word b. With a second
+    /// pair of factors, it adds `c d` too, so that two products share one reduction.
     ///
-    /// The products of the even and of the odd limbs are kept apart. Each then lands on an aligned
-    /// pair of words, which NVIDIA's assembler can turn into one wide instruction. The sum stays
-    /// below `2^33 p`, so `odd` never overflows, and takes the carry out of `even` in its top word.
-    /// Dividing by `2^32` swaps the two.
-    pub(crate) fn round(&self) -> Routine {
-        let ([a, b], mut routine, count) = (self.arguments(), Routine::default(), self.limbs.len());
-        let add_even =
-            |routine: &mut Routine, even: &[Word], odd: &mut [Word], limbs: &[Word], factor| {
-                let mut sum =
-                    routine.chain(row(even, limbs, factor).chain([Add(odd[count - 1], ZERO)]));
-                odd[count - 1] = sum.remove(count);
-                sum
-            };
-        let (mut even, mut odd, stray) = self.total();
-        odd = routine.chain([Add(even[0], stray)].into_iter().chain(row(&odd, &a[1..], b[0])));
-        even[0] = odd.remove(0);
-        even = add_even(&mut routine, &even, &mut odd, &a, b[0]);
-
-        let multiple = routine.chain([Low(even[0], Word::Constant(self.factor), ZERO)])[0];
-        odd = routine.chain(row(&odd, &self.limbs[1..], multiple));
-        even = add_even(&mut routine, &even, &mut odd, &self.limbs, multiple);
-
-        // The lowest word is now zero, and the next has no place in either half.
-        Routine { result: [&odd[..], &even[2..], &[even[1]]].concat(), ..routine }
+    /// With k pairs, t stays below `(k + 1) p`, and so within R.
+    pub(crate) fn round(&self, pairs: &[[char; 2]]) -> Routine {
+        let (mut total, mut routine) = (self.total(), Routine::default());
+        for &[long, word] in pairs {
+            total.add_product(&mut routine, &self.argument(long), Word::Limb(word, 0));
+        }
+        Routine { result: self.shift(&mut routine, total).words(), ..routine }
     }
 
-    /// The running total after the last round, reduced.
+    /// The running total after the last round, reduced. It is below `p + k p^2 / R`, which is below
+    /// 2p for one or two pairs.
     pub(crate) fn settle(&self) -> Routine {
-        let ((even, odd, stray), mut routine) = (self.total(), Routine::default());
-        let total = routine.add(&even, &[&[stray], &odd[..]].concat());
+        let mut routine = Routine::default();
+        let total = Self::join(&mut routine, self.total());
         self.reduce(routine, &total)
+    }
+}
+
+/// The running total of a Montgomery product, which is `even + stray + 2^32 odd`.
+///
+/// The products of the even and of the odd limbs are kept apart. Each then lands on an aligned pair
+/// of words, which NVIDIA's assembler can turn into one wide instruction.
+struct Total {
+    even: Vec<Word>,
+    odd: Vec<Word>,
+    stray: Option<Word>,
+}
+
+impl Total {
+    /// Adds `limbs * factor`. The sum must stay below `2^32 R`. Then `odd` never overflows, and can
+    /// take the carry out of `even` in its top word.
+    fn add_product(&mut self, routine: &mut Routine, limbs: &[Word], factor: Word) {
+        let (Self { even, odd, stray }, top) = (self, limbs.len() - 1);
+        // The carry out of the lowest word has the weight of the odd half's first word.
+        let lowest = stray.take().map(|stray| Add(even[0], stray));
+        *odd = routine.chain(lowest.into_iter().chain(row(odd, &limbs[1..], factor)));
+        if lowest.is_some() {
+            even[0] = odd.remove(0);
+        }
+        *even = routine.chain(row(even, limbs, factor).chain([Add(odd[top], ZERO)]));
+        odd[top] = even.remove(top + 1);
+    }
+
+    /// After a shift, when the top two words of `odd` are zero.
+    fn words(self) -> Vec<Word> {
+        let odd = &self.odd[..self.odd.len() - 2];
+        [&self.even[..], odd, &[self.stray.unwrap_or(ZERO)]].concat()
     }
 }

@@ -6,12 +6,13 @@ use bucketworks_curves::{Group, reference};
 use num_bigint::BigUint;
 
 use super::emit::Syntax;
-use crate::{device::nvrtc, source, tests::has_nvrtc};
+use crate::{source, tests::nvrtc};
 
 const PROBE: &str = r#"
 extern "C" __global__ void probe(fp *io) {
     fp a = io[0], b = io[1];
     io[2] = fp_add(a, b), io[3] = fp_sub(a, b), io[4] = fp_mul(a, b);
+    io[5] = fp_square(a), io[6] = fp_dot(a, b, b, b);
 }"#;
 
 /// Runs straight-line PTX whose one pointer is to `memory`. An unknown instruction panics, and so
@@ -69,15 +70,13 @@ fn interpret(ptx: &str, memory: &mut [u32]) {
 
 #[test]
 fn the_emitted_ptx_agrees_with_big_integers() {
-    if !has_nvrtc() {
-        return;
-    }
+    let Some(nvrtc) = nvrtc(80) else { return };
     let mut groups = Group::ALL.to_vec();
     groups.dedup_by_key(|group| &group.parameters().modulus);
     for group in groups {
         let (p, limbs) = (&group.parameters().modulus, 2 * group.parameters().field_words);
         let program = format!("{}{PROBE}", source::prime(group, Syntax::Ptx, false));
-        let (ptx, one) = (nvrtc::compile(&program, 80).unwrap().ptx, BigUint::from(1u8));
+        let (ptx, one) = (nvrtc.build(&program).unwrap().ptx, BigUint::from(1u8));
         assert!(ptx.contains("madc.hi.cc.u32"));
         let inverse = (&one << (32 * limbs)).modinv(p).unwrap();
 
@@ -97,14 +96,12 @@ fn the_emitted_ptx_agrees_with_big_integers() {
         ];
         for (a, b) in values.iter().flat_map(|a| values.iter().map(move |b| (a, b))) {
             let mut memory = (a + (b << (32 * limbs))).to_u32_digits();
-            memory.resize(5 * limbs, 0);
+            memory.resize(7 * limbs, 0);
             interpret(&ptx, &mut memory);
             let results: Vec<_> = memory.chunks(limbs).skip(2).map(BigUint::from_slice).collect();
-            assert_eq!(
-                results,
-                [(a + b) % p, (a + p - b) % p, a * b * &inverse % p],
-                "{group}: {a:x}, {b:x}"
-            );
+            let products = [a * b, a * a, a * b + b * b].map(|product| product * &inverse % p);
+            assert_eq!(results[..2], [(a + b) % p, (a + p - b) % p], "{group}: {a:x}, {b:x}");
+            assert_eq!(results[2..], products, "{group}: {a:x}, {b:x}");
         }
     }
 }

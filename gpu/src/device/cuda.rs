@@ -7,19 +7,27 @@ use bucketworks_backend::Error;
 use cudarc::{
     driver::{
         CudaContext, CudaModule, CudaSlice, CudaStream, DriverError, LaunchConfig, PushKernelArg,
-        sys::{self, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT},
+        sys::{self, CUdevice_attribute::*, CUlimit::CU_LIMIT_STACK_SIZE},
     },
     nvrtc::Ptx,
 };
 
-use super::{About, Argument, Buffer, Device, Program, failed, no_such, nvrtc};
-use crate::{arithmetic::emit::Syntax, source::BLOCK};
+use super::{
+    About, Argument, Buffer, Compiler, Device, Program, Queue, failed, no_such, nvrtc::Nvrtc,
+    staging::Staging,
+};
+use crate::{
+    arithmetic::emit::Syntax,
+    source::{BLOCK, POINT_KERNELS},
+};
 
 pub(crate) struct Cuda {
     about: About,
-    capability: i32,
-    kernels: Arc<CudaStream>,
-    copies: Arc<CudaStream>,
+    compiler: Arc<Nvrtc>,
+    context: Arc<CudaContext>,
+    /// By [`Queue`].
+    streams: [Arc<CudaStream>; 2],
+    staging: Staging,
     buffers: Vec<CudaSlice<u8>>,
     modules: Vec<Arc<CudaModule>>,
 }
@@ -41,43 +49,61 @@ impl Cuda {
         if index >= count {
             return Err(no_such("CUDA", index, count));
         }
-        let (version, mut driver) = (nvrtc::version()?, 0);
+        let mut driver = 0;
         // SAFETY: the pointer is to a live integer.
         unsafe { sys::cuDriverGetVersion(&mut driver) }.result().map_err(failed("start CUDA"))?;
-        if version.0 > driver / 1000 {
-            return Err(Error::Device(format!(
-                "NVRTC {} is newer than the driver, which is for CUDA {}",
-                version.0,
-                driver / 1000
-            )));
-        }
+        let doing = || format!("open CUDA device {index}");
+        let context = CudaContext::new(index).map_err(failed(doing()))?;
+        let (major, minor) = context.compute_capability().map_err(failed(doing()))?;
+        let compiler = Arc::new(Nvrtc::open(driver / 1000, 10 * major + minor)?);
         let open = || {
-            let context = CudaContext::new(index)?;
             // SAFETY: no buffer exists yet. `Device` leaves the order of the two streams to its caller.
             unsafe { context.disable_event_tracking() };
-            let ((major, minor), free_bytes) =
-                (context.compute_capability()?, context.mem_get_info()?.0 as u64);
+            let free_bytes = context.mem_get_info()?.0 as u64;
             let about = About {
                 name: context.name()?,
-                compiler: format!("NVRTC {version:?} for sm_{major}{minor}"),
                 syntax: Syntax::Ptx,
                 processor: false,
-                units: context.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as u32,
                 free_bytes,
                 largest_buffer: free_bytes,
             };
-            let (kernels, copies) = (context.new_stream()?, context.new_stream()?);
-            let (buffers, modules) = Default::default();
+            // A lower number is a higher priority.
+            let streams = [context.new_stream_with_priority(-1)?, context.new_stream()?];
+            let (staging, (buffers, modules)) = (Staging::new(&context)?, Default::default());
             Ok::<_, DriverError>(Self {
                 about,
-                capability: 10 * major + minor,
-                kernels,
-                copies,
+                compiler,
+                context,
+                streams,
+                staging,
                 buffers,
                 modules,
             })
         };
-        open().map_err(failed(format!("open CUDA device {index}")))
+        open().map_err(failed(doing()))
+    }
+
+    /// The driver gives the largest stack frame to every thread that the card can hold, whatever a
+    /// launch needs. Asking for that room now makes a lack of it a clear error, before any task.
+    fn reserve_stacks(&self, module: &Arc<CudaModule>) -> Result<(), Error> {
+        let measure = || {
+            let frame = POINT_KERNELS.iter().try_fold(0, |frame, kernel| {
+                module.load_function(kernel)?.local_size_bytes().map(|bytes| bytes.max(frame))
+            })?;
+            let threads = self.context.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?
+                * self.context.attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?;
+            let reserved = self.context.get_limit(CU_LIMIT_STACK_SIZE)?;
+            Ok::<_, DriverError>((frame as usize, threads as usize, reserved))
+        };
+        let (frame, threads, reserved) = measure().map_err(failed("load the kernels"))?;
+        if frame <= reserved {
+            return Ok(());
+        }
+        let bytes = frame * threads;
+        tracing::info!("the kernels' stacks take {bytes} bytes of device memory");
+        self.context.set_limit(CU_LIMIT_STACK_SIZE, frame).map_err(failed(format!(
+            "take {bytes} bytes for the kernels' stacks, beyond the device memory that is set aside"
+        )))
     }
 }
 
@@ -86,53 +112,68 @@ impl Device for Cuda {
         &self.about
     }
 
-    fn compile(&mut self, source: &str) -> Result<Vec<u8>, Error> {
-        Ok(nvrtc::compile(source, self.capability)?.cubin)
+    fn compiler(&self) -> Arc<dyn Compiler> {
+        self.compiler.clone()
     }
 
     fn load(&mut self, binary: &[u8]) -> Result<Program, Error> {
-        let module = self.kernels.context().load_module(Ptx::from_binary(binary.to_vec()));
-        self.modules.push(module.map_err(failed("load the kernels"))?);
-        Ok(Program(self.modules.len() - 1))
+        let load = || {
+            let module = self.context.load_module(Ptx::from_binary(binary.to_vec()))?;
+            let kernel = module.load_function("accumulate")?;
+            let blocks = kernel.occupancy_max_active_blocks_per_multiprocessor(BLOCK, 0, None)?;
+            let units = self.context.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
+            Ok::<_, DriverError>((module, BLOCK * blocks * units as u32))
+        };
+        let (module, threads) = load().map_err(failed("load the kernels"))?;
+        self.reserve_stacks(&module)?;
+        self.modules.push(module);
+        Ok(Program { index: self.modules.len() - 1, threads })
     }
 
     fn allocate(&mut self, bytes: usize) -> Result<Buffer, Error> {
         // SAFETY: any bits are valid bytes.
-        let buffer = unsafe { self.kernels.alloc(bytes) };
+        let buffer = unsafe { self.streams[Queue::Adding as usize].alloc(bytes) };
         self.buffers
             .push(buffer.map_err(failed(format!("allocate {bytes} bytes of device memory")))?);
         // The allocation is ordered in one stream, and the other may use it next.
-        self.finish().map(|()| Buffer(self.buffers.len() - 1))
+        self.finish(Queue::Adding).map(|()| Buffer(self.buffers.len() - 1))
     }
 
-    fn write(&mut self, Buffer(buffer): Buffer, offset: usize, bytes: &[u8]) -> Result<(), Error> {
-        let mut range = self.buffers[buffer].slice_mut(offset..offset + bytes.len());
-        let copied = self.copies.memcpy_htod(bytes, &mut range);
-        copied.and_then(|()| self.copies.synchronize()).map_err(failed("copy to the device"))
+    fn write(
+        &mut self,
+        Buffer(buffer): Buffer,
+        offset: usize,
+        parts: &[&[u8]],
+    ) -> Result<(), Error> {
+        let target = self.buffers[buffer].slice_mut(offset..);
+        let stream = &self.streams[Queue::Sorting as usize];
+        self.staging.write(stream, target, parts).map_err(failed("copy to the device"))
     }
 
     fn read(
         &mut self,
+        queue: Queue,
         Buffer(buffer): Buffer,
         offset: usize,
         bytes: &mut [u8],
     ) -> Result<(), Error> {
         let range = self.buffers[buffer].slice(offset..offset + bytes.len());
-        self.kernels.memcpy_dtoh(&range, bytes).map_err(failed("copy from the device"))?;
-        self.finish()
+        let copied = self.streams[queue as usize].memcpy_dtoh(&range, bytes);
+        copied.map_err(failed("copy from the device")).and_then(|()| self.finish(queue))
     }
 
     fn launch(
         &mut self,
-        Program(module): Program,
+        queue: Queue,
+        program: Program,
         kernel: &str,
         blocks: u32,
         arguments: &[Argument],
     ) -> Result<(), Error> {
-        let function = self.modules[module]
+        let function = self.modules[program.index]
             .load_function(kernel)
             .map_err(failed(format!("find `{kernel}`")))?;
-        let mut launch = self.kernels.launch_builder(&function);
+        let mut launch = self.streams[queue as usize].launch_builder(&function);
         for argument in arguments {
             match argument {
                 Argument::Buffer(Buffer(buffer)) => launch.arg(&self.buffers[*buffer]),
@@ -145,11 +186,11 @@ impl Device for Cuda {
             shared_mem_bytes: 0,
         };
         // SAFETY: the pipeline passes what each kernel takes, which OpenCL checks in its tests, and
-        // buffers are freed only behind the kernels in their stream.
+        // leaves none running when it returns, so none outlives its buffers.
         unsafe { launch.launch(shape) }.map(drop).map_err(failed(format!("launch `{kernel}`")))
     }
 
-    fn finish(&mut self) -> Result<(), Error> {
-        self.kernels.synchronize().map_err(failed("run the kernels"))
+    fn finish(&mut self, queue: Queue) -> Result<(), Error> {
+        self.streams[queue as usize].synchronize().map_err(failed("run the kernels"))
     }
 }

@@ -1,6 +1,8 @@
 //! All that is asked of a driver: compile, allocate, copy and launch. Everything else is shared, so
 //! what runs on a CPU's OpenCL is what runs on a card.
 
+use std::sync::Arc;
+
 use bucketworks_backend::Error;
 
 use crate::arithmetic::emit::Syntax;
@@ -8,14 +10,28 @@ use crate::arithmetic::emit::Syntax;
 pub(crate) mod cuda;
 pub(crate) mod nvrtc;
 pub(crate) mod opencl;
+mod staging;
 
 /// Device memory, by the order of its allocation. It lasts as long as the device.
 #[derive(Clone, Copy)]
 pub(crate) struct Buffer(usize);
 
-/// A loaded binary, by the order of its loading.
+/// A loaded binary.
 #[derive(Clone, Copy)]
-pub(crate) struct Program(usize);
+pub(crate) struct Program {
+    /// Its place in the order of loading.
+    index: usize,
+    /// The threads of its `accumulate` kernel that fill the device.
+    pub(crate) threads: u32,
+}
+
+/// The kernels of one queue run in the order of their launches, beside the host and the other queue.
+#[derive(Clone, Copy)]
+pub(crate) enum Queue {
+    /// It has the writes too, and goes first when both queues wait for room on the device.
+    Sorting,
+    Adding,
+}
 
 #[derive(Clone, Copy)]
 pub(crate) enum Argument {
@@ -38,44 +54,55 @@ impl From<u32> for Argument {
 #[derive(Clone)]
 pub(crate) struct About {
     pub(crate) name: String,
-    /// All that a binary depends on, beside its source.
-    pub(crate) compiler: String,
     pub(crate) syntax: Syntax,
     /// It is really the CPU.
     pub(crate) processor: bool,
-    /// Its multiprocessors.
-    pub(crate) units: u32,
     pub(crate) free_bytes: u64,
     pub(crate) largest_buffer: u64,
 }
 
-/// Kernels run in the order of their launches, beside the host and beside writes.
+/// It is apart from its [`Device`], so that tasks go on while another group's kernels compile.
+pub(crate) trait Compiler: Send + Sync {
+    /// All that a binary depends on, beside its source.
+    fn name(&self) -> String;
+
+    fn compile(&self, source: &str) -> Result<Vec<u8>, Error>;
+}
+
 pub(crate) trait Device: Send {
     fn about(&self) -> &About;
 
-    fn compile(&mut self, source: &str) -> Result<Vec<u8>, Error>;
+    fn compiler(&self) -> Arc<dyn Compiler>;
 
     fn load(&mut self, binary: &[u8]) -> Result<Program, Error>;
 
     fn allocate(&mut self, bytes: usize) -> Result<Buffer, Error>;
 
-    /// Returns once the bytes are there. No kernel that is under way may use that range.
-    fn write(&mut self, buffer: Buffer, offset: usize, bytes: &[u8]) -> Result<(), Error>;
+    /// Lays the parts end to end, and returns once they are there. No kernel that is under way may
+    /// use that range.
+    fn write(&mut self, buffer: Buffer, offset: usize, parts: &[&[u8]]) -> Result<(), Error>;
 
-    /// Waits for the kernels first.
-    fn read(&mut self, buffer: Buffer, offset: usize, bytes: &mut [u8]) -> Result<(), Error>;
+    /// Waits for the queue's kernels first.
+    fn read(
+        &mut self,
+        queue: Queue,
+        buffer: Buffer,
+        offset: usize,
+        bytes: &mut [u8],
+    ) -> Result<(), Error>;
 
     /// Starts a kernel on this many blocks. It must take these arguments, and stay within them.
     fn launch(
         &mut self,
+        queue: Queue,
         program: Program,
         kernel: &str,
         blocks: u32,
         arguments: &[Argument],
     ) -> Result<(), Error>;
 
-    /// Waits for the kernels.
-    fn finish(&mut self) -> Result<(), Error>;
+    /// Waits for the queue's kernels.
+    fn finish(&mut self, queue: Queue) -> Result<(), Error>;
 }
 
 /// Says what a driver was doing when it failed.

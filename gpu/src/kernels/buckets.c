@@ -8,13 +8,12 @@ KERNEL clear_buckets(u32 threads, GLOBAL point *buckets) {
     if (THREAD < threads) buckets[THREAD] = infinity();
 }
 
-// `starts[last]` is the number of entries.
-KERNEL accumulate(u32 threads, GLOBAL const entry *entries, GLOBAL const u32 *starts, u32 last,
-                  u32 length, GLOBAL const u32 *arena, GLOBAL point *buckets,
-                  GLOBAL point *carries) {
+CAPPED_KERNEL accumulate(u32 threads, GLOBAL const entry *entries, GLOBAL const u32 *starts,
+                        u32 count, u32 length, GLOBAL const u32 *arena, GLOBAL point *buckets,
+                        GLOBAL point *carries) {
+    if (THREAD >= threads) return;
     u32 first = THREAD * length;
-    if (THREAD >= threads || first >= starts[last]) return;
-    u32 end = min(first + length, starts[last]), bucket = entries[first].bucket & ~SIGN;
+    u32 end = min(first + length, count), bucket = entries[first].bucket & ~SIGN;
     GLOBAL point *target = carries + THREAD;
     point sum = infinity();
     if (starts[bucket] == first) {
@@ -37,9 +36,9 @@ KERNEL accumulate(u32 threads, GLOBAL const entry *entries, GLOBAL const u32 *st
 }
 
 // One level of the tree: adds FAN carries that are `step` apart. The root goes to its bucket.
-KERNEL merge(u32 threads, GLOBAL const entry *entries, GLOBAL const u32 *starts, u32 last,
-             u32 length, u32 step, GLOBAL point *buckets, GLOBAL point *carries) {
-    if (THREAD >= threads || THREAD * length >= starts[last]) return;
+KERNEL merge(u32 threads, GLOBAL const entry *entries, GLOBAL const u32 *starts, u32 length,
+             u32 step, GLOBAL point *buckets, GLOBAL point *carries) {
+    if (THREAD >= threads) return;
     u32 bucket = entries[THREAD * length].bucket & ~SIGN;
     u32 first = starts[bucket] / length + 1, end = (starts[bucket + 1] - 1) / length + 1;
     if (THREAD < first || (THREAD - first) % (FAN * step) != 0) return;

@@ -1,5 +1,5 @@
-// The field of coordinates, Fp[u] / (u^DEGREE - NONRESIDUE), on the generated fp_add, fp_sub and
-// fp_mul. A small element is so only as an integer, so products with it are chains of additions.
+// The field of coordinates, Fp[u] / (u^DEGREE - NONRESIDUE), on the arithmetic of Fp.
+// NONRESIDUE is a small integer, so a product with it is a chain of additions.
 
 typedef struct {
     fp c[DEGREE];
@@ -41,6 +41,17 @@ INLINE field mul(field a, field b) {
     a.c[0] = fp_mul(a.c[0], b.c[0]);
     return a;
 }
+
+INLINE field square(field a) {
+    a.c[0] = fp_square(a.c[0]);
+    return a;
+}
+
+// a b - c d.
+INLINE field determinant(field a, field b, field c, field d) {
+    a.c[0] = fp_dot(a.c[0], b.c[0], sub(zero(), c).c[0], d.c[0]);
+    return a;
+}
 #else
 // low + NONRESIDUE * high.
 INLINE fp wrap(fp low, fp high) {
@@ -70,4 +81,19 @@ OUTLINE field mul(field a, field b) {
 #endif
     return product;
 }
+
+#if DEGREE == 2
+// Two products, since (a0 + a1)(a0 + N a1) = a0^2 + N a1^2 + (N + 1) a0 a1.
+OUTLINE field square(field a) {
+    fp mixed = fp_mul(a.c[0], a.c[1]);
+    fp whole = fp_mul(fp_add(a.c[0], a.c[1]), wrap(a.c[0], a.c[1]));
+    a.c[0] = NONRESIDUE == -1 ? whole : fp_sub(whole, wrap(mixed, mixed));
+    a.c[1] = fp_add(mixed, mixed);
+    return a;
+}
+#else
+INLINE field square(field a) { return mul(a, a); }
+#endif
+
+INLINE field determinant(field a, field b, field c, field d) { return sub(mul(a, b), mul(c, d)); }
 #endif

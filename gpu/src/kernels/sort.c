@@ -7,12 +7,19 @@
 // The bits `low..low + width` of each scalar make one digit, for a set of buckets and a column.
 typedef struct {
     u32 low, width, first_bucket, column;
-} place;
+} digit_bits;
 
 // A bucket with the digit's sign, and where the base is, in units of 16 bytes.
 typedef struct ALIGNED(8) {
     u32 bucket, address;
 } entry;
+
+// A digit before the sort: its bucket with its sign, or NO_BUCKET, and its rank in that bucket.
+typedef struct ALIGNED(8) {
+    u32 bucket, rank;
+} tag;
+
+#define NO_BUCKET 0xffffffffu
 
 KERNEL clear_words(u32 threads, GLOBAL u32 *words) {
     if (THREAD < threads) words[THREAD] = 0;
@@ -48,23 +55,31 @@ INLINE u32 word_of(GLOBAL const u32 *scalar, u32 bits, u32 i) {
     return bits - 32 * i >= 32 ? scalar[i] : scalar[i] & ((1u << bits % 32) - 1);
 }
 
-// Booth's digit: the place's bits, plus the bit below, minus twice the top bit's worth. No carry
-// runs between places. It is returned as its magnitude, with SIGN if it is negative.
-INLINE u32 digit(GLOBAL const u32 *scalar, u32 bits, place at) {
+// Booth's digit: its own bits, plus the bit below, minus twice the top bit's worth. No carry
+// runs between digits. It is returned as its magnitude, with SIGN if it is negative.
+INLINE u32 digit(GLOBAL const u32 *scalar, u32 bits, digit_bits at) {
     u32 from = at.low + 31, mask = (2u << at.width) - 1;
     u64 words = (u64)word_of(scalar, bits, from / 32) << 32 | word_of(scalar, bits, from / 32 - 1);
     u32 value = (u32)(words >> from % 32) & mask;
     return value >> at.width ? ((value ^ mask) + 1) >> 1 | SIGN : (value + 1) >> 1;
 }
 
-// Counts each bucket's entries, and notes each entry's rank among them.
+// Counts each bucket's entries, and tags each digit. The tags of one digit of all the scalars lie
+// together.
 KERNEL count(u32 threads, GLOBAL const u32 *scalars, u32 words, u32 bits,
-             GLOBAL const place *places, u32 digits, GLOBAL u32 *counts, GLOBAL u32 *ranks) {
+             GLOBAL const digit_bits *digits, u32 each, GLOBAL u32 *counts, GLOBAL tag *tags) {
     if (THREAD >= threads) return;
-    for (u32 d = 0; d < digits; d++) {
-        u32 weight = digit(scalars + THREAD * words, bits, places[d]) & ~SIGN;
-        if (weight == 0) continue;
-        ranks[d * threads + THREAD] = ATOMIC_ADD(counts + places[d].first_bucket + weight - 1, 1u);
+    GLOBAL const u32 *scalar = scalars + THREAD * words;
+    u32 sign = bits < 32 * words ? scalar[words - 1] & SIGN : 0;
+    for (u32 d = 0; d < each; d++) {
+        u32 value = digit(scalar, bits, digits[d]), weight = value & ~SIGN;
+        tag next = {NO_BUCKET, 0};
+        if (weight != 0) {
+            u32 bucket = digits[d].first_bucket + weight - 1;
+            next.bucket = bucket | ((value ^ sign) & SIGN);
+            next.rank = take_rank(counts, bucket);
+        }
+        tags[d * threads + THREAD] = next;
     }
 }
 
@@ -88,27 +103,25 @@ KERNEL scan_down(u32 threads, GLOBAL u32 *tree, u32 level, u32 above) {
     }
 }
 
-// The scalars come in pieces. A row of `pieces` has a piece's first scalar, and then the address of
-// its first base in each column.
-KERNEL scatter(u32 threads, GLOBAL const u32 *scalars, u32 words, u32 bits,
-               GLOBAL const place *places, u32 digits, GLOBAL const u32 *starts,
-               GLOBAL const u32 *ranks, GLOBAL const u32 *pieces, u32 rows, u32 row_words,
+// One thread for each tag, so that the threads which run together write to one set of buckets. That
+// set's entries fit the cache, where the scattered writes meet before they go to memory.
+//
+// The `count` scalars come in runs. A row of `runs` has a run's first scalar, and then the address
+// of its first base in each column.
+KERNEL scatter(u32 threads, u32 count, GLOBAL const digit_bits *digits, GLOBAL const u32 *starts,
+               GLOBAL const tag *tags, GLOBAL const u32 *runs, u32 rows, u32 row_words,
                GLOBAL entry *entries) {
     if (THREAD >= threads) return;
+    tag own = tags[THREAD];
+    if (own.bucket == NO_BUCKET) return;
+    u32 start = starts[own.bucket & ~SIGN], scalar = THREAD % count;
     while (rows > 1) {
         u32 lower = rows / 2;
-        bool later = pieces[lower * row_words] <= THREAD;
-        pieces += later ? lower * row_words : 0;
+        bool later = runs[lower * row_words] <= scalar;
+        runs += later ? lower * row_words : 0;
         rows = later ? rows - lower : lower;
     }
-    GLOBAL const u32 *scalar = scalars + THREAD * words;
-    u32 offset = (THREAD - pieces[0]) * (u32)(sizeof(base) / 16);
-    u32 sign = bits < 32 * words ? scalar[words - 1] & SIGN : 0;
-    for (u32 d = 0; d < digits; d++) {
-        u32 value = digit(scalar, bits, places[d]), weight = value & ~SIGN;
-        if (weight == 0) continue;
-        u32 bucket = places[d].first_bucket + weight - 1;
-        entry sorted = {bucket | ((value ^ sign) & SIGN), pieces[1 + places[d].column] + offset};
-        entries[starts[bucket] + ranks[d * threads + THREAD]] = sorted;
-    }
+    u32 offset = (scalar - runs[0]) * (u32)(sizeof(base) / 16);
+    entry sorted = {own.bucket, runs[1 + digits[THREAD / count].column] + offset};
+    entries[start + own.rank] = sorted;
 }

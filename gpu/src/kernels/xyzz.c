@@ -1,5 +1,7 @@
 // A short Weierstrass curve in XYZZ coordinates: x = X / ZZ and y = Y / ZZZ, with ZZ^3 = ZZZ^2.
 // The formulas are madd-2008-s, add-2008-s and dbl-2008-s-1 of the Explicit-Formulas Database.
+// The costs below count a square as a multiplication, though it is a quarter cheaper, and so is a
+// determinant beside two products.
 
 // Infinity is (0, 0), which is on none of the curves.
 typedef struct {
@@ -18,14 +20,14 @@ INLINE point infinity() {
 
 // Nine multiplications, and two more if a is not zero. A point of order two gets ZZ = 0.
 LARGE point twice(point p) {
-    field u = add(p.y, p.y), v = mul(u, u), w = mul(u, v), s = mul(p.x, v), xx = mul(p.x, p.x);
+    field u = add(p.y, p.y), v = square(u), w = mul(u, v), s = mul(p.x, v), xx = square(p.x);
     field m = add(add(xx, xx), xx);
 #ifdef COEFFICIENT_A
     field a = COEFFICIENT_A;
-    m = add(m, mul(a, mul(p.zz, p.zz)));
+    m = add(m, mul(a, square(p.zz)));
 #endif
-    p.x = sub(sub(mul(m, m), s), s);
-    p.y = sub(mul(m, sub(s, p.x)), mul(w, p.y));
+    p.x = sub(sub(square(m), s), s);
+    p.y = determinant(m, sub(s, p.x), w, p.y);
     p.zz = mul(v, p.zz);
     p.zzz = mul(w, p.zzz);
     return p;
@@ -35,11 +37,11 @@ LARGE point twice(point p) {
 // denominators, and the other point is p plus (dx, dy).
 INLINE point chord(point p, field dx, field dy) {
     if (is_zero(dx)) return is_zero(dy) ? twice(p) : infinity();
-    field square = mul(dx, dx), cube = mul(dx, square), q = mul(p.x, square);
-    p.zz = mul(p.zz, square);
+    field dxx = square(dx), cube = mul(dx, dxx), q = mul(p.x, dxx);
+    p.zz = mul(p.zz, dxx);
     p.zzz = mul(p.zzz, cube);
-    p.x = sub(sub(sub(mul(dy, dy), cube), q), q);
-    p.y = sub(mul(dy, sub(q, p.x)), mul(p.y, cube));
+    p.x = sub(sub(sub(square(dy), cube), q), q);
+    p.y = determinant(dy, sub(q, p.x), p.y, cube);
     return p;
 }
 

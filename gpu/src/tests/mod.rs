@@ -4,27 +4,26 @@ use std::{
     io::Write,
     path::PathBuf,
     process::Command,
-    sync::{
-        Arc, LazyLock, Mutex,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::{Arc, LazyLock, atomic::Ordering::Relaxed},
 };
 
 use bucketworks_backend::{
-    Backend, BackendKind, Cancel, Cpu, Error, Form, Layout, Multipliers, Runner, ScalarEncoding::Le,
+    Backend, BackendKind, Cancel, Cpu, Error, Layout, Multipliers, Runner, ScalarEncoding::Le,
 };
 use bucketworks_curves::{
-    CHUNK_POINTS, Check, Group,
+    CHUNK_POINTS, Group,
     cases::{self, Case},
 };
 
+use self::spy::Spy;
 use crate::{
     Fallback, Gpu, Options,
-    arithmetic::emit::Syntax,
-    device::{About, Argument, Buffer, Device, Program, nvrtc, opencl::OpenCl},
-    model::Model,
-    source,
+    device::{Device, Queue, nvrtc::Nvrtc, opencl::OpenCl},
+    probation,
 };
+
+mod compiled;
+mod spy;
 
 const BN254: Group = Group::Bn254G1;
 
@@ -35,8 +34,8 @@ fn skip(why: impl std::fmt::Display) {
         .unwrap();
 }
 
-pub(crate) fn has_nvrtc() -> bool {
-    nvrtc::version().map_err(skip).is_ok()
+pub(crate) fn nvrtc(capability: i32) -> Option<Nvrtc> {
+    Nvrtc::open(i32::MAX, capability).map_err(skip).ok()
 }
 
 fn cpu() -> Arc<Cpu> {
@@ -78,76 +77,6 @@ shapes!(
     suite_on_bls12_377_g1: Bls12_377G1, suite_on_bls12_377_g2: Bls12_377G2,
     suite_on_bw6_761_g1: Bw6_761G1, suite_on_mnt4_753_g2: Mnt4_753G2, suite_on_mnt6_753_g2: Mnt6_753G2
 );
-
-/// A real device that keeps a diary, and can be made to skip a kernel or to fail.
-struct Spy {
-    device: OpenCl,
-    diary: Arc<Mutex<Vec<String>>>,
-    skipped: &'static str,
-    broken: Arc<AtomicBool>,
-}
-
-impl Spy {
-    fn new() -> Option<Self> {
-        Some(Self { device: opencl()?, diary: Arc::default(), skipped: "", broken: Arc::default() })
-    }
-
-    fn note(&mut self, event: &str) -> Result<&mut OpenCl, Error> {
-        self.diary.lock().unwrap().push(event.to_owned());
-        if self.broken.load(Relaxed) {
-            Err(Error::Device("out of memory".to_owned()))
-        } else {
-            Ok(&mut self.device)
-        }
-    }
-
-    fn gpu(self, options: &Options) -> Result<Gpu, Error> {
-        Gpu::on(Box::new(self), BackendKind::OpenCl, options, cpu())
-    }
-}
-
-impl Device for Spy {
-    fn about(&self) -> &About {
-        self.device.about()
-    }
-
-    fn compile(&mut self, source: &str) -> Result<Vec<u8>, Error> {
-        self.note("compile")?.compile(source)
-    }
-
-    fn load(&mut self, binary: &[u8]) -> Result<Program, Error> {
-        self.device.load(binary)
-    }
-
-    fn allocate(&mut self, bytes: usize) -> Result<Buffer, Error> {
-        self.device.allocate(bytes)
-    }
-
-    fn write(&mut self, buffer: Buffer, offset: usize, bytes: &[u8]) -> Result<(), Error> {
-        self.note("write")?.write(buffer, offset, bytes)
-    }
-
-    fn read(&mut self, buffer: Buffer, offset: usize, bytes: &mut [u8]) -> Result<(), Error> {
-        self.note("wait")?.read(buffer, offset, bytes)
-    }
-
-    fn launch(
-        &mut self,
-        program: Program,
-        kernel: &str,
-        blocks: u32,
-        arguments: &[Argument],
-    ) -> Result<(), Error> {
-        if kernel == self.skipped {
-            return Ok(());
-        }
-        self.note(kernel)?.launch(program, kernel, blocks, arguments)
-    }
-
-    fn finish(&mut self) -> Result<(), Error> {
-        self.note("wait")?.finish()
-    }
-}
 
 #[test]
 fn bases_stay_resident_and_a_larger_job_streams_behind_the_kernels() {
@@ -212,6 +141,38 @@ fn compiled_kernels_are_kept_and_a_damaged_one_is_replaced() {
 }
 
 #[test]
+fn tasks_go_on_while_another_group_compiles() {
+    let Some(spy) = Spy::new() else { return };
+    let (diary, gate) = (spy.diary.clone(), spy.gate.clone());
+    let gpu = Arc::new(spy.gpu(&Options { cache: None, ..options(16) }).unwrap());
+    let [ready, new] = [BN254, Group::Pallas].map(|group| Case::random(group, 1));
+    diary.lock().unwrap().clear();
+    std::thread::scope(|scope| {
+        let closed = gate.lock().unwrap();
+        let compiling = scope.spawn(|| sum(gpu.clone(), &new));
+        while diary.lock().unwrap().is_empty() {
+            std::thread::yield_now();
+        }
+        let (sender, receiver) = std::sync::mpsc::channel();
+        let (gpu, ready) = (&gpu, &ready);
+        scope.spawn(move || sender.send(sum(gpu.clone(), ready)));
+        let answer = receiver.recv_timeout(std::time::Duration::from_secs(300));
+        drop(closed);
+        assert_eq!(answer.unwrap().unwrap(), ready.expected);
+        assert_eq!(compiling.join().unwrap().unwrap(), new.expected);
+    });
+}
+
+#[test]
+fn a_card_is_preferred_only_to_a_slower_cpu() {
+    let Some(spy) = Spy::new() else { return };
+    let gpu = spy.gpu(&options(64)).unwrap();
+    assert_eq!(probation::outruns(&gpu, 1.0), Ok(()));
+    let refusal = probation::outruns(&gpu, 1e15).unwrap_err();
+    assert!(refusal.to_string().ends_with("is slower than the CPU"), "{refusal}");
+}
+
+#[test]
 fn a_card_that_is_wrong_or_fails_says_so_and_the_cpu_can_take_over() {
     for skipped in ["merge", "fold", "recode"] {
         let Some(spy) = Spy::new() else { return };
@@ -238,11 +199,13 @@ fn under_oclgrind() {
     let mut device = OpenCl::open(0).unwrap();
     assert!(device.about().name.contains("Oclgrind"));
     if std::env::var_os("RACE").is_some() {
-        let binary =
-            device.compile("__kernel void race(__global uint *word) { *word += 1; }").unwrap();
+        let binary = device
+            .compiler()
+            .compile("__kernel void race(__global uint *word) { *word += 1; }")
+            .unwrap();
         let (program, buffer) = (device.load(&binary).unwrap(), device.allocate(4).unwrap());
-        device.launch(program, "race", 1, &[buffer.into()]).unwrap();
-        return device.finish().unwrap();
+        device.launch(Queue::Adding, program, "race", 1, &[buffer.into()]).unwrap();
+        return device.finish(Queue::Adding).unwrap();
     }
     let mut gpu = Gpu::on(
         Box::new(device),
@@ -283,52 +246,4 @@ fn oclgrind_finds_no_race_and_no_bad_access() {
     };
     assert!(findings(&[("RACE", "1")]).contains("data race"));
     assert_eq!(findings(&[]), "");
-}
-
-/// The registers and the spilled bytes of the accumulation kernel.
-fn usage(model: Model, capability: i32) -> (u32, u32) {
-    let compiled = nvrtc::compile(&source::program(model, Syntax::Ptx, false), capability).unwrap();
-    assert!(compiled.cubin.starts_with(b"\x7fELF"));
-    let log = compiled.log.split_once("Function properties for accumulate").unwrap().1;
-    let before =
-        |what| log.split_once(what).unwrap().0.rsplit(' ').next().unwrap().parse().unwrap();
-    (before(" registers"), before(" bytes spill stores"))
-}
-
-/// Prints the table of the manual. With `BUCKETWORKS_EVERY_KERNEL`, it has every group on each card.
-#[test]
-fn nvrtc_compiles_the_kernels_and_the_narrow_ones_do_not_spill() {
-    use Group::*;
-    use rayon::prelude::*;
-    if !has_nvrtc() {
-        return;
-    }
-    let every = std::env::var_os("BUCKETWORKS_EVERY_KERNEL").is_some();
-    let some = [Bn254G1, Mnt4_298G1, Bls12_381G1, Bls12_377G1, Bn254G2, Mnt6_298G2, Bw6_761G1];
-    let groups = if every { Group::ALL } else { &some };
-    let models = groups.iter().flat_map(|&group| {
-        [Form::Weierstrass, Form::Auto].map(|form| Model::new(group, form, Check::Subgroup))
-    });
-    let mut models: Vec<_> = models.collect();
-    models.dedup();
-    let rows = models.par_iter().map(|&model| {
-        let cells = [80, 89, 90].map(|capability| match usage(model, capability) {
-            (registers, 0) => registers.to_string(),
-            (registers, spilled) => {
-                assert!(
-                    model.group.point_bytes() > 96,
-                    "{} spills on sm_{capability}",
-                    model.group
-                );
-                format!("{registers}, {spilled} B spilled")
-            }
-        });
-        format!(
-            "| {}{} | {} |\n",
-            model.group,
-            if model.edwards { ", Edwards" } else { "" },
-            cells.join(" | ")
-        )
-    });
-    print!("{}", rows.collect::<String>());
 }
