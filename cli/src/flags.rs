@@ -74,6 +74,11 @@ pub(crate) fn seconds(text: &str) -> Result<Duration> {
 }
 
 impl Server {
+    /// The files that these flags read.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
+        [&self.token_file, &self.ca].into_iter().filter_map(Option::as_deref)
+    }
+
     pub(crate) async fn connect(&self) -> Result<Client> {
         Ok(Client::connect_with(&self.server, &self.options()?)
             .await?

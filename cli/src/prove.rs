@@ -41,7 +41,8 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self) -> Result<Output> {
         let Self { key, witness, proof, public, .. } = &self;
-        let outputs = OutputFiles::check([proof, public], &[key, witness])?;
+        let inputs: Vec<_> = self.server.files().chain([&**key, witness]).collect();
+        let outputs = OutputFiles::check([proof, public], &inputs)?;
         let name = |path: &PathBuf| path.display().to_string();
         let wtns = fs::read(witness).with_context(|| name(witness))?;
 

@@ -80,6 +80,8 @@ fn no_file_is_both_read_and_written_or_written_twice_by_any_path() {
     ] {
         changes_nothing(&shell, &format!("{PROVE} {outputs}"), "named twice");
     }
+    shell.write("token", "compute-0123456789");
+    changes_nothing(&shell, &format!("{PROVE} token new --token-file token"), "named twice");
 }
 
 #[test]
