@@ -82,17 +82,15 @@ async fn small_jobs_and_health_checks_pass_a_large_job_until_it_is_cancelled() {
         let (client, id, scalars) = (canary.client.clone(), id.clone(), scalars.clone());
         tokio::spawn(async move { msm(&client, &id, 0, &scalars, Split::Auto).await })
     };
-    // Bases are loaded on the threads of large tasks, so only a small job on known bases passes.
-    canary.run(Split::Auto).await.unwrap();
     let running = large();
-    wait_until("it is in the kernel", || busy.metric("table_lookups_total", &[]) == 2.0);
+    wait_until("it is in the kernel", || busy.metric("table_lookups_total", &[]) == 1.0);
     let queued = large();
     wait_for_tasks(&busy.address, 2);
     for _ in 0..5 {
         canary.run(Split::Auto).await.unwrap();
         HealthClient::new(busy.channel()).check(HealthCheckRequest::default()).await.unwrap();
     }
-    assert_eq!(busy.metric("worker_points_total", &[]), 6.0 * 200.0, "only small jobs are done");
+    assert_eq!(busy.metric("worker_points_total", &[]), 5.0 * 200.0, "only small jobs are done");
 
     // In the other order, the queued task might start before it is cancelled too.
     for (job, left, cancelled) in [(queued, 1, 0.0), (running, 0, 1.0)] {

@@ -114,7 +114,7 @@ impl AdmittedTask {
     }
 
     async fn load(&self, key: StripeKey, raw: Bytes) -> Result<Arc<Stripe>, Failure> {
-        let backend = self.state.config.backend.clone();
+        let backend = queue(&self.state, &self.header).backend.clone();
         let stripe = spawn_blocking(move || match Digest::of(&raw) == key.digest {
             true => backend.load(key.group, &raw, key.check).map_err(failure),
             false => Err(Failure::new(Reason::Internal, "a chunk does not match its digest")),
