@@ -1,7 +1,7 @@
 //! Times Bucketworks beside other MSM libraries. Run it through `scripts/bench`.
 //!
 //! Contestants get the same input and the same threads, take turns, and must all return the right
-//! point. Tables go to stdout as Markdown.
+//! point. Tables go to stdout as Markdown. This package is internal: any release may change it.
 
 use std::{path::PathBuf, sync::OnceLock};
 

@@ -18,9 +18,30 @@ fn hint(cause: &(dyn std::error::Error + 'static)) -> Option<&'static str> {
     }
 }
 
+/// A file reader's advice about its options, as advice about the flags that set them.
+fn with_flags(advice: &str) -> Option<String> {
+    if let Some(option) = advice.strip_prefix("give the ") {
+        return Some(format!("add `--{option}`"));
+    }
+    if let Some(option) = advice.strip_prefix("give no ") {
+        return Some(format!("leave `--{option}` out"));
+    }
+    let flags = advice.strip_prefix("try ")?.split(" and ").map(|setting| {
+        let (option, value) = setting.strip_suffix('`')?.split_once(" `")?;
+        Some(format!("--{} {value}", option.replace(' ', "-")))
+    });
+    Some(format!("try `{}`", flags.collect::<Option<Vec<_>>>()?.join(" ")))
+}
+
 /// An error with its causes and its advice, on one line.
 pub(crate) fn explain(error: &anyhow::Error) -> String {
     let message = format!("{error:#}");
+    if let Some(bucketworks_provers::Error::Mismatch(mismatch)) = error.root_cause().downcast_ref()
+        && let Some((_, advice)) = mismatch.rsplit_once("; ")
+        && let Some((problem, flags)) = message.strip_suffix(advice).zip(with_flags(advice))
+    {
+        return format!("{problem}{flags}");
+    }
     // A coordinator of an earlier release gives the advice itself.
     match error.chain().find_map(hint).filter(|hint| !message.contains(hint)) {
         Some(hint) => format!("{message}; {hint}"),
@@ -49,6 +70,21 @@ mod tests {
         assert!(!error.to_string().contains("--"));
         let explained = explain(&anyhow::Error::from(error.clone()).context("worker"));
         assert_eq!(explained, format!("worker: {error}; try `--backend auto`"));
+    }
+
+    #[test]
+    fn only_a_readers_last_clause_becomes_flags() {
+        for (library, cli) in [
+            ("no; try scalar format `wtns`", "no; try `--scalar-format wtns`"),
+            ("no; try format `raw` and group `vesta`", "no; try `--format raw --group vesta`"),
+            ("no; give the group", "no; add `--group`"),
+            ("give the group", "give the group"),
+            ("no; try again", "no; try again"),
+        ] {
+            let error = anyhow::Error::from(bucketworks_provers::Error::Mismatch(library.into()));
+            let explained = explain(&error.context("a; give the file"));
+            assert_eq!(explained, format!("a; give the file: {cli}"));
+        }
     }
 
     #[test]

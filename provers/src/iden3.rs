@@ -16,9 +16,9 @@ const MAX_SECTIONS: u32 = 256;
 /// The curves of snarkjs, by their G1.
 const CURVES: [Group; 2] = [Group::Bn254G1, Group::Bls12_381G1];
 
-/// The kind of container that a file starts like, and the flag that reads it.
+/// The kind of container that a file starts like, and the option that must name it.
 pub(crate) fn recognise(file: &Region) -> Result<Option<(&'static str, &'static str)>, Error> {
-    let kinds = [("ptau", "--format"), ("zkey", "--format"), ("wtns", "--scalar-format")];
+    let kinds = [("ptau", "format"), ("zkey", "format"), ("wtns", "scalar format")];
     let magic = file.peek(4)?;
     Ok(kinds.into_iter().find(|(kind, _)| magic == kind))
 }

@@ -2,6 +2,8 @@
 //!
 //! A format is always stated, never guessed: the same bytes often make valid, but different,
 //! points or scalars in another.
+//!
+//! This package is stable.
 
 use std::io;
 
@@ -36,7 +38,9 @@ pub enum Error {
         /// What is wrong with it.
         problem: String,
     },
-    /// The file as a whole does not fit the format, group or section that was asked for.
+    /// The file as a whole does not fit the format, group or section that was asked for. If other
+    /// options would read it, a last clause after a semicolon says which: "give the group", "give no
+    /// encoding", or "try group \`bn254-g1\` and encoding \`arkworks\`".
     #[error("{0}")]
     Mismatch(String),
     /// The circuit cannot be synthesised.

@@ -18,7 +18,7 @@ pub(crate) fn read(
         return Err(Error::Mismatch(format!("the {encoding} format has no sections")));
     }
     let group = options.group.ok_or_else(|| {
-        Error::Mismatch(format!("the {encoding} format does not say its group; add `--group`"))
+        Error::Mismatch(format!("the {encoding} format does not say its group; give the group"))
     })?;
     let points = whole(&file, group, encoding);
     let problem = match &points {
@@ -40,7 +40,7 @@ pub(crate) fn read(
     };
     match readings.find(plausible) {
         Some((group, encoding)) => {
-            Err(Error::Mismatch(format!("{problem}; try `--format {encoding} --group {group}`")))
+            Err(Error::Mismatch(format!("{problem}; try format `{encoding}` and group `{group}`")))
         }
         None => points,
     }

@@ -105,11 +105,11 @@ impl PointFile {
         let good = |opened: &Self| {
             keys::starts_well(&opened.points, 1, Check::Curve).is_ok_and(|well| well)
         };
-        if let Some((kind, flag)) =
+        if let Some((kind, option)) =
             iden3::recognise(&file)?.filter(|&(kind, _)| kind != <&str>::from(format))
             && !opened.as_ref().is_ok_and(good)
         {
-            return Err(Error::Mismatch(format!("this is a {kind} file; try `{flag} {kind}`")));
+            return Err(Error::Mismatch(format!("this is a {kind} file; try {option} `{kind}`")));
         }
         let opened = opened?;
         options.confirm(opened.points.group(), opened.points.encoding()).map(|()| opened)

@@ -50,7 +50,7 @@ pub fn read_scalars(
 ) -> Result<Scalars, Error> {
     // With its version, this start is too long to be a scalar's by chance.
     if format != ScalarFormat::Wtns && content.starts_with(b"wtns\x02\0\0\0") {
-        return Err(Error::Mismatch("this is a wtns file; try `--scalar-format wtns`".to_owned()));
+        return Err(Error::Mismatch("this is a wtns file; try scalar format `wtns`".to_owned()));
     }
     let (encoding, bytes) = match format {
         ScalarFormat::Le => (ScalarEncoding::Le, content),

@@ -93,8 +93,10 @@ fn groth16_keys_give_their_five_sums() {
         ceremony.write_groth16(shell);
         five_sums(shell, ceremony.g1.name());
     }
-    shell
-        .refuses("bases add circuit.zkey --format zkey", "add `--section`; the file has `a`, `b1`");
+    shell.refuses(
+        "bases add circuit.zkey --format zkey",
+        "the file has `a`, `b1`, `b2`, `c`, `h`; add `--section`",
+    );
     shell.refuses(
         "bases add circuit.zkey --format zkey --section a --group bn254-g1",
         "try `--group bls12-381-g1`",

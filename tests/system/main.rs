@@ -1,4 +1,4 @@
-//! The whole system, as real processes on loopback.
+//! The whole system, as real processes on loopback. This package is internal.
 
 mod api;
 mod audits;

@@ -35,9 +35,7 @@ impl Catalog {
     pub(crate) async fn check_unclaimed(&self, name: &str, id: BasesId) -> Result<(), Failure> {
         match self.named(name).await? {
             Some(other) if other != id => {
-                let message = format!(
-                    "the name {name:?} stands for other points ({other}); `--replace` moves it"
-                );
+                let message = format!("the name {name:?} stands for other points ({other})");
                 Err(Failure::new(Reason::NameTaken, message))
             }
             _ => Ok(()),

@@ -33,9 +33,9 @@ pub(crate) fn read(file: Region, options: &PointOptions) -> Result<Points, Error
         .find(|&(groups, encoding)| queries(file.clone(), groups, encoding).is_ok())
     {
         Some((groups, encoding)) => {
-            format!("; try `--group {} --encoding {encoding}`", groups[side])
+            format!("; try group `{}` and encoding `{encoding}`", groups[side])
         }
-        None if options.group.is_none() => "; add `--group`".to_owned(),
+        None if options.group.is_none() => "; give the group".to_owned(),
         None => String::new(),
     };
     Err(Error::Mismatch(problem + &advice))

@@ -27,7 +27,7 @@ pub(crate) fn read(mut file: Region, options: &PointOptions) -> Result<Points, E
     });
     let group = stated.or(options.group).ok_or_else(|| {
         Error::Mismatch(
-            "the file does not start with a curve's generator; add `--group`".to_owned(),
+            "the file does not start with a curve's generator; give the group".to_owned(),
         )
     })?;
     let points = file.take_points("the points", count.into(), (group, encoding))?;

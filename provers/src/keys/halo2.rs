@@ -29,9 +29,7 @@ pub(crate) fn read(mut file: Region, options: &PointOptions) -> Result<Points, E
     }
     if length(group) != Some(file.len()) {
         if let Some(other) = curves.into_iter().find(|&other| length(other) == Some(file.len())) {
-            return Err(Error::Mismatch(format!(
-                "wrong length for {group}; try `--group {other}`"
-            )));
+            return Err(Error::Mismatch(format!("wrong length for {group}; try group `{other}`")));
         }
         // Versions of halo2curves disagree on the sign bit, which would negate points silently.
         if length(group) == Some(2 * file.len()) {

@@ -33,10 +33,11 @@ impl PointOptions {
             .and_then(|asked| sections.iter().find(|(name, _)| name.eq_ignore_ascii_case(asked)));
         found.map(|&(_, value)| value).ok_or_else(|| {
             let names: Vec<_> = sections.iter().map(|(name, _)| format!("`{name}`")).collect();
-            let problem = asked.map_or("add `--section`".to_owned(), |asked| {
-                format!("there is no section {asked:?}")
-            });
-            Error::Mismatch(format!("{problem}; the file has {}", names.join(", ")))
+            let names = names.join(", ");
+            Error::Mismatch(match asked {
+                Some(asked) => format!("there is no section {asked:?}; the file has {names}"),
+                None => format!("the file has {names}; give the section"),
+            })
         })
     }
 
@@ -44,12 +45,12 @@ impl PointOptions {
     pub(crate) fn confirm(&self, group: Group, encoding: PointEncoding) -> Result<(), Error> {
         if let Some(other) = self.group.filter(|&other| other != group) {
             return Err(Error::Mismatch(format!(
-                "those points are in {group}, not in {other}; try `--group {group}`"
+                "those points are in {group}, not in {other}; try group `{group}`"
             )));
         }
         if let Some(other) = self.encoding.filter(|&other| other != encoding) {
             return Err(Error::Mismatch(format!(
-                "the file's encoding is `{encoding}`, not `{other}`; leave `--encoding` out"
+                "the file's encoding is `{encoding}`, not `{other}`; give no encoding"
             )));
         }
         Ok(())
