@@ -16,6 +16,9 @@ use crate::{
     threads,
 };
 
+/// How often an upload starts again because chunks that it left out have gone meanwhile.
+const RESENDS: usize = 3;
+
 /// How to store a base set. Start from the default.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -73,8 +76,19 @@ impl Client {
         Ok(Bases(BasesSource::Registered(Arc::new(set))))
     }
 
-    /// Sends the chunks that the cluster lacks by now.
+    /// Sends the chunks that the cluster lacks. A removal of the same points may delete others after
+    /// the cluster has said which those are, and then it is asked again.
     pub(crate) async fn upload(&self, link: Link, set: &Registered) -> Result<BaseSet, Error> {
+        for _ in 0..RESENDS {
+            match self.send_missing(link.clone(), set).await {
+                Err(Error::Failed(Failure { reason: Reason::ChunksMissing, .. })) => {}
+                settled => return settled,
+            }
+        }
+        self.send_missing(link, set).await
+    }
+
+    async fn send_missing(&self, link: Link, set: &Registered) -> Result<BaseSet, Error> {
         let (mut service, progress) = (Service::new(link), self.progress.clone());
         let (mut header, points) = (set.header.clone(), set.points.clone());
         let request = v1::FindMissingChunksRequest { header: Some(header.clone()) };

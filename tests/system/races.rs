@@ -1,8 +1,7 @@
 //! Adding and removing bases at the same time, through two coordinators that share a store.
 
-use bucketworks_client::{Error, PointEncoding, Points, Split, Upload};
+use bucketworks_client::{PointEncoding, Points, Split, Upload};
 use bucketworks_curves::reference;
-use bucketworks_proto::{Failure, Reason};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use tokio::time::{Instant, sleep};
 
@@ -35,14 +34,7 @@ async fn an_acknowledged_add_survives_the_removal_of_another_name() {
                 sleep(delay).await;
                 remover.remove_bases("old").await.unwrap();
             };
-            match tokio::join!(adder.add_bases(&points, &new), removal).0 {
-                // The chunks went after the client had asked which to send.
-                Err(Error::Failed(Failure { reason: Reason::ChunksMissing, .. })) => {
-                    adder.add_bases(&points, &new).await
-                }
-                added => added,
-            }
-            .unwrap();
+            tokio::join!(adder.add_bases(&points, &new), removal).0.unwrap();
             let sum = msm(&remover, "new", 0, &scalars, Split::Auto).await;
             let sum = sum.unwrap_or_else(|error| panic!("round {round} on {store}: {error}"));
             assert_eq!(sum.point, known(BN254).msm(0, &scalars));

@@ -144,6 +144,35 @@ async fn an_upload_resumes_and_repairs_with_only_what_is_missing() {
 }
 
 #[tokio::test]
+async fn chunks_that_go_during_an_upload_are_sent_again_a_few_times() {
+    let (cluster, raw) = (Cluster::start(""), known(BN254).points(0..CHUNK_POINTS + 1));
+    let client = cluster.client().await;
+    add(&client, BN254, raw.clone()).await;
+    let (chunks, points) =
+        (cluster.stored(), Points::from_bytes(BN254, PointEncoding::Raw, raw).unwrap());
+    for (losses, rounds, expected) in [(3, 4, None), (4, 4, Some(Reason::ChunksMissing))] {
+        fs::remove_file(&chunks[0]).unwrap();
+        let (sent, chunks) = (Arc::<Mutex<usize>>::default(), chunks.clone());
+        let counter = sent.clone();
+        // While one of the two chunks is being sent, the store loses the other.
+        let client = client.clone().with_progress(move |progress| {
+            let mut sent = counter.lock().unwrap();
+            if progress.step.starts_with("sending") {
+                *sent += 1;
+                if *sent <= losses {
+                    fs::remove_file(&chunks[usize::from(progress.done < progress.total)]).unwrap();
+                }
+            }
+        });
+        let reason = match client.add_bases(&points, &Upload::default()).await {
+            Err(Error::Failed(failure)) => Some(failure.reason),
+            added => added.map(|_| None).unwrap(),
+        };
+        assert_eq!((reason, *sent.lock().unwrap()), (expected, rounds));
+    }
+}
+
+#[tokio::test]
 async fn a_checked_upload_of_a_trusted_set_runs_the_check() {
     let (cluster, group) = (Cluster::start(""), Group::Bls12_381G1);
     let (client, checked, mut trusted) =
