@@ -24,6 +24,8 @@ pub struct BaseSet {
     pub subgroup_checked: bool,
     /// The names that stand for it.
     pub names: Vec<String>,
+    /// Whether it goes once no job has used it for a time. See [`Client::lease_points`].
+    pub leased: bool,
 }
 
 /// One worker's precomputed table for a base set.
@@ -62,9 +64,9 @@ fn warmths(workers: Vec<v1::Warmth>) -> Vec<Warmth> {
 }
 
 pub(crate) fn base_set(set: Option<v1::BaseSet>) -> Result<BaseSet, Error> {
-    let v1::BaseSet { id, group, count, subgroup_checked, names } =
+    let v1::BaseSet { id, group, count, subgroup_checked, names, leased } =
         set.ok_or_else(|| Failure::new(Reason::Internal, "the reply has no base set"))?;
-    Ok(BaseSet { id, group: group.parse()?, count, subgroup_checked, names })
+    Ok(BaseSet { id, group: group.parse()?, count, subgroup_checked, names, leased })
 }
 
 impl Client {

@@ -77,6 +77,12 @@ impl Client {
         Self { inner: self.inner.with_progress(report), ..self }
     }
 
+    /// As [`crate::Client::lease_points`].
+    pub fn lease_points(&self, points: &Points, check: Check) -> Result<Bases, Error> {
+        let (client, points) = (self.inner.clone(), points.clone());
+        self.runtime.wait(async move { client.lease_points(&points, check).await })
+    }
+
     waiting! {
         pub fn add_bases(points: &Points, upload: &Upload) -> BaseSet;
         pub fn list_bases() -> Vec<BaseSet>;

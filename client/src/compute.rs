@@ -57,7 +57,7 @@ impl Client {
                 settled => return settled,
             }
             for set in &sets {
-                self.upload(link.clone(), set).await?;
+                self.upload_registered(link.clone(), set).await?;
             }
         }
     }

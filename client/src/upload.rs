@@ -32,10 +32,15 @@ pub struct Upload {
 }
 
 /// Points that have been hashed, with all that it takes to send them.
+#[derive(Clone)]
 pub(crate) struct Registered {
     pub(crate) id: String,
     pub(crate) points: Points,
     header: v1::UploadHeader,
+}
+
+fn is_denied(error: &Error) -> bool {
+    matches!(error, Error::Failed(Failure { reason: Reason::PermissionDenied, .. }))
 }
 
 impl Client {
@@ -59,26 +64,68 @@ impl Client {
         self.connection.call(|link| self.upload(link, &set)).await
     }
 
-    /// As [`Provider::register_points`](crate::Provider::register_points). If the cluster has the
-    /// points, nothing is sent and a `compute` token is enough. If it loses them, a job sends them
-    /// again.
+    /// As [`Provider::register_points`](crate::Provider::register_points). The points are stored for
+    /// good, or [leased](Self::lease_points) if the token allows only that. If the cluster has them,
+    /// none is sent and a `compute` token is enough. If it loses them, a job sends them again.
     pub async fn register_points(&self, points: &Points, check: Check) -> Result<Bases, Error> {
+        self.keep_points(points, check, false).await
+    }
+
+    /// As [`Self::register_points`], but the set is leased: it counts against the cluster's limit
+    /// on leases, and goes once no job has used it for a time. A later job then reads `points` and
+    /// sends them again. At the limit, the reason is [`Reason::LimitExceeded`].
+    ///
+    /// It needs a `prove` or a `manage` token, unless the cluster has the points. A set that is
+    /// stored for good stays so, and a coordinator from before leases stores every set for good.
+    pub async fn lease_points(&self, points: &Points, check: Check) -> Result<Bases, Error> {
+        self.keep_points(points, check, true).await
+    }
+
+    async fn keep_points(
+        &self,
+        points: &Points,
+        check: Check,
+        lease: bool,
+    ) -> Result<Bases, Error> {
         let header =
-            v1::UploadHeader { points: Some(points.announce(check)), ..Default::default() };
+            v1::UploadHeader { points: Some(points.announce(check)), lease, ..Default::default() };
         let set = self.hash(points, header).await?;
         let stored = match self.get_bases(&set.id).await {
-            Err(Error::Failed(Failure { reason: Reason::UnknownBases, .. })) => false,
-            stored => stored?.subgroup_checked || check == Check::Curve,
+            Err(Error::Failed(Failure { reason: Reason::UnknownBases, .. })) => None,
+            stored => Some(stored?).filter(|set| set.subgroup_checked || check == Check::Curve),
         };
-        if !stored {
-            self.connection.call(|link| self.upload(link, &set)).await?;
+        match stored {
+            None => self.connection.call(|link| self.upload_registered(link, &set)).await?,
+            Some(stored) if stored.leased && !lease => {
+                match self.connection.call(|link| self.upload(link, &set)).await {
+                    Err(error) if !is_denied(&error) => return Err(error),
+                    _ => {}
+                }
+            }
+            Some(_) => {}
         }
         Ok(Bases(BasesSource::Registered(Arc::new(set))))
     }
 
+    /// Leases the set if the token may not store it for good.
+    pub(crate) async fn upload_registered(
+        &self,
+        link: Link,
+        set: &Registered,
+    ) -> Result<(), Error> {
+        match self.upload(link.clone(), set).await {
+            Err(error) if is_denied(&error) && !set.header.lease => {
+                let mut leased = set.clone();
+                leased.header.lease = true;
+                self.upload(link, &leased).await.map(drop)
+            }
+            settled => settled.map(drop),
+        }
+    }
+
     /// Sends the chunks that the cluster lacks. A removal of the same points may delete others after
     /// the cluster has said which those are, and then it is asked again.
-    pub(crate) async fn upload(&self, link: Link, set: &Registered) -> Result<BaseSet, Error> {
+    async fn upload(&self, link: Link, set: &Registered) -> Result<BaseSet, Error> {
         for _ in 0..RESENDS {
             match self.send_missing(link.clone(), set).await {
                 Err(Error::Failed(Failure { reason: Reason::ChunksMissing, .. })) => {}

@@ -83,6 +83,13 @@ impl Manifest {
         let names =
             all_names.iter().filter(|name| name.id == id).map(|name| name.name.clone()).collect();
         let subgroup_checked = self.check == Check::Subgroup;
-        BaseSet { id, group: self.group.to_string(), count: self.count, subgroup_checked, names }
+        BaseSet {
+            id,
+            group: self.group.to_string(),
+            count: self.count,
+            subgroup_checked,
+            names,
+            leased: false,
+        }
     }
 }

@@ -204,6 +204,7 @@ async fn mutated_requests_get_an_answer_or_a_typed_refusal() {
             .map(v1::ComputeRequest::from)
     };
     let header = v1::UploadHeader {
+        lease: false,
         points: Some(points),
         name: "key".to_owned(),
         replace: true,
