@@ -2,9 +2,12 @@
 
 use std::any::Any;
 
-use bucketworks_curves::{Check, Group, Partial, PointCodec};
+use bucketworks_curves::{Check, Group, Partial, PointCodec, ScalarCodec};
 
-use crate::{Cancel, Column, Error, InputError, Layout, Table, pippenger::uniform_cost};
+use crate::{
+    Cancel, Column, EncodedTerms, Error, InputError, Layout, Table, decode_scalars,
+    pippenger::uniform_cost,
+};
 
 /// Holds bases in a form of its own, and runs MSMs over them. Calls block, and may overlap.
 pub trait Backend: Send + Sync {
@@ -39,6 +42,16 @@ pub trait Backend: Send + Sync {
         check: Check,
     ) -> Result<Vec<u8>, Error>;
 
+    /// [`ScalarCodec::decode`], on all of this backend's threads.
+    fn decode_scalars(
+        &self,
+        codec: &ScalarCodec,
+        scalars: &[u8],
+        first: u64,
+    ) -> Result<Vec<u8>, Error> {
+        decode_scalars(codec, scalars, first)
+    }
+
     /// Takes in `raw` points that have passed `check`.
     fn load(&self, group: Group, raw: &[u8], check: Check) -> Result<Stripe, Error>;
 
@@ -56,6 +69,12 @@ pub trait Backend: Send + Sync {
 
     /// Computes a task's sum.
     fn msm(&self, task: &Task<'_>, cancel: &Cancel) -> Result<Outcome, Error>;
+
+    /// Computes the sum of terms whose points must be on the curve, and may be outside the
+    /// subgroup. It takes memory for them all, and keeps none.
+    fn msm_encoded(&self, terms: EncodedTerms<'_>, cancel: &Cancel) -> Result<Outcome, Error> {
+        terms.load_and_sum(self, cancel)
+    }
 }
 
 /// Consecutive bases, in the form that the backend which loaded them computes on.

@@ -2,7 +2,9 @@
 
 use std::{collections::HashMap, sync::OnceLock};
 
-use bucketworks_curves::{Check, Endomorphism, Group, PointCodec};
+use bucketworks_curves::{
+    Check, Endomorphism, Group, PointCodec, PointEncoding, ScalarCodec, ScalarEncoding,
+};
 use bucketworks_lanes::sizes::Portable;
 #[cfg(target_arch = "x86_64")]
 use bucketworks_lanes::{
@@ -12,9 +14,9 @@ use bucketworks_lanes::{
 use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
 
 use crate::{
-    Backend, BackendKind, Cancel, Column, Error, Form, Layout, Options, Outcome, Stripe, Table,
-    Task, Tuning,
-    kernel::{self, BATCH_POINTS, Kernel, SOURCE_POINTS},
+    Backend, BackendKind, Cancel, Column, EncodedTerms, Error, Form, Layout, Options, Outcome,
+    Stripe, Table, Task, Tuning, decode_scalars,
+    kernel::{self, BATCH_POINTS, ConvertedRows, Kernel, SOURCE_POINTS},
     known_answer,
     pippenger::{Glv, MAX_WINDOW_BITS, Pippenger, Slice},
 };
@@ -135,6 +137,32 @@ impl Cpu {
         RowFormat { backend: self.kind, group, edwards, in_subgroup }
     }
 
+    /// The settings for whole `le` scalars, on rows of this format that have no table.
+    fn pippenger<'a>(
+        &'a self,
+        format: RowFormat,
+        cancel: &'a Cancel,
+    ) -> Result<Pippenger<'a>, Error> {
+        let ProvedKernel { kernel, glv } = self.kernel(format.group, format.edwards)?;
+        Ok(Pippenger {
+            group: format.group,
+            kernel: &**kernel,
+            glv: glv.as_ref(),
+            in_subgroup: format.in_subgroup,
+            layout: Layout::NONE,
+            scalar_words: format.group.scalar_bytes() / 8,
+            scalar_encoding: ScalarEncoding::Le,
+            threads: self.threads(),
+            tuning: &self.tuning,
+            cancel,
+        })
+    }
+
+    /// The length of a slice. Even a small MSM has a few for each thread to recode.
+    fn slice_points(&self, count: usize) -> usize {
+        count.div_ceil(2 * self.threads()).clamp(128, SOURCE_POINTS)
+    }
+
     fn kernel(&self, group: Group, edwards: bool) -> Result<&ProvedKernel, Error> {
         // Nothing in here may wait on rayon: a thread that did could steal a job that waits here.
         let build = || {
@@ -178,6 +206,15 @@ impl Backend for Cpu {
         Ok(self.install(|| codec.decode(points, first, check))?)
     }
 
+    fn decode_scalars(
+        &self,
+        codec: &ScalarCodec,
+        scalars: &[u8],
+        first: u64,
+    ) -> Result<Vec<u8>, Error> {
+        self.install(|| decode_scalars(codec, scalars, first))
+    }
+
     fn load(&self, group: Group, raw: &[u8], check: Check) -> Result<Stripe, Error> {
         let (format, size) = (self.format(group, check), group.point_bytes());
         let count = bucketworks_curves::Error::whole("point", raw.len() as u64, size, 0)? as usize;
@@ -186,8 +223,7 @@ impl Backend for Cpu {
         let pieces =
             raw.par_chunks(1024 * size).zip(words.par_chunks_mut(1024 * kernel.point_words()));
         self.install(|| pieces.for_each(|(raw, words)| words.copy_from_slice(&kernel.import(raw))));
-        let mut infinite: Vec<bool> =
-            raw.chunks_exact(size).map(|point| point.iter().all(|&byte| byte == 0)).collect();
+        let mut infinite = infinities(group, raw);
         if !infinite.contains(&true) {
             infinite = Vec::new();
         }
@@ -227,13 +263,12 @@ impl Backend for Cpu {
         let (Task { group, scalar_words, spans }, layout) = (*task, task.layout()?);
         let Some(first) = spans.first() else { return Ok(Outcome::default()) };
         let format = RowFormat { backend: self.kind, group, ..rows(first.stripe)?.format };
-        let ProvedKernel { kernel, glv } = self.kernel(group, format.edwards)?;
+        let pippenger = Pippenger { layout, scalar_words, ..self.pippenger(format, cancel)? };
 
         let (mut slices, mut first) = (Vec::new(), 0);
-        let (words, size) = (kernel.point_words(), 8 * scalar_words);
-        // Even a small MSM has a few slices for each thread to recode.
+        let (words, size) = (pippenger.kernel.point_words(), 8 * scalar_words);
         let count = spans.iter().map(|span| span.scalars.len() / size).sum::<usize>();
-        let step = count.div_ceil(2 * self.threads()).clamp(128, SOURCE_POINTS);
+        let step = self.slice_points(count);
         for span in spans {
             let table =
                 span.table.filter(|_| layout != Layout::NONE).map_or(&[][..], Table::columns);
@@ -253,19 +288,51 @@ impl Backend for Cpu {
                 first += length as u64;
             }
         }
-        let pippenger = Pippenger {
-            group,
-            kernel: &**kernel,
-            glv: glv.as_ref(),
-            in_subgroup: format.in_subgroup,
-            layout,
-            scalar_words,
-            threads: self.threads(),
-            tuning: &self.tuning,
-            cancel,
-        };
         self.install(|| pippenger.run(&slices))
     }
+
+    fn msm_encoded(&self, terms: EncodedTerms<'_>, cancel: &Cancel) -> Result<Outcome, Error> {
+        let format = self.format(terms.codec.group(), Check::Curve);
+        let pippenger =
+            Pippenger { scalar_encoding: terms.scalar_encoding, ..self.pippenger(format, cancel)? };
+        let parts: Vec<_> = terms.chunks(self.slice_points(terms.count())).collect();
+        self.install(|| {
+            let rows = parts
+                .par_iter()
+                .map(|part| cancel.check().and_then(|()| convert(pippenger.kernel, part)));
+            // Collected in two steps, so that the error is the earliest.
+            let rows: Vec<_> = rows.collect::<Vec<_>>().into_iter().collect::<Result<_, _>>()?;
+            let slices = parts.iter().zip(&rows).map(|(part, rows)| Slice {
+                columns: vec![&rows.words],
+                infinite: &rows.infinite,
+                scalars: part.scalars,
+                first: part.first,
+            });
+            pippenger.run(&slices.collect::<Vec<_>>())
+        })
+    }
+}
+
+/// The rows of some terms' points. The codec reads the encodings that the lanes do not, and names
+/// the point that they refused.
+fn convert(kernel: &dyn Kernel, terms: &EncodedTerms<'_>) -> Result<ConvertedRows, Error> {
+    if let Some(rows) = kernel.convert(terms.point_encoding, terms.points) {
+        return Ok(rows);
+    }
+    let raw = terms.codec.decode(terms.points, terms.first, Check::Curve)?;
+    debug_assert!(
+        !matches!(terms.point_encoding, PointEncoding::Raw | PointEncoding::Montgomery),
+        "the lanes refused valid points"
+    );
+    Ok(ConvertedRows {
+        words: kernel.import(&raw),
+        infinite: infinities(terms.codec.group(), &raw),
+    })
+}
+
+/// Which `raw` points are infinity.
+fn infinities(group: Group, raw: &[u8]) -> Vec<bool> {
+    raw.chunks_exact(group.point_bytes()).map(|point| point.iter().all(|&byte| byte == 0)).collect()
 }
 
 fn rows(stripe: &Stripe) -> Result<&CpuRows, Error> {

@@ -4,6 +4,7 @@
 //!   them, until it is done or its [`Cancel`] is raised.
 //! - [`Cpu`] implements it by Pippenger's method with batched affine additions, several at a time
 //!   in SIMD lanes. `bucketworks-gpu` has the other implementation.
+//! - [`EncodedTerms`] are bases that serve one MSM, and stay in their caller's memory.
 //! - A [`Planner`] chooses the [`Layout`] of a precomputed [`Table`], and a [`Builder`] makes it.
 //! - A [`Runner`] does all of that for whole sets of [`Bases`], where a worker goes by stripes.
 //!
@@ -14,6 +15,7 @@ mod backend;
 mod bases;
 mod cancel;
 mod cpu;
+mod encoded;
 mod error;
 mod kernel;
 mod known_answer;
@@ -32,6 +34,7 @@ pub use bucketworks_curves::{
 };
 pub use cancel::Cancel;
 pub use cpu::Cpu;
+pub use encoded::{EncodedTerms, decode_scalars};
 pub use error::Error;
 pub use options::{BackendKind, Form, Options};
 pub use pippenger::uniform_cost;

@@ -2,15 +2,15 @@
 //!
 //! Every stripe of a set but the last holds `CHUNK_POINTS` bases, so a base's index gives its stripe.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use bucketworks_curves::{
     CHUNK_POINTS, Check, Group, PointCodec, PointEncoding, ScalarCodec, ScalarEncoding,
 };
 
 use crate::{
-    Backend, Bases, Builder, Cancel, Constraints, Cpu, Error, InputError, Layout, Options, Outcome,
-    Planner, Span, Task,
+    Backend, Bases, Builder, Cancel, Constraints, Cpu, EncodedTerms, Error, InputError, Layout,
+    Options, Outcome, Planner, Span, Task, pippenger::PASS_POINTS,
 };
 
 /// Computes MSMs on one backend. Calls block, and several threads may make them at once. The stable
@@ -122,14 +122,34 @@ impl Runner {
         let group = bases.group;
         let scalars = match encoding {
             // The backend checks the range as it recodes.
-            ScalarEncoding::Le => scalars.into(),
-            _ => ScalarCodec { group, encoding, reduce: false }.decode(scalars, 0)?,
+            ScalarEncoding::Le => Cow::Borrowed(scalars),
+            _ => {
+                let codec = ScalarCodec { group, encoding, reduce: false };
+                self.backend.decode_scalars(&codec, scalars, 0)?.into()
+            }
         };
         let outcome = self.run(bases, offset, &scalars)?;
         Ok(group.combine(outcome.partials))
     }
 
-    /// The same for `le` scalars, without combining the partial sums.
+    /// The sum of terms whose points are not loaded, as a `raw` point. It goes through them in equal
+    /// passes of at most 2^22, which bounds its memory.
+    pub fn msm_encoded(&self, terms: EncodedTerms<'_>) -> Result<Vec<u8>, Error> {
+        self.msm_in_passes(terms, PASS_POINTS)
+    }
+
+    /// The same, in passes of at most `most` terms.
+    pub fn msm_in_passes(&self, terms: EncodedTerms<'_>, most: usize) -> Result<Vec<u8>, Error> {
+        self.cancel.check()?;
+        let count = terms.count().max(1);
+        let mut partials = Vec::new();
+        for pass in terms.chunks(count.div_ceil(count.div_ceil(most))) {
+            partials.append(&mut self.backend.msm_encoded(pass, &self.cancel)?.partials);
+        }
+        Ok(terms.codec.group().combine(partials))
+    }
+
+    /// [`Self::msm_bytes`] for `le` scalars, without combining the partial sums.
     pub fn run(&self, bases: &Bases, offset: usize, scalars: &[u8]) -> Result<Outcome, Error> {
         let size = bases.group.scalar_bytes();
         let length = InputError::whole("scalar", scalars.len() as u64, size, 0)?;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use bucketworks_backend::Runner;
+use bucketworks_backend::{EncodedTerms, Runner};
 use bucketworks_curves::{PointCodec, chunk_count, chunk_range};
 
 use crate::{Bases, Cancel, Check, Error, Group, Options, PointEncoding, ScalarEncoding};
@@ -106,6 +106,23 @@ impl Engine {
         scalars: &[u8],
     ) -> Result<Vec<u8>, Error> {
         self.runner.msm_bytes(bases, offset, encoding, scalars)
+    }
+
+    /// The sum of each scalar times its point, as a `raw` point, for points that are not loaded.
+    /// They must be on the curve, and the sum is exact whether or not they are in the subgroup.
+    ///
+    /// Nothing is kept, and at most 2^22 points are held in converted form at a time. The CPU
+    /// converts `raw` and `montgomery` points on its lanes, which is much faster than loading them.
+    pub fn msm_points(
+        &self,
+        group: Group,
+        point_encoding: PointEncoding,
+        points: &[u8],
+        scalar_encoding: ScalarEncoding,
+        scalars: &[u8],
+    ) -> Result<Vec<u8>, Error> {
+        let terms = EncodedTerms::new(group, (point_encoding, points), (scalar_encoding, scalars))?;
+        self.runner.msm_encoded(terms)
     }
 
     /// Bases that can have no table, such as trusted ones of low order, are of use without it.

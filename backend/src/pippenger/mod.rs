@@ -8,7 +8,7 @@
 //!
 //! Beyond the inputs, a pass needs a copy of its scalars and, per thread, one point per bucket.
 
-use bucketworks_curves::{Endomorphism, Group, Partial, negate};
+use bucketworks_curves::{Endomorphism, Group, Partial, ScalarCodec, ScalarEncoding, negate};
 use rayon::prelude::*;
 
 use crate::{
@@ -34,6 +34,7 @@ pub(crate) use windows::MAX_WINDOW_BITS;
 /// Blocks per pass, or `2^22` points. Longer passes would save under 4% of the additions, and
 /// their buckets would fall out of the cache.
 const PASS_BLOCKS: usize = 1 << 10;
+pub(crate) const PASS_POINTS: usize = PASS_BLOCKS * SOURCE_POINTS;
 
 /// Up to [`SOURCE_POINTS`] bases and their scalars.
 pub(crate) struct Slice<'a> {
@@ -55,6 +56,8 @@ pub(crate) struct Pippenger<'a> {
     pub(crate) in_subgroup: bool,
     pub(crate) layout: Layout,
     pub(crate) scalar_words: usize,
+    /// Only `le` scalars may have fewer words than the order.
+    pub(crate) scalar_encoding: ScalarEncoding,
     pub(crate) threads: usize,
     pub(crate) tuning: &'a Tuning,
     pub(crate) cancel: &'a Cancel,
@@ -84,7 +87,7 @@ pub fn uniform_cost(
     threads: usize,
     layout: Layout,
 ) -> f32 {
-    let passes = count.div_ceil((PASS_BLOCKS * SOURCE_POINTS) as u64).max(1);
+    let passes = count.div_ceil(PASS_POINTS as u64).max(1);
     let count = (count / passes).max(1);
     let glv = layout == Layout::NONE && glv_pays(count) && Endomorphism::of(group).is_some();
     let (bits, terms) = match glv {
@@ -195,7 +198,13 @@ impl Pippenger<'_> {
             self.cancel.check()?;
             debug_assert!(slice.columns[0].len() <= SOURCE_POINTS * self.kernel.point_words());
             let source = index * sources;
-            let block = Block::new(&recoding, slice.scalars, slice.infinite, source, slice.first)?;
+            let scalars = match self.scalar_encoding {
+                // Recoding checks the range.
+                ScalarEncoding::Le => slice.scalars.into(),
+                encoding => ScalarCodec { group: self.group, encoding, reduce: false }
+                    .decode(slice.scalars, slice.first)?,
+            };
+            let block = Block::new(&recoding, &scalars, slice.infinite, source, slice.first)?;
             let mut images = Vec::new();
             if let Some(map) = map.filter(|_| block.uses_images) {
                 images.extend_from_slice(slice.columns[0]);
