@@ -25,6 +25,7 @@ use std::{sync::Arc, time::Duration};
 
 pub mod ark;
 mod bases;
+mod bases_id;
 pub mod blocking;
 mod compute;
 mod connection;

@@ -1,0 +1,141 @@
+//! What can be chosen about a provider, from a caller's list or from the environment.
+
+use std::{env, fmt::Display, fs, str::FromStr, time::Duration};
+
+use bucketworks_client::{ConnectOptions, EngineOptions};
+use bytesize::ByteSize;
+
+use crate::error::{Error, Result};
+
+/// Every setting. `token_file` follows `token`, so in the environment it wins, as in the CLI.
+const NAMES: [&str; 15] = [
+    "server",
+    "token",
+    "token_file",
+    "ca",
+    "timeout",
+    "retries",
+    "fallback",
+    "min_cluster_terms",
+    "backend",
+    "form",
+    "threads",
+    "device",
+    "device_memory",
+    "kernel_cache",
+    "verbose",
+];
+
+/// It holds a token, so it cannot be printed.
+pub(crate) struct Settings {
+    pub(crate) server: Option<String>,
+    pub(crate) connect: ConnectOptions,
+    /// Whether this process computes what the cluster fails to.
+    pub(crate) fallback: bool,
+    /// Calls with fewer terms stay in this process.
+    pub(crate) min_cluster_terms: usize,
+    pub(crate) engine: EngineOptions,
+    /// Whether each MSM gets a line on stderr.
+    pub(crate) verbose: bool,
+}
+
+impl Settings {
+    fn new() -> Self {
+        let mut engine = EngineOptions::default();
+        engine.threads = std::thread::available_parallelism().ok();
+        engine.kernel_cache = dirs::cache_dir().map(|cache| cache.join("bucketworks"));
+        Self {
+            server: None,
+            connect: ConnectOptions::default(),
+            fallback: true,
+            // On loopback a cluster is level with this process from about 2^10 terms, and about 500
+            // terms at the ends of a recognised slice are computed here in any case.
+            min_cluster_terms: 1 << 12,
+            engine,
+            verbose: false,
+        }
+    }
+
+    /// Reads entries of the form `name=value`.
+    pub(crate) fn from_list(entries: &[&str]) -> Result<Self> {
+        let mut settings = Self::new();
+        for (index, entry) in entries.iter().enumerate() {
+            // An entry that is not understood may be a token, so no error repeats it.
+            let known = entry.split_once('=').filter(|(name, _)| NAMES.contains(name));
+            let (name, value) = known.ok_or_else(|| {
+                let names = NAMES.join(", ");
+                Error::invalid(format!("setting {index} is not name=value with one of: {names}"))
+            })?;
+            settings.set(name, value).map_err(|why| Error::invalid(format!("{name}: {why}")))?;
+        }
+        Ok(settings)
+    }
+
+    pub(crate) fn from_env() -> Result<Self> {
+        let mut settings = Self::new();
+        for name in NAMES {
+            let variable = format!("BUCKETWORKS_{}", name.to_uppercase());
+            let Some(value) = env::var_os(&variable) else { continue };
+            let value = value.to_str().ok_or_else(|| "it is not UTF-8".to_owned());
+            let set = value.and_then(|value| settings.set(name, value));
+            set.map_err(|why| Error::invalid(format!("{variable}: {why}")))?;
+        }
+        Ok(settings)
+    }
+
+    /// An empty value changes nothing.
+    fn set(&mut self, name: &str, value: &str) -> std::result::Result<(), String> {
+        match name {
+            _ if value.is_empty() => {}
+            "server" => self.server = Some(value.to_owned()),
+            "token" => self.connect.token = Some(value.trim().to_owned()),
+            "token_file" => self.connect.token = Some(read_text(value)?.trim().to_owned()),
+            "ca" => {
+                let pem = read_text(value)?;
+                if !pem.contains("CERTIFICATE-----") {
+                    return Err(format!("{value}: there is no PEM CERTIFICATE in it"));
+                }
+                self.connect.ca = Some(pem.into_bytes());
+            }
+            "timeout" => {
+                let timeout = Duration::try_from_secs_f64(parse(value, "a number of seconds")?);
+                self.connect.timeout = Some(timeout.map_err(|error| error.to_string())?);
+            }
+            "retries" => self.connect.retries = parse(value, "a whole number")?,
+            "fallback" => self.fallback = switch(value)?,
+            "min_cluster_terms" => self.min_cluster_terms = parse(value, "a whole number")?,
+            "backend" => {
+                self.engine.backend = parse(value, "auto, portable, avx2, ifma, cuda or opencl")?;
+            }
+            "form" => self.engine.form = parse(value, "auto, weierstrass or edwards")?,
+            "threads" => self.engine.threads = Some(parse(value, "a whole number above zero")?),
+            "device" => self.engine.device = parse(value, "a whole number")?,
+            "device_memory" => {
+                self.engine.device_memory =
+                    Some(parse::<ByteSize>(value, "a size such as 8GiB")?.0);
+            }
+            "kernel_cache" => self.engine.kernel_cache = Some(value.into()),
+            "verbose" => self.verbose = switch(value)?,
+            _ => return Err("there is no such setting".to_owned()),
+        }
+        Ok(())
+    }
+}
+
+fn parse<T: FromStr>(value: &str, expected: impl Display) -> std::result::Result<T, String> {
+    value.parse().map_err(|_| format!("{value:?} is not {expected}"))
+}
+
+fn switch(value: &str) -> std::result::Result<bool, String> {
+    match value {
+        "0" => Ok(false),
+        "1" => Ok(true),
+        _ => parse(value, "0, 1, false or true"),
+    }
+}
+
+/// A file of text, without the byte-order mark that some editors add.
+fn read_text(path: &str) -> std::result::Result<String, String> {
+    let text = fs::read_to_string(path).map_err(|error| format!("{path}: {error}"))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
