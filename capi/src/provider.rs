@@ -66,11 +66,9 @@ pub(crate) struct RangeMsm<'a> {
 }
 
 impl MsmProvider {
-    pub(crate) fn open(mut settings: Settings) -> Result<Self> {
+    pub(crate) fn open(settings: Settings) -> Result<Self> {
         static OPENED: AtomicU64 = AtomicU64::new(0);
         log::show_warnings();
-        // Beside a cluster the engine gets little to do, and a worker may need this machine's GPU.
-        settings.engine.prefer_gpu = settings.server.is_none();
         let cluster = |url| Cluster::new(url, settings.connect, settings.engine.threads);
         let provider = Self {
             number: OPENED.fetch_add(1, Relaxed),

@@ -41,6 +41,8 @@ pub(crate) struct Settings {
 
 impl Settings {
     fn new() -> Self {
+        // Unlike the CLI, the library takes a GPU only by name. Merely looking for one loads the OpenCL
+        // drivers, and PoCL then replaces the program's handlers of fifteen signals.
         let mut engine = EngineOptions::default();
         engine.threads = std::thread::available_parallelism().ok();
         engine.kernel_cache = dirs::cache_dir().map(|cache| cache.join("bucketworks"));
