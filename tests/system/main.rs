@@ -2,6 +2,8 @@
 
 mod api;
 mod audits;
+mod c_driver;
+mod c_library;
 mod canary;
 mod commands;
 mod doubles;
