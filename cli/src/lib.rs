@@ -18,6 +18,7 @@ mod cluster;
 mod demo;
 mod flags;
 mod hints;
+mod link;
 mod load;
 mod machine;
 mod msm;
@@ -66,6 +67,8 @@ enum Command {
     Msm(msm::Args),
     /// Make a Groth16 proof from a key and a witness of snarkjs
     Prove(prove::Args),
+    /// Print the variables that make an unchanged prover's build use Bucketworks
+    Link(link::Args),
     /// Put a cluster under load, check every result, and report throughput and latency
     Bench(load::Args),
     /// Show the workers, their load and their warmth
@@ -113,6 +116,7 @@ async fn run(Cli { json, command, .. }: Cli) -> Result<()> {
         Command::Prove(args) => tokio::task::block_in_place(|| args.run())?,
         Command::Bench(args) => return args.run(|output| output.print(json)).await,
         Command::Status(server) => status::run(&server).await?,
+        Command::Link(args) => args.run()?,
         Command::Plan(args) => args.run()?,
         Command::Selftest(args) => args.run()?,
         Command::Completions { shell } => {

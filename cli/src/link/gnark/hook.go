@@ -1,0 +1,66 @@
+// Package bucketworks computes gnark-crypto's MSMs with libbucketworks. `bucketworks link gnark`
+// added it. It works in bytes, since to import a curve's package would be a cycle.
+package bucketworks
+
+import (
+	"errors"
+	"sync"
+	"unsafe"
+)
+
+const (
+	// Shorter MSMs stay with gnark-crypto, so a program that only verifies seldom opens the library.
+	fewestTerms = 24
+	// gnark-crypto refuses a configuration with more tasks.
+	mostTasks = 1024
+)
+
+// A failure is an error of the library. Its zero value is success.
+type failure struct {
+	// invalidTerm says that a point is off the curve, or that a field element is not reduced.
+	invalidTerm bool
+	err         error
+}
+
+func newFailure(invalidTerm bool, message string) failure {
+	return failure{invalidTerm, errors.New("bucketworks: " + message)}
+}
+
+var (
+	opening  sync.Mutex
+	provider unsafe.Pointer
+)
+
+// open makes sure that this process has its provider. If it fails, the next call tries again.
+func open() (err error) {
+	opening.Lock()
+	defer opening.Unlock()
+	if provider == nil {
+		provider, err = openFromEnv()
+	}
+	return err
+}
+
+// memory is the bytes of values, which hold no pointer.
+func memory[T any](values []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(&values[0])), len(values)*int(unsafe.Sizeof(values[0])))
+}
+
+// MultiExp returns the sum as an affine point. It returns neither a sum nor an error if the call is
+// left to gnark-crypto, which then gives its own answer to input that the library does not take.
+func MultiExp[Point, Scalar any](group string, points []Point, scalars []Scalar, tasks int) (*Point, error) {
+	if len(points) < fewestTerms || len(points) != len(scalars) || tasks > mostTasks {
+		return nil, nil
+	}
+	if err := open(); err != nil {
+		return nil, err
+	}
+	sum := make([]Point, 1)
+	switch failed := msmPoints(group, memory(points), memory(scalars), memory(sum)); {
+	case failed.invalidTerm:
+		return nil, nil
+	case failed.err != nil:
+		return nil, failed.err
+	}
+	return &sum[0], nil
+}
