@@ -15,6 +15,10 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt
+      - uses: actions/setup-go@v5
+        with:
+          go-version-file: bench/gnark-prover/go.mod
+          cache-dependency-path: "**/*.sum"
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none

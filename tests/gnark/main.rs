@@ -1,0 +1,8 @@
+//! `bucketworks link gnark`, with Go and with gnark from the Go module registry.
+
+#[allow(dead_code, reason = "the system tests use the rest")]
+#[path = "../system/harness.rs"]
+mod harness;
+mod linking;
+mod project;
+mod proofs;
