@@ -39,7 +39,7 @@ enum Command {
         #[arg(long, requires = "name")]
         replace: bool,
     },
-    /// List the sets: id, group, count and names
+    /// List the sets: id, group, count, and names or `(leased)`
     List,
     /// Have the workers make their tables for a set, and wait until those are warm
     Prepare {
@@ -59,7 +59,7 @@ enum Command {
 }
 
 fn json(set: &BaseSet) -> Value {
-    json!({ "id": set.id, "group": set.group.name(), "count": set.count, "subgroup_checked": set.subgroup_checked, "names": set.names })
+    json!({ "id": set.id, "group": set.group.name(), "count": set.count, "subgroup_checked": set.subgroup_checked, "names": set.names, "leased": set.leased })
 }
 
 fn tables(workers: &[Warmth]) -> Output {
@@ -99,7 +99,7 @@ impl Args {
                         set.id,
                         set.group,
                         set.count,
-                        set.names.join(" ")
+                        if set.leased { "(leased)".to_owned() } else { set.names.join(" ") }
                     )
                 };
                 Output {
@@ -115,8 +115,9 @@ impl Args {
                 let BaseSet { id, group, count, .. } = &set;
                 let (names, subgroup) =
                     (set.names.join(" "), if set.subgroup_checked { "checked" } else { "trusted" });
+                let kept = if set.leased { "while it is used (leased)" } else { "for good" };
                 let text = format!(
-                    "id        {id}\nnames     {names}\ngroup     {group}\npoints    {count}\nsubgroup  {subgroup}\n{}",
+                    "id        {id}\nnames     {names}\ngroup     {group}\npoints    {count}\nsubgroup  {subgroup}\nkept      {kept}\n{}",
                     tables.text
                 );
                 let mut json = json(&set);

@@ -2,15 +2,20 @@
 
 use std::{
     fmt::Write,
+    hash::{BuildHasher, RandomState},
     num::NonZeroU16,
     time::{Duration, Instant},
 };
 
 use anyhow::{Result, ensure};
 use bucketworks_client::{
-    Check, Client, Group, Job, Msm, PointEncoding, Points, ScalarEncoding, Scalars,
+    Bases, Check, Client, Error, Failure, Group, Job, Msm, PointEncoding, Points, Reason,
+    ScalarEncoding, Scalars,
 };
-use bucketworks_curves::reference::{self, KnownBases};
+use bucketworks_curves::{
+    BasesId, CHUNK_POINTS, Digest,
+    reference::{self, KnownBases},
+};
 use futures::{StreamExt, stream};
 use serde_json::json;
 use tokio::task::block_in_place;
@@ -42,7 +47,7 @@ pub(crate) struct Args {
     /// The group; see `bucketworks groups`
     #[arg(long, default_value = "bn254-g1")]
     group: Group,
-    /// Jobs take turns to have 2^K points for each K. The bases are stored, without a name
+    /// Jobs take turns to have 2^K points for each K. The bases are leased, and removed at the end if the token may
     #[arg(long, value_name = "K,...", value_delimiter = ',', default_value = "16", value_parser = clap::value_parser!(u32).range(..=26))]
     log_size: Vec<u32>,
     /// What the scalars look like
@@ -62,6 +67,55 @@ struct CheckedJob {
     size: usize,
     job: Job,
     expected: Vec<u8>,
+}
+
+/// The bases of one run, on the cluster.
+struct BenchBases {
+    known: KnownBases,
+    bases: Bases,
+    /// The set's id, if this run is to remove it.
+    own: Option<BasesId>,
+}
+
+fn reason<T>(result: &Result<T, Error>) -> Option<Reason> {
+    match result {
+        Err(Error::Failed(Failure { reason, .. })) => Some(*reason),
+        _ => None,
+    }
+}
+
+impl BenchBases {
+    /// A run that may remove sets takes random points, so that its set is nobody else's. Other runs
+    /// all lease the same points, which then count once against the limit.
+    async fn lease(client: &Client, group: Group, count: usize) -> Result<Self> {
+        // No set has this id, so the refusal tells only what the token may do.
+        let refusal = reason(&client.remove_bases(&"0".repeat(64)).await);
+        let may_remove = refusal == Some(Reason::UnknownBases);
+        let seed = if may_remove { RandomState::new().hash_one(()) } else { 1 };
+        let known = KnownBases { group, seed };
+        let raw = block_in_place(|| known.points(0..count));
+        let own = may_remove.then(|| {
+            let chunks = raw.chunks(CHUNK_POINTS * group.point_bytes());
+            let digests: Vec<_> = block_in_place(|| chunks.map(Digest::of).collect());
+            BasesId::new(group, count as u64, &digests)
+        });
+        let points = Points::from_bytes(group, PointEncoding::Raw, raw)?;
+        let mut bases = client.lease_points(&points, Check::Subgroup).await;
+        if may_remove && reason(&bases) == Some(Reason::LimitExceeded) {
+            bases = client.register_points(&points, Check::Subgroup).await;
+        }
+        Ok(Self { known, bases: bases?, own })
+    }
+
+    async fn remove(self, client: &Client) {
+        let Some(id) = self.own else { return };
+        let removed = client.remove_bases(&id.to_string()).await;
+        if let Err(error) = &removed
+            && reason(&removed) != Some(Reason::UnknownBases)
+        {
+            eprintln!("Cannot remove the bases {id}: {error}");
+        }
+    }
 }
 
 impl Distribution {
@@ -86,13 +140,26 @@ impl Args {
     /// Reports even if some jobs failed, and then fails too.
     pub(crate) async fn run(self, report: impl FnOnce(Output) -> Result<()>) -> Result<()> {
         let client = self.server.connect_quietly().await?;
-        let cases = self.cases(&client).await?;
+        let largest = self.log_size.iter().copied().max().unwrap_or(0);
+        eprintln!("Making and registering 2^{largest} bases of {}", self.group);
+        let bases = BenchBases::lease(&client, self.group, 1 << largest).await?;
+        let result = self.load(&client, &bases, report).await;
+        bases.remove(&client).await;
+        result
+    }
+
+    async fn load(
+        &self,
+        client: &Client,
+        bases: &BenchBases,
+        report: impl FnOnce(Output) -> Result<()>,
+    ) -> Result<()> {
         let mut signals = Signals::catch()?;
+        let cases = self.cases(bases)?;
         let end = tokio::time::timeout(self.duration, signals.next());
         eprintln!("Running {} jobs at a time", self.concurrency);
         let (start, mut failed) = (Instant::now(), 0);
         let mut latencies = vec![Vec::new(); self.log_size.len()];
-        let client = &client;
         let jobs = stream::iter(cases.iter().cycle()).take_until(end).map(|case| async move {
             let start = Instant::now();
             let sums = client.compute(case.job.clone()).await;
@@ -124,13 +191,8 @@ impl Args {
         Ok(())
     }
 
-    async fn cases(&self, client: &Client) -> Result<Vec<CheckedJob>> {
-        let (group, largest) = (self.group, self.log_size.iter().copied().max().unwrap_or(0));
-        eprintln!("Making and registering 2^{largest} bases of {group}");
-        let known = KnownBases { group, seed: 1 };
-        let points = block_in_place(|| known.points(0..1 << largest));
-        let points = Points::from_bytes(group, PointEncoding::Raw, points)?;
-        let bases = client.register_points(&points, Check::Subgroup).await?;
+    fn cases(&self, BenchBases { known, bases, .. }: &BenchBases) -> Result<Vec<CheckedJob>> {
+        let group = self.group;
         let cases = (0..VECTORS)
             .flat_map(|seed| self.log_size.iter().enumerate().map(move |size| (seed, size)));
         let cases = cases.map(|(seed, (size, log_size))| {

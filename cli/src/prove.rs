@@ -14,7 +14,7 @@ use crate::{Output, backends::EngineFlags, flags::Server, outputs::OutputFiles};
     after_help = "Example:\n  bucketworks prove circuit.zkey witness.wtns proof.json public.json"
 )]
 pub(crate) struct Args {
-    /// The proving key, on BN254 or BLS12-381. The cluster keeps its points for the next proof
+    /// The proving key, on BN254 or BLS12-381. The cluster keeps its points for the next proof: for good, or leased with a `prove` token
     #[arg(value_name = "KEY.zkey")]
     key: PathBuf,
     /// The witness

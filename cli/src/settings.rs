@@ -44,6 +44,12 @@ pub(crate) struct CoordinatorFlags {
     /// Memory for one-shot bases. Each job's must fit
     #[arg(long, value_name = "SIZE", env = "BUCKETWORKS_ONE_SHOT_MEMORY", default_value = "1GiB")]
     one_shot_memory: ByteSize,
+    /// The most that all leased sets may take in the store. Give every coordinator the same
+    #[arg(long, value_name = "SIZE", env = "BUCKETWORKS_LEASE_LIMIT", default_value = "4GiB")]
+    lease_limit: ByteSize,
+    /// A leased set goes once no job has used it for this long. Give every coordinator the same
+    #[arg(long, value_name = "SECONDS", env = "BUCKETWORKS_LEASE_TIME", default_value = "3600")]
+    lease_time: NonZeroU32,
     /// The share of tasks, from 0 to 1, that a second worker computes too, without tables
     #[arg(long, value_name = "SHARE", env = "BUCKETWORKS_AUDIT_RATE", default_value = "0", value_parser = within(0.0, 1.0))]
     audit_rate: f64,
@@ -100,12 +106,23 @@ impl CoordinatorFlags {
             jobs: self.max_jobs.get(),
             scalar_memory: self.scalar_memory.0,
             one_shot_memory: self.one_shot_memory.0,
+            leased_bytes: self.lease_limit.0,
         };
         let (Self { audit_rate, hedge_after, .. }, (tls, tokens)) =
             (self, self.security.load(address)?);
         let (store, audit_rate, hedge_after) =
             (Store::open(&self.store)?, *audit_rate, *hedge_after);
-        Ok(coordinator::Config { discovery, store, limits, audit_rate, hedge_after, tls, tokens })
+        let lease_time = Duration::from_secs(self.lease_time.get().into());
+        Ok(coordinator::Config {
+            discovery,
+            store,
+            limits,
+            audit_rate,
+            hedge_after,
+            lease_time,
+            tls,
+            tokens,
+        })
     }
 }
 

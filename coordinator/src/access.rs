@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, str::FromStr, sync::Arc};
 
-use bucketworks_proto::{Failure, Reason};
+use bucketworks_proto::{Failure, Reason, v1::UploadHeader};
 use tonic::{Request, Status, service::Interceptor};
 
 /// Shorter tokens could be guessed.
@@ -11,11 +11,39 @@ const SHORTEST: usize = 16;
 /// What a token allows, beside looking at bases and at the cluster.
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
-pub(crate) enum Role {
+enum Role {
     /// Running jobs.
     Compute,
-    /// Adding, preparing and removing bases.
+    /// Running jobs, and leasing bases.
+    Prove,
+    /// Adding, leasing, preparing and removing bases.
     Manage,
+}
+
+/// What a call does, if not every token may do it.
+#[derive(Clone, Copy)]
+pub(crate) enum Action {
+    RunJob,
+    Lease,
+    /// Storing for good, naming, preparing or removing.
+    Manage,
+}
+
+impl Action {
+    /// What an upload with this header does.
+    pub(crate) fn of_upload(header: &UploadHeader) -> Self {
+        let unnamed = header.name.is_empty() && !header.replace;
+        if header.lease && unnamed { Self::Lease } else { Self::Manage }
+    }
+
+    /// The roles that allow it.
+    fn roles(self) -> &'static [Role] {
+        match self {
+            Self::RunJob => &[Role::Compute, Role::Prove],
+            Self::Lease => &[Role::Manage, Role::Prove],
+            Self::Manage => &[Role::Manage],
+        }
+    }
 }
 
 /// The tokens that a coordinator accepts. It keeps only their hashes, so a lookup's time tells
@@ -27,7 +55,7 @@ pub struct Tokens(Arc<HashMap<blake3::Hash, Vec<Role>>>);
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum TokensError {
     /// A line is not a role and a token.
-    #[error("line {0}: expected `compute TOKEN` or `manage TOKEN`")]
+    #[error("line {0}: expected `compute TOKEN`, `prove TOKEN` or `manage TOKEN`")]
     Line(usize),
     /// A token is too short, or cannot go in a header.
     #[error("line {0}: a token needs at least {SHORTEST} visible ASCII characters")]
@@ -62,12 +90,13 @@ impl FromStr for Tokens {
     }
 }
 
-/// Turns a call away from its headers alone, or notes its roles. With no tokens anyone has both.
+/// Turns a call away from its headers alone, or notes its roles. With no tokens anyone may do anything.
 #[derive(Clone)]
 pub(crate) struct TokenCheck(pub(crate) Option<Tokens>);
 
-#[derive(Clone)]
-struct Roles(Vec<Role>);
+/// The roles of a call's token.
+#[derive(Clone, Default)]
+pub(crate) struct Roles(Vec<Role>);
 
 impl Interceptor for TokenCheck {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
@@ -93,12 +122,25 @@ impl Interceptor for TokenCheck {
     }
 }
 
-/// The message of a call that has this role.
-pub(crate) fn require<T>(role: Role, request: Request<T>) -> Result<T, Failure> {
-    match request.extensions().get::<Roles>() {
-        Some(Roles(roles)) if roles.contains(&role) => Ok(request.into_inner()),
-        _ => Err(Failure::new(Reason::PermissionDenied, format!("this needs a `{role}` token"))),
+impl Roles {
+    pub(crate) fn of<T>(request: &Request<T>) -> Self {
+        request.extensions().get().cloned().unwrap_or_default()
     }
+
+    pub(crate) fn allow(&self, action: Action) -> Result<(), Failure> {
+        if action.roles().iter().any(|role| self.0.contains(role)) {
+            return Ok(());
+        }
+        let tokens: Vec<_> =
+            action.roles().iter().map(|role| format!("a `{role}` token")).collect();
+        Err(Failure::new(Reason::PermissionDenied, format!("this needs {}", tokens.join(" or "))))
+    }
+}
+
+/// The message of a call whose token allows this action.
+pub(crate) fn require<T>(action: Action, request: Request<T>) -> Result<T, Failure> {
+    Roles::of(&request).allow(action)?;
+    Ok(request.into_inner())
 }
 
 #[cfg(test)]

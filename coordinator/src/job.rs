@@ -53,7 +53,8 @@ impl AdmittedJob {
             if let Some(Source::Bases(name)) = &msm.source
                 && let Entry::Vacant(entry) = stored.entry(name.as_str())
             {
-                entry.insert(state.catalog.resolve_for_job(name).await?);
+                let set = entry.insert(state.catalog.resolve_for_job(name).await?);
+                state.lease_timer.note_use(&state.catalog, set);
             }
         }
         let CheckedJob { msms, vectors, split } = CheckedJob::new(&header, |name| {

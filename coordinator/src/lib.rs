@@ -30,6 +30,7 @@ mod dispatch;
 mod exchange;
 mod fleet;
 mod job;
+mod leases;
 mod manifest;
 mod member;
 mod metrics;
@@ -47,6 +48,7 @@ use budget::Budget;
 use catalog::Catalog;
 pub use discovery::{Discovery, Resolver};
 use fleet::Fleet;
+use leases::LeaseTimer;
 use metrics::Metrics;
 
 /// How a coordinator is set up.
@@ -61,6 +63,8 @@ pub struct Config {
     pub audit_rate: f64,
     /// No task gets a second attempt for being slow sooner than this.
     pub hedge_after: Duration,
+    /// A leased set goes once no job has used it for this long.
+    pub lease_time: Duration,
     /// How it proves itself to clients.
     pub tls: Option<ServerTlsConfig>,
     /// Who may call. By default, anyone.
@@ -80,6 +84,8 @@ pub struct Limits {
     pub scalar_memory: u64,
     /// Bytes of one-shot bases that are held at once. Each job's must fit.
     pub one_shot_memory: u64,
+    /// Bytes of `raw` points in all the leased sets of the store.
+    pub leased_bytes: u64,
 }
 
 /// Refuses a count that is above its limit.
@@ -105,6 +111,7 @@ struct State {
     discovery: Discovery,
     job_permits: Arc<Semaphore>,
     catalog: Catalog,
+    lease_timer: LeaseTimer,
     fleet: Fleet,
     scalars: Budget,
     one_shot: Budget,
@@ -141,12 +148,13 @@ impl State {
 impl Coordinator {
     /// Sets a coordinator up, with its metrics in `registry`.
     pub fn new(
-        Config { discovery, store, limits, audit_rate, hedge_after, tls, tokens }: Config,
+        Config { discovery, store, limits, audit_rate, hedge_after, lease_time, tls, tokens }: Config,
         registry: &Registry,
     ) -> Result<Self, ServeError> {
         let metrics = Metrics::register(registry)?;
         let limit = limits.scalar_memory.saturating_add(limits.one_shot_memory);
         metrics.buffer_limit.set(limit.try_into().unwrap_or(i64::MAX));
+        metrics.lease_limit.set(limits.leased_bytes.try_into().unwrap_or(i64::MAX));
         let durations = metrics.store_duration.clone();
         let store = store.observed(move |time, succeeded| {
             let outcome = if succeeded { "ok" } else { "failed" };
@@ -159,7 +167,8 @@ impl Coordinator {
             token_check: TokenCheck(tokens),
             discovery,
             job_permits: Arc::new(Semaphore::new(limits.jobs as usize)),
-            catalog: Catalog::new(store),
+            catalog: Catalog::new(store).with_lease_limit(limits.leased_bytes),
+            lease_timer: LeaseTimer::new(lease_time),
             fleet: Fleet::new(hedge_after, metrics.clone()),
             scalars: Budget::new(limits.scalar_memory, metrics.buffered_bytes.clone()),
             one_shot: Budget::new(limits.one_shot_memory, metrics.buffered_bytes.clone()),
@@ -187,6 +196,7 @@ impl Coordinator {
             never = self.0.discovery.watch(&self.0.fleet) => match never {},
             never = self.0.fleet.report_backlog() => match never {},
             never = self.0.catalog.sweep_hourly() => match never {},
+            never = leases::collect_regularly(&self.0) => match never {},
         }
     }
 }

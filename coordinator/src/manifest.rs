@@ -12,6 +12,8 @@ pub(crate) struct Manifest {
     pub(crate) count: u64,
     pub(crate) check: Check,
     pub(crate) digests: Vec<Digest>,
+    /// Whether the set may be collected. In an upload, whether that is asked for.
+    pub(crate) leased: bool,
 }
 
 /// The stored form of a manifest. Fields may be added, but never changed.
@@ -25,6 +27,8 @@ struct StoredManifest {
     subgroup_checked: bool,
     #[prost(bytes, tag = 4)]
     digests: Vec<u8>,
+    #[prost(bool, tag = 5)]
+    leased: bool,
 }
 
 /// The stored form of a name. Fields may be added, but never changed.
@@ -38,7 +42,14 @@ pub(crate) struct StoredName {
 
 impl Manifest {
     pub(crate) fn new(group: Group, count: u64, check: Check, digests: Vec<Digest>) -> Self {
-        Self { id: BasesId::new(group, count, &digests), group, count, check, digests }
+        Self {
+            id: BasesId::new(group, count, &digests),
+            group,
+            count,
+            check,
+            digests,
+            leased: false,
+        }
     }
 
     /// From digests that are laid end to end.
@@ -66,6 +77,7 @@ impl Manifest {
             count: self.count,
             subgroup_checked,
             digests,
+            leased: self.leased,
         }
         .encode_to_vec()
         .into()
@@ -74,8 +86,9 @@ impl Manifest {
     pub(crate) fn decode(bytes: &[u8]) -> Option<Self> {
         let stored = StoredManifest::decode(bytes).ok()?;
         let check = if stored.subgroup_checked { Check::Subgroup } else { Check::Curve };
-        Self::from_digest_bytes(stored.group.parse().ok()?, stored.count, check, &stored.digests)
-            .ok()
+        let group = stored.group.parse().ok()?;
+        let manifest = Self::from_digest_bytes(group, stored.count, check, &stored.digests).ok()?;
+        Some(Self { leased: stored.leased, ..manifest })
     }
 
     pub(crate) fn describe(&self, all_names: &[StoredName]) -> BaseSet {
@@ -89,7 +102,7 @@ impl Manifest {
             count: self.count,
             subgroup_checked,
             names,
-            leased: false,
+            leased: self.leased,
         }
     }
 }

@@ -25,6 +25,10 @@ pub(crate) struct Metrics {
     pub(crate) workers: IntGauge,
     pub(crate) backlog: Gauge,
     pub(crate) store_duration: HistogramVec,
+    pub(crate) leased_sets: IntGauge,
+    pub(crate) leased_bytes: IntGauge,
+    pub(crate) lease_limit: IntGauge,
+    pub(crate) leases_collected: IntCounter,
 }
 
 impl Metrics {
@@ -73,6 +77,13 @@ impl Metrics {
             store_duration: histograms!(
                 seconds("store_operation_duration_seconds", "Calls to the base store"),
                 &["outcome"],
+                registry
+            )?,
+            leased_sets: gauge("leased_sets", "Leased sets in the store, with unfinished ones")?,
+            leased_bytes: gauge("leased_bytes", "What leased sets count against their limit")?,
+            lease_limit: gauge("lease_limit_bytes", "The most that may be leased")?,
+            leases_collected: counter!(
+                opts("leases_collected_total", "Unused leased sets that this coordinator removed"),
                 registry
             )?,
         };

@@ -12,7 +12,7 @@ use tonic::{Request, Response, Status, Streaming};
 
 use crate::{
     Coordinator,
-    access::{Role, require},
+    access::{Action, Roles, require},
     compute::compute,
     prepare,
     status::status,
@@ -27,7 +27,7 @@ impl MsmService for Coordinator {
         &self,
         request: Request<Streaming<ComputeRequest>>,
     ) -> RpcResult<ComputeResponse> {
-        let (header, reader) = Reader::open(require(Role::Compute, request)?).await?;
+        let (header, reader) = Reader::open(require(Action::RunJob, request)?).await?;
         Ok(Response::new(compute(&self.0, header, reader).await?))
     }
 }
@@ -47,8 +47,10 @@ impl BasesService for Coordinator {
         &self,
         request: Request<Streaming<UploadBasesRequest>>,
     ) -> RpcResult<UploadBasesResponse> {
-        let ((header, reader), state) =
-            (Reader::open(require(Role::Manage, request)?).await?, self.0.clone());
+        let (roles, state) = (Roles::of(&request), self.0.clone());
+        // A token that may not even lease is turned away before its header is waited for.
+        let (header, reader) = Reader::open(require(Action::Lease, request)?).await?;
+        roles.allow(Action::of_upload(&header))?;
         // Spawned, because this future is dropped when the client goes, and the upload must clear up.
         let upload = tokio::spawn(async move {
             let _permit = state.admit()?;
@@ -63,7 +65,9 @@ impl BasesService for Coordinator {
         &self,
         request: Request<FindMissingChunksRequest>,
     ) -> RpcResult<FindMissingChunksResponse> {
-        let header = require(Role::Manage, request)?.header.unwrap_or_default();
+        let (roles, header) =
+            (Roles::of(&request), request.into_inner().header.unwrap_or_default());
+        roles.allow(Action::of_upload(&header))?;
         let upload = IncomingUpload::new(&self.0, header).await?;
         Ok(Response::new(FindMissingChunksResponse { missing_chunks: upload.missing().await? }))
     }
@@ -81,7 +85,7 @@ impl BasesService for Coordinator {
         &self,
         request: Request<RemoveBasesRequest>,
     ) -> RpcResult<RemoveBasesResponse> {
-        let removed = self.0.catalog.remove(&require(Role::Manage, request)?.bases).await?;
+        let removed = self.0.catalog.remove(&require(Action::Manage, request)?.bases).await?;
         if let Some(id) = removed {
             prepare::forget(&self.0, id).await;
         }
@@ -92,7 +96,7 @@ impl BasesService for Coordinator {
         &self,
         request: Request<PrepareBasesRequest>,
     ) -> RpcResult<Self::PrepareBasesStream> {
-        let manifest = self.0.catalog.resolve(&require(Role::Manage, request)?.bases).await?;
+        let manifest = self.0.catalog.resolve(&require(Action::Manage, request)?.bases).await?;
         let reports = prepare::prepare(self.0.clone(), manifest.into()).await?;
         Ok(Response::new(
             reports.map_ok(|workers| PrepareBasesResponse { workers }).err_into().boxed(),

@@ -38,6 +38,13 @@ impl<'a> IncomingUpload<'a> {
         if !header.name.is_empty() {
             check_name(&header.name)?;
         }
+        if header.lease && (!header.name.is_empty() || header.replace) {
+            return Err(Failure::invalid("a leased set cannot have a name"));
+        }
+        // Its chunks count against the limit on leases under its id, so that must be known first.
+        if header.lease && header.chunk_digests.is_empty() {
+            return Err(Failure::invalid("a leased set needs its chunk digests"));
+        }
         let mut upload = Self { state, header, points, declared: None };
         if !upload.header.chunk_digests.is_empty() {
             let Points { count, .. } = upload.points;
@@ -47,6 +54,7 @@ impl<'a> IncomingUpload<'a> {
                 upload.points.check()?,
                 &upload.header.chunk_digests,
             )?;
+            let manifest = Manifest { leased: upload.header.lease, ..manifest };
             upload.declared = Some(upload.admit(manifest).await?);
         }
         let (skipped, chunks) = (
@@ -84,7 +92,7 @@ impl<'a> IncomingUpload<'a> {
                 stored?
             }
         };
-        tracing::info!(id = %manifest.id, group = %manifest.group, count = manifest.count, "stored bases");
+        tracing::info!(id = %manifest.id, group = %manifest.group, count = manifest.count, leased = manifest.leased, "stored bases");
         catalog.describe(&manifest).await
     }
 

@@ -12,6 +12,7 @@ mod gpu;
 mod groth16;
 mod harness;
 mod key_files;
+mod leases;
 mod load;
 mod membership;
 mod outputs;

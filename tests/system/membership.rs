@@ -50,9 +50,11 @@ impl InProcessCoordinator {
                 jobs: 99,
                 scalar_memory: 1 << 30,
                 one_shot_memory: 0,
+                leased_bytes: 0,
             },
             audit_rate: 0.0,
             hedge_after: Duration::from_secs(600),
+            lease_time: Duration::from_secs(600),
             tls: None,
             tokens: None,
         };

@@ -4,7 +4,9 @@ use bucketworks_proto::{Failure, Reason};
 use bucketworks_store::Error;
 use bytes::Bytes;
 
-use super::{Catalog, chunks_missing, failure, names::name_key, pin::SetPin, set_key};
+use super::{
+    Catalog, chunks_missing, failure, lease::LIMIT_LOCK, names::name_key, pin::SetPin, set_key,
+};
 use crate::manifest::Manifest;
 
 /// A set whose chunks are being stored. It is pinned until [`Self::finish`].
@@ -20,8 +22,20 @@ fn is_resumable(failure: &Failure) -> bool {
 }
 
 impl Catalog {
+    /// A set that is to be leased counts against the limit from here on, before it has any chunk.
     pub(crate) async fn draft(&self, manifest: Manifest) -> Result<Draft<'_>, Failure> {
-        Ok(Draft { catalog: self, pin: self.pin(manifest.id).await?, manifest })
+        let pin = self.pin(manifest.id).await?;
+        if manifest.leased {
+            let granted = async {
+                let lock = self.locks.acquire(&[set_key(manifest.id), LIMIT_LOCK.into()]).await?;
+                lock.release_after(self.grant_lease(&lock, &manifest)).await
+            };
+            if let Err(failure) = granted.await {
+                pin.release().await;
+                return Err(failure);
+            }
+        }
+        Ok(Draft { catalog: self, pin, manifest })
     }
 
     /// Raises the manifest's check to that of the stored set: the same points need not pass it
@@ -42,18 +56,21 @@ impl Catalog {
         name: Option<&str>,
         replace: bool,
     ) -> Result<Manifest, Failure> {
-        let keys: Vec<_> = [set_key(manifest.id)].into_iter().chain(name.map(name_key)).collect();
+        let mut keys = vec![set_key(manifest.id)];
+        keys.extend(name.map(name_key));
+        keys.extend(manifest.leased.then(|| LIMIT_LOCK.to_owned()));
         let lock = self.locks.acquire(&keys).await?;
         let commit = async {
             if let Some(name) = name.filter(|_| !replace) {
                 self.check_unclaimed(name, manifest.id).await?;
             }
             // Another upload may have raised the check since this one began.
-            let manifest = self.with_known_check(manifest).await?;
+            let mut manifest = self.with_known_check(manifest).await?;
             let missing = self.missing(&manifest).await?;
             if !missing.is_empty() {
                 return Err(chunks_missing(&manifest, &missing));
             }
+            manifest.leased = manifest.leased && self.grant_lease(&lock, &manifest).await?;
             lock.write(self.store.put(&keys[0], manifest.encode())).await?;
             if let Some(name) = name {
                 self.bind(&lock, name, manifest.id, replace).await?;
@@ -85,7 +102,7 @@ impl Draft<'_> {
         replace: bool,
     ) -> Result<Manifest, Failure> {
         let Self { catalog, manifest, pin } = self;
-        let folder = manifest.id.to_string();
+        let id = manifest.id;
         let committed = async {
             received?;
             catalog.commit(manifest, name, replace).await
@@ -93,7 +110,8 @@ impl Draft<'_> {
         .await;
         pin.release().await;
         if !committed.as_ref().is_err_and(is_resumable) {
-            catalog.clear_up(&folder).await;
+            catalog.clear_up(&id.to_string()).await;
+            catalog.drop_idle_lease(id).await;
         }
         committed
     }

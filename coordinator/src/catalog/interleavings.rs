@@ -38,7 +38,16 @@ pub(super) async fn add(
     name: &str,
     replace: bool,
 ) -> Result<Manifest, Failure> {
-    upload(catalog, set, &[0, 1], Ok(()), name, replace).await
+    upload(catalog, set, &[0, 1], Ok(()), Some(name), replace).await
+}
+
+/// Sends every chunk, and then ends as `received` says.
+pub(super) async fn lease(
+    catalog: &Catalog,
+    set: Manifest,
+    received: Result<(), Failure>,
+) -> Result<Manifest, Failure> {
+    upload(catalog, Manifest { leased: true, ..set }, &[0, 1], received, None, false).await
 }
 
 /// An upload that sends these chunks, and whose stream then ends as `received` says.
@@ -47,14 +56,14 @@ async fn upload(
     set: Manifest,
     chunks: &[u32],
     received: Result<(), Failure>,
-    name: &str,
+    name: Option<&str>,
     replace: bool,
 ) -> Result<Manifest, Failure> {
     let mut draft = catalog.draft(catalog.with_known_check(set).await?).await?;
     for &index in chunks {
         draft.put_chunk(index as usize, "points".into()).await?;
     }
-    draft.finish(received, Some(name), replace).await
+    draft.finish(received, name, replace).await
 }
 
 /// A change to set 0, unless it says otherwise.
@@ -72,6 +81,16 @@ enum CatalogChange {
     RemoveById,
     /// A sweep that finds every chunk old enough.
     Sweep,
+    /// Stores the set for good, without a name.
+    Keep,
+    /// Leases this set, sending every chunk. There is room for one lease.
+    Lease(u8),
+    /// A leased upload whose points are refused.
+    FailedLease,
+    /// Notes that a job has used the set.
+    Use,
+    /// A collection that finds expired every lease that has not been renewed during the race.
+    Collect,
 }
 
 use CatalogChange::*;
@@ -81,12 +100,14 @@ const NEW: CatalogChange = Add("new", Check::Subgroup);
 const BAD: CatalogChange = FailedUpload(Reason::PointOffCurve);
 
 /// More calls than any change makes if it does not have to wait.
-const WHOLE_CHANGE: usize = 32;
+const WHOLE_CHANGE: usize = 56;
+/// Room for one set, and not for two.
+const LEASE_LIMIT: u64 = 3 << 19;
 
 /// The changes that come first, one after another, and those that then race.
 type Race = (&'static [CatalogChange], &'static [CatalogChange]);
 
-const RACES: [Race; 8] = [
+const RACES: [Race; 19] = [
     (&[OLD], &[AddMissing("new"), Remove("old")]),
     (&[OLD], &[NEW, Remove("old"), Add("other", Check::Curve)]),
     (&[OLD, NEW], &[Remove("old"), Remove("new")]),
@@ -95,26 +116,43 @@ const RACES: [Race; 8] = [
     (&[], &[BAD, BAD]),
     (&[], &[NEW, Add("other", Check::Curve)]),
     (&[FailedUpload(Reason::Stalled)], &[Sweep, AddMissing("new")]),
+    (&[Lease(0)], &[Collect, NEW]),
+    (&[Lease(0)], &[Collect, Keep, Use]),
+    (&[Lease(0)], &[Collect, AddMissing("new")]),
+    (&[Lease(0)], &[Collect, Lease(0)]),
+    (&[Lease(0)], &[Collect, Use, Collect]),
+    (&[Lease(0)], &[Use, RemoveById]),
+    (&[Lease(0)], &[Collect, Lease(1)]),
+    (&[], &[Lease(0), Keep, Collect]),
+    (&[], &[Lease(0), Lease(1)]),
+    (&[], &[Lease(0), FailedLease]),
+    (&[OLD], &[Lease(0), Remove("old")]),
 ];
 
 impl CatalogChange {
-    async fn make(self, catalog: &Catalog) -> Result<(), Failure> {
+    /// A lease that has not been used since `cutoff` has expired.
+    async fn make(self, catalog: &Catalog, cutoff: SystemTime) -> Result<(), Failure> {
         match self {
             Add(name, check) => {
                 add(catalog, Manifest { check, ..set(0) }, name, false).await.map(drop)
             }
             AddMissing(name) => {
                 let missing = catalog.missing(&set(0)).await?;
-                upload(catalog, set(0), &missing, Ok(()), name, false).await.map(drop)
+                upload(catalog, set(0), &missing, Ok(()), Some(name), false).await.map(drop)
             }
             Replace(name) => add(catalog, set(1), name, true).await.map(drop),
             FailedUpload(reason) => {
                 let fault = Err(Failure::new(reason, "the upload's own fault"));
-                upload(catalog, set(0), &[0], fault, "failed", false).await.map(drop)
+                upload(catalog, set(0), &[0], fault, Some("failed"), false).await.map(drop)
             }
             Remove(name) => catalog.remove_in_this_task(name).await.map(drop),
             RemoveById => catalog.remove_in_this_task(&set(0).id.to_string()).await.map(drop),
             Sweep => catalog.sweep_chunks(tomorrow()).await,
+            Keep => upload(catalog, set(0), &[0, 1], Ok(()), None, false).await.map(drop),
+            Lease(tag) => lease(catalog, set(tag), Ok(())).await.map(drop),
+            FailedLease => lease(catalog, set(0), Err(Failure::invalid("bad"))).await.map(drop),
+            Use => catalog.renew_lease(&set(0)).await,
+            Collect => catalog.collect(cutoff).await.map(drop),
         }
     }
 
@@ -122,7 +160,9 @@ impl CatalogChange {
     async fn verify(self, result: Result<(), Failure>, catalog: &Catalog) -> Result<(), String> {
         let stands_for = async |name, expected: Manifest| {
             let found = catalog.resolve(name).await;
-            found.is_ok_and(|found| found.id == expected.id && found.check >= expected.check)
+            found.is_ok_and(|found| {
+                found.id == expected.id && found.check >= expected.check && !found.leased
+            })
         };
         let holds = match (self, result.as_ref().map_err(|failure| failure.reason)) {
             (Add(name, check), Ok(())) => stands_for(name, Manifest { check, ..set(0) }).await,
@@ -133,7 +173,10 @@ impl CatalogChange {
             (Replace(name), Ok(())) => stands_for(name, set(1)).await,
             (FailedUpload(expected), Err(reason)) => reason == expected,
             (RemoveById, Ok(())) => catalog.manifest(set(0).id).await == Ok(None),
-            (Sweep, Ok(())) => true,
+            (Keep, Ok(())) => catalog.manifest(set(0).id).await == Ok(Some(set(0))),
+            (Sweep | Use | Collect | Lease(_), Ok(()))
+            | (Lease(_), Err(Reason::LimitExceeded))
+            | (FailedLease, Err(Reason::InvalidRequest)) => true,
             _ => false,
         };
         ensure(
@@ -143,7 +186,7 @@ impl CatalogChange {
     }
 }
 
-fn tomorrow() -> SystemTime {
+pub(super) fn tomorrow() -> SystemTime {
     SystemTime::now() + Duration::from_secs(24 * 3600)
 }
 
@@ -159,7 +202,11 @@ struct Stepper {
 }
 
 impl Stepper {
-    fn new(change: CatalogChange, RaceStore { runtime, catalog }: &RaceStore) -> Self {
+    fn new(
+        change: CatalogChange,
+        RaceStore { runtime, catalog }: &RaceStore,
+        cutoff: SystemTime,
+    ) -> Self {
         let ((go, told), (stop, stopped)) = (mpsc::channel(), mpsc::channel());
         let (told, runtime, store) =
             (Mutex::new(told), runtime.handle().clone(), catalog.store.clone());
@@ -170,9 +217,10 @@ impl Stepper {
         };
         let thread = thread::spawn(move || {
             wait();
-            let mut catalog = Catalog::new(store.observed(move |_, _| wait()));
+            let mut catalog =
+                Catalog::new(store.observed(move |_, _| wait())).with_lease_limit(LEASE_LIMIT);
             catalog.locks.longest_pause = Duration::ZERO;
-            runtime.block_on(change.make(&catalog))
+            runtime.block_on(change.make(&catalog, cutoff))
         });
         stopped.recv().unwrap();
         Self { go, stopped, thread }
@@ -199,22 +247,31 @@ impl RaceStore {
         self.catalog.store.list(folder).await.unwrap().into_iter().map(|blob| blob.key).collect()
     }
 
-    /// Empties the store, and makes these changes.
-    async fn reset(&self, changes: &[CatalogChange]) {
-        for folder in ["names", "sets", "chunks"] {
+    /// Empties the store, and makes these changes. Returns the time of the lease that they leave, if any.
+    async fn reset(&self, changes: &[CatalogChange]) -> Option<SystemTime> {
+        for folder in ["names", "sets", "chunks", "leases"] {
             for key in self.keys(folder).await {
                 self.catalog.store.delete(&key).await.unwrap();
             }
         }
         for change in changes {
-            change.verify(change.make(&self.catalog).await, &self.catalog).await.unwrap();
+            change
+                .verify(change.make(&self.catalog, tomorrow()).await, &self.catalog)
+                .await
+                .unwrap();
         }
+        self.catalog.leases().await.unwrap().first().map(|lease| lease.used)
     }
 
     async fn check_invariant(&self) -> Result<(), String> {
         let names = self.catalog.names().await.unwrap();
+        let leases = self.catalog.leases().await.unwrap();
+        ensure(leases.len() <= 1, "the leases are beyond their limit")?;
         for id in [set(0).id, set(1).id] {
             match self.catalog.manifest(id).await.unwrap() {
+                Some(set) if set.leased && leases.iter().all(|lease| lease.id != id) => {
+                    return Err("a leased set has no lease".to_owned());
+                }
                 Some(set) => ensure(
                     self.catalog.missing(&set).await.unwrap().is_empty(),
                     "a visible set lacks chunks",
@@ -227,9 +284,37 @@ impl RaceStore {
         Ok(())
     }
 
-    async fn check_nothing_is_left_over(&self) -> Result<(), String> {
+    /// Whether set 0 is visible, and whether it has a lease that was used after `cutoff`.
+    async fn lease_state(&self, cutoff: SystemTime) -> (bool, bool) {
+        let (id, leases) = (set(0).id, self.catalog.leases().await.unwrap());
+        let renewed = leases.iter().any(|lease| lease.id == id && lease.used > cutoff);
+        (self.catalog.manifest(id).await.unwrap().is_some(), renewed)
+    }
+
+    /// What the changes of a race must have done to leased sets, taken together. `renewed` tells
+    /// whether set 0 was at some point visible with a lease that had not expired.
+    async fn check_leases(&self, racing: &[CatalogChange], renewed: bool) -> Result<(), String> {
+        let sets = self.catalog.list().await.unwrap();
+        if racing.iter().all(|change| matches!(change, Lease(_) | FailedLease)) {
+            ensure(sets.len() == 1 && sets[0].leased, "no set was leased, though there was room")
+        } else if renewed && !racing.iter().any(|change| matches!(change, Remove(_) | RemoveById)) {
+            ensure(sets.iter().any(|one| one.id == set(0).id.to_string()), "a set in use has gone")
+        } else if racing.iter().all(|change| matches!(change, Collect | Use)) {
+            ensure(sets.is_empty(), "an unused set has stayed")
+        } else {
+            Ok(())
+        }
+    }
+
+    /// `kept` tells whether a set has been stored for good without a name.
+    async fn check_nothing_is_left_over(&self, kept: bool) -> Result<(), String> {
         let (sets, chunks) = (self.catalog.list().await.unwrap(), self.keys("chunks").await);
-        ensure(sets.iter().all(|set| !set.names.is_empty()), "a set has outlived its names")?;
+        let (leased, others): (Vec<_>, Vec<_>) = sets.iter().partition(|set| set.leased);
+        ensure(
+            kept || others.iter().all(|set| !set.names.is_empty()),
+            "a set has outlived its names",
+        )?;
+        ensure(self.keys("leases").await.len() == leased.len(), "a lease has outlived its set")?;
         ensure(
             chunks.len() == 2 * sets.len(),
             format_args!("there are unused chunks: {chunks:?}"),
@@ -245,9 +330,10 @@ impl RaceStore {
         opening: &[(usize, usize)],
         seed: u64,
     ) -> Result<(), String> {
-        self.runtime.block_on(self.reset(before));
+        let cutoff = self.runtime.block_on(self.reset(before)).unwrap_or_else(tomorrow);
+        let mut renewed = false;
         let mut running: Vec<_> =
-            racing.iter().map(|&change| Some(Stepper::new(change, self))).collect();
+            racing.iter().map(|&change| Some(Stepper::new(change, self, cutoff))).collect();
         let (mut random, mut ended) = (StdRng::seed_from_u64(seed), Vec::new());
         // Short turns mix the calls finely. Long ones fit a whole change between two calls of another.
         let longest = [2, 8, WHOLE_CHANGE][seed as usize % 3];
@@ -263,6 +349,8 @@ impl RaceStore {
                     break;
                 }
                 self.runtime.block_on(self.check_invariant())?;
+                renewed =
+                    renewed || self.runtime.block_on(self.lease_state(cutoff)) == (true, true);
             }
             if ended.len() == racing.len() {
                 break;
@@ -276,8 +364,17 @@ impl RaceStore {
             if resumable {
                 self.catalog.sweep_chunks(tomorrow()).await.unwrap();
             }
-            self.check_nothing_is_left_over().await
+            self.check_leases(racing, renewed).await?;
+            self.check_nothing_is_left_over(racing.iter().any(|change| matches!(change, Keep)))
+                .await
         })
+    }
+
+    /// How many calls a change makes if no other is running.
+    fn calls_alone(&self, before: &[CatalogChange], change: CatalogChange) -> usize {
+        let cutoff = self.runtime.block_on(self.reset(before)).unwrap_or_else(tomorrow);
+        let stepper = Stepper::new(change, self, cutoff);
+        (0..).take_while(|_| stepper.step()).count()
     }
 
     fn run_races(&self, seeds: u64) {
@@ -301,7 +398,7 @@ fn a_change_may_be_interrupted_by_another_after_any_call() {
     let store = RaceStore::new("memory:");
     for race in RACES {
         for (first, second) in [(0, 1), (1, 0)] {
-            for calls in 1..WHOLE_CHANGE {
+            for calls in 1..=store.calls_alone(race.0, race.1[first]) {
                 let opening = [(first, calls), (second, WHOLE_CHANGE)];
                 assert_eq!(store.race(race, &opening, 2), Ok(()), "{race:?}, {opening:?}");
             }
@@ -325,10 +422,13 @@ fn races_lose_nothing_in_redis() {
 fn a_coordinator_that_dies_after_any_call_blocks_nobody_for_good() {
     let mut store = RaceStore::new("memory:");
     store.catalog.locks.expiry = Duration::ZERO;
-    for change in [NEW, BAD, Replace("old"), Remove("old"), RemoveById] {
+    let on_a_name = [NEW, BAD, Replace("old"), Remove("old"), RemoveById, Lease(1)];
+    let on_a_lease = [Keep, Use, Collect, RemoveById];
+    let on_a_name = on_a_name.into_iter().map(|change| (OLD, change));
+    for (before, change) in on_a_name.chain(on_a_lease.map(|change| (Lease(0), change))) {
         for calls in 1.. {
-            store.runtime.block_on(store.reset(&[OLD]));
-            let stepper = Stepper::new(change, &store);
+            store.runtime.block_on(store.reset(&[before]));
+            let stepper = Stepper::new(change, &store, tomorrow());
             let survived = !(0..calls).all(|_| stepper.step());
             drop(stepper.go);
             assert_eq!(stepper.thread.join().is_ok(), survived);
@@ -336,12 +436,13 @@ fn a_coordinator_that_dies_after_any_call_blocks_nobody_for_good() {
             let recovery = store.runtime.block_on(async {
                 let catalog = &store.catalog;
                 store.check_invariant().await?;
-                NEW.verify(NEW.make(catalog).await, catalog).await?;
+                NEW.verify(NEW.make(catalog, tomorrow()).await, catalog).await?;
                 for set in catalog.list().await.unwrap() {
                     catalog.remove(&set.id).await.unwrap();
                 }
                 catalog.sweep(tomorrow()).await.unwrap();
-                store.check_nothing_is_left_over().await
+                catalog.collect(tomorrow()).await.unwrap();
+                store.check_nothing_is_left_over(false).await
             });
             assert_eq!(recovery, Ok(()), "{change:?} died after {calls} calls");
             if survived {

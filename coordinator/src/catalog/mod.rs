@@ -5,6 +5,7 @@
 //! | `chunks/<id>/<index>.<curve or subgroup>` | `raw` points that passed that check |
 //! | `sets/<id>` | The manifest, which makes the set visible |
 //! | `names/<hash of the name>` | A name and an id |
+//! | `leases/<id>.<bytes>` | Nothing. It was written when the set was last used; see [`lease`] |
 //!
 //! A folder of chunks without a manifest is an unfinished upload, or an unfinished removal.
 //!
@@ -43,6 +44,7 @@ mod add;
 mod chunks;
 #[cfg(test)]
 mod interleavings;
+mod lease;
 mod lock;
 mod lookup;
 mod names;
@@ -59,6 +61,8 @@ pub(crate) use names::check_name;
 pub(crate) struct Catalog {
     store: Store,
     locks: Locks,
+    /// The most bytes that all leases may add up to.
+    lease_limit: u64,
     /// The manifests of recent jobs by id, for when the store is down.
     remembered: Arc<Mutex<LruCache<String, Arc<Manifest>>>>,
 }
@@ -97,7 +101,7 @@ fn set_key(id: impl std::fmt::Display) -> String {
 impl Catalog {
     pub(crate) fn new(store: Store) -> Self {
         let remembered = Arc::new(Mutex::new(LruCache::new(lookup::REMEMBERED)));
-        Self { locks: Locks::new(store.clone()), store, remembered }
+        Self { locks: Locks::new(store.clone()), store, lease_limit: u64::MAX, remembered }
     }
 
     /// Whether an object is there, sound or damaged.

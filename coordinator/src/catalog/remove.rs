@@ -58,6 +58,7 @@ impl Catalog {
             let Some(removed) = lock.release_after(attempt).await? else { continue };
             if let Some(id) = removed {
                 self.delete_unused_chunks(&id.to_string()).await?;
+                self.drop_idle_lease(id).await;
             }
             return Ok(removed);
         }
@@ -111,7 +112,7 @@ impl Catalog {
     }
 
     /// A large set takes several turns with the lock, and each decides afresh what is unused.
-    async fn delete_unused_chunks(&self, folder: &str) -> Result<(), Failure> {
+    pub(super) async fn delete_unused_chunks(&self, folder: &str) -> Result<(), Failure> {
         while !self.unused_chunks(folder).await?.is_empty() {
             let lock = self.locks.acquire(&[set_key(folder)]).await?;
             let turn = async {

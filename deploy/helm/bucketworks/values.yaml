@@ -7,7 +7,7 @@ imagePullSecrets: []
 secrets:
   # tls.crt and tls.key, valid for the host that clients call.
   coordinatorTls: ""
-  # tokens: lines of `compute TOKEN` or `manage TOKEN`.
+  # tokens: lines of `compute TOKEN`, `prove TOKEN` or `manage TOKEN`.
   tokens: ""
   # tls.crt and tls.key, valid for the workers' Service, and the ca.crt that signed workerClientTls.
   workerTls: ""
@@ -25,6 +25,13 @@ insecure: false
 
 # How long calls in progress may go on when a pod stops. The grace period follows from it.
 drainSeconds: 45
+
+# Base sets that provers upload by the way. They have no name, and go when they are unused.
+leases:
+  # The most that they may take in the store together. The bundled Redis holds 2GiB by default.
+  limit: 1GiB
+  # How long one stays after the last job that used it.
+  seconds: 3600
 
 coordinator:
   replicas: 2

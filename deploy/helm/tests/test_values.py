@@ -37,6 +37,12 @@ class Values(unittest.TestCase):
         self.assertIn("name: bucketworks-worker-large", manifests)
         self.assertNotIn("name: bucketworks-worker-cpu", manifests)
 
+    def test_the_lease_values_reach_the_coordinators(self):
+        setting = "--set=leases.limit=20GiB,leases.seconds=2592000"
+        manifests = render("helm", *INSECURE, setting)
+        self.assertRegex(manifests, r'"BUCKETWORKS_LEASE_LIMIT"\s+value: "20GiB"')
+        self.assertRegex(manifests, r'"BUCKETWORKS_LEASE_TIME"\s+value: "2592000"')
+
     def test_insecurity_must_be_asked_for(self):
         self.refuses((), "or else insecure=true")
         certificates = ("coordinatorTls", "workerTls", "workerClientTls")
@@ -62,6 +68,8 @@ class Values(unittest.TestCase):
     def test_the_schema_names_the_offender(self):
         for setting, words in {
             "insecure=yes": "insecure",
+            "leases.limit=lots": "limit",
+            "leases.seconds=0": "seconds",
             "coordinator.replica=3": "replica",
             "pools.cpu.replicas=-1": "replicas",
             "pools.cpu.maxUnavailable=half": "maxUnavailable",

@@ -6,10 +6,16 @@
 
 {{- $name := printf "%s-coordinator" (include "bucketworks.name" .) }}
 {{- $id := list . "coordinator" }}
+{{- /* An upgrade that reuses the values of an earlier chart has no `leases`. */}}
+{{- $leases := dict }}
+{{- with .Values.leases }}
+  {{- $leases = dict "BUCKETWORKS_LEASE_LIMIT" .limit "BUCKETWORKS_LEASE_TIME" .seconds }}
+{{- end }}
 {{- $pod := dict
   "root" . "own" .Values.coordinator "id" $id "name" $name "role" "coordinator" "port" 7400
   "linger" 5
   "env" (include "bucketworks.coordinatorEnv" .)
+  "defaults" $leases
   "secrets" (dict
     "coordinatorTls" (dict "BUCKETWORKS_TLS_CERT" "tls.crt" "BUCKETWORKS_TLS_KEY" "tls.key")
     "tokens" (dict "BUCKETWORKS_TOKENS" "tokens")
