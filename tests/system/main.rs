@@ -8,6 +8,7 @@ mod canary;
 mod commands;
 mod doubles;
 mod faults;
+mod go_example;
 mod gpu;
 mod groth16;
 mod harness;
