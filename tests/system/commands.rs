@@ -90,7 +90,7 @@ fn names_are_aliases() {
     sample(shell, BN254, 2);
     let first = shell.ok(&format!("{add} --name .."));
     assert_eq!(shell.ok(&format!("{add} --name Key")), first);
-    let described = json!({ "id": first, "group": "bn254-g1", "count": 2, "subgroup_checked": true, "names": ["..", "Key"] });
+    let described = json!({ "id": first, "group": "bn254-g1", "count": 2, "subgroup_checked": true, "names": ["..", "Key"], "leased": false });
     assert_eq!(shell.json("bases list"), json!([described]));
     assert!(shell.ok("bases show Key").contains(&first));
     shell.refuses("bases show key", "unknown bases");
