@@ -12,10 +12,7 @@ use bucketworks_client::{
     Bases, Check, Client, Error, Failure, Group, Job, Msm, PointEncoding, Points, Reason,
     ScalarEncoding, Scalars,
 };
-use bucketworks_curves::{
-    BasesId, CHUNK_POINTS, Digest,
-    reference::{self, KnownBases},
-};
+use bucketworks_curves::reference::{self, KnownBases};
 use futures::{StreamExt, stream};
 use serde_json::json;
 use tokio::task::block_in_place;
@@ -73,8 +70,8 @@ struct CheckedJob {
 struct BenchBases {
     known: KnownBases,
     bases: Bases,
-    /// The set's id, if this run is to remove it.
-    own: Option<BasesId>,
+    /// Whether the set is this run's own, to be removed at its end.
+    own: bool,
 }
 
 fn reason<T>(result: &Result<T, Error>) -> Option<Reason> {
@@ -94,22 +91,17 @@ impl BenchBases {
         let seed = if may_remove { RandomState::new().hash_one(()) } else { 1 };
         let known = KnownBases { group, seed };
         let raw = block_in_place(|| known.points(0..count));
-        let own = may_remove.then(|| {
-            let chunks = raw.chunks(CHUNK_POINTS * group.point_bytes());
-            let digests: Vec<_> = block_in_place(|| chunks.map(Digest::of).collect());
-            BasesId::new(group, count as u64, &digests)
-        });
         let points = Points::from_bytes(group, PointEncoding::Raw, raw)?;
         let mut bases = client.lease_points(&points, Check::Subgroup).await;
         if may_remove && reason(&bases) == Some(Reason::LimitExceeded) {
             bases = client.register_points(&points, Check::Subgroup).await;
         }
-        Ok(Self { known, bases: bases?, own })
+        Ok(Self { known, bases: bases?, own: may_remove })
     }
 
     async fn remove(self, client: &Client) {
-        let Some(id) = self.own else { return };
-        let removed = client.remove_bases(&id.to_string()).await;
+        let Some(id) = self.bases.id().filter(|_| self.own) else { return };
+        let removed = client.remove_bases(id).await;
         if let Err(error) = &removed
             && reason(&removed) != Some(Reason::UnknownBases)
         {
