@@ -1,4 +1,5 @@
-//! MSMs on points that stay in the caller's memory.
+//! MSMs on points that stay in the caller's memory. Each backend's conversion of them has its tests
+//! in `bucketworks-backend`.
 
 use std::sync::Arc;
 
@@ -10,88 +11,28 @@ use bucketworks_curves::{
     reference::{self, KnownBases},
 };
 use bucketworks_engine::{
-    BackendKind, Cancel, Check, Engine, Error, Group, InputError, Options,
+    Cancel, Check, Engine, Error, Group, InputError, Options,
     PointEncoding::{self, ArkworksCompressed, Montgomery, Raw},
     PointFault,
     ScalarEncoding::{self, Le},
 };
 
-/// An engine for each instruction set that this CPU has.
-fn engines() -> Vec<Engine> {
-    let start = |backend: BackendKind| {
-        let mut options = Options::default();
-        options.backend = backend;
-        match Engine::new(&options) {
-            Err(Error::Unavailable(_)) => None,
-            started => Some(started.unwrap()),
-        }
-    };
-    Cpu::KINDS.into_iter().filter_map(start).collect()
+fn engine() -> Engine {
+    Engine::new(&Options::default()).unwrap()
 }
 
 fn encode(group: Group, encoding: PointEncoding, raw: &[u8]) -> Vec<u8> {
     PointCodec::new(group, encoding).unwrap().encode(raw)
 }
 
-/// Eleven terms, so that the last vector is not full: points in the subgroup, points outside it if
-/// the curve has any, one of them twice, and infinity.
-fn mixed_terms(group: Group) -> (Vec<u8>, Vec<u8>) {
-    let mut points = KnownBases { group, seed: 1 }.points(0..7);
-    points.extend([2, 3, 2].map(|seed| reference::curve_point(group, seed)).concat());
-    points.extend(vec![0; group.point_bytes()]);
-    (points, reference::uniform_scalars(group, 4, 11))
-}
-
-#[test]
-fn the_sum_is_exact_for_any_points_on_the_curve() {
-    let engines = engines();
-    for &group in Group::ALL {
-        let (points, scalars) = mixed_terms(group);
-        let expected = reference::double_and_add(group, &points, &scalars);
-        for encoding in [Raw, Montgomery] {
-            let points = encode(group, encoding, &points);
-            for engine in &engines {
-                let sum = engine.msm_points(group, encoding, &points, Le, &scalars);
-                assert_eq!(sum.as_ref(), Ok(&expected), "{group} {encoding} {}", engine.backend());
-            }
-        }
-    }
-}
-
 #[test]
 fn hard_inputs_have_their_sums() {
-    let (group, engines) = (Group::Bls12_377G1, engines());
+    let (group, engine) = (Group::Bls12_377G1, engine());
     for (kind, cases) in cases::HARD {
         for case in cases(group) {
             let points = encode(group, Montgomery, &case.points);
-            let sum = engines[0].msm_points(group, Montgomery, &points, Le, &case.scalars);
+            let sum = engine.msm_points(group, Montgomery, &points, Le, &case.scalars);
             assert_eq!(sum, Ok(case.expected), "{kind}");
-        }
-    }
-}
-
-#[test]
-fn a_bad_point_is_named_in_whichever_lane_it_is() {
-    for engine in engines() {
-        for group in [Group::Bn254G1, Group::Bls12_381G2, Group::Mnt6_298G2] {
-            let (points, scalars) = mixed_terms(group);
-            let (points, size) = (encode(group, Montgomery, &points), group.point_bytes());
-            let modulus = group.parameters().modulus.to_bytes_le();
-            for index in 0..11 {
-                let refusal = |damage: &dyn Fn(&mut [u8]), fault| {
-                    let mut points = points.clone();
-                    damage(&mut points[index * size..][..size]);
-                    let sum = engine.msm_points(group, Montgomery, &points, Le, &scalars);
-                    assert_eq!(sum, Err(InputError::Point { index: index as u64, fault }.into()));
-                };
-                refusal(&|point| point[size - 16] ^= 1, PointFault::OffCurve);
-                // The modulus is zero in the field, so only the range check can refuse it.
-                let modulus_as_x = |point: &mut [u8]| {
-                    point.fill(0);
-                    point[..modulus.len()].copy_from_slice(&modulus);
-                };
-                refusal(&modulus_as_x, PointFault::Coordinate);
-            }
         }
     }
 }
@@ -168,8 +109,9 @@ fn passes_add_up_and_errors_count_from_the_first_term() {
 
 #[test]
 fn other_encodings_empty_input_unequal_counts_and_cancellation() {
-    let (group, engine) = (Group::Bls12_381G1, &engines()[0]);
-    let (points, scalars) = mixed_terms(group);
+    let (group, engine) = (Group::Bls12_381G1, engine());
+    let points = [reference::curve_point(group, 1), vec![0; 96], group.generator()].concat();
+    let scalars = reference::uniform_scalars(group, 2, 3);
     let compressed = encode(group, ArkworksCompressed, &points);
     let sum = engine.msm_points(group, ArkworksCompressed, &compressed, Le, &scalars);
     assert_eq!(sum, Ok(reference::double_and_add(group, &points, &scalars)));

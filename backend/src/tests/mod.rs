@@ -16,6 +16,7 @@ use crate::{
 };
 
 mod behaviour;
+mod encoded;
 mod hard_inputs;
 mod properties;
 mod tables;
