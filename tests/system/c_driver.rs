@@ -16,6 +16,7 @@ pub(crate) mod code {
     pub(crate) const CANCELLED: i32 = 4;
     pub(crate) const TIMED_OUT: i32 = 5;
     pub(crate) const UNAVAILABLE: i32 = 6;
+    pub(crate) const DENIED: i32 = 7;
     pub(crate) const LIMIT_EXCEEDED: i32 = 8;
 }
 

@@ -4,6 +4,7 @@ mod api;
 mod audits;
 mod c_driver;
 mod c_library;
+mod c_recognition;
 mod canary;
 mod commands;
 mod doubles;
