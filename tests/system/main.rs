@@ -2,14 +2,19 @@
 
 mod api;
 mod audits;
+mod c_driver;
+mod c_library;
+mod c_recognition;
 mod canary;
 mod commands;
 mod doubles;
 mod faults;
+mod go_example;
 mod gpu;
 mod groth16;
 mod harness;
 mod key_files;
+mod leases;
 mod load;
 mod membership;
 mod outputs;
