@@ -92,7 +92,8 @@ func (c comparison) printRows(name, curve string) error {
 	for _, build := range [][]string{
 		{self},
 		{c.linked},
-		{c.linked, "BUCKETWORKS_SERVER=" + c.server, "BUCKETWORKS_FALLBACK=0"},
+		// The last two keep the cluster's row from timing MSMs that stayed in process.
+		{c.linked, "BUCKETWORKS_SERVER=" + c.server, "BUCKETWORKS_FALLBACK=0", "BUCKETWORKS_MIN_CLUSTER_TERMS=1"},
 	} {
 		started, err := startContestant(build[0], args, build[1:]...)
 		if err != nil {

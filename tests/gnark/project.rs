@@ -52,7 +52,8 @@ impl GoProject {
         let dir = outer.path().join(name);
         fs::create_dir(&dir).unwrap();
         let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(module);
-        for file in fs::read_dir(source).unwrap().map(Result::unwrap) {
+        let entries = fs::read_dir(source).unwrap().map(Result::unwrap);
+        for file in entries.filter(|entry| entry.path().is_file()) {
             fs::copy(file.path(), dir.join(file.file_name())).unwrap();
         }
         Some(Self { outer, dir })
