@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use ark_bls12_377::Fq;
-use ark_ff::{AdditiveGroup, Field, batch_inversion};
+use ark_ff::{AdditiveGroup, Field, serial_batch_inversion_and_mul};
 use bucketworks_backend::{Error, Form};
 use bucketworks_curves::{Check, Group, PointCodec, PointEncoding, typed};
 use rayon::prelude::*;
@@ -58,6 +58,9 @@ impl Model {
     }
 
     /// From the kernels' sums to `raw` points, which are known to be on the curve.
+    ///
+    /// The card is held meanwhile, so this must not wait for rayon: the waiting thread could take
+    /// up another MSM, and wait for the card too. So it decodes one point at a time.
     pub(crate) fn sums(self, points: &[u8]) -> Result<Vec<u8>, Error> {
         let raw = match self.edwards {
             true => Some(from_edwards(
@@ -65,8 +68,10 @@ impl Model {
             )),
             false => self.group.from_xyzz(points),
         };
-        raw.and_then(|raw| PointCodec::raw(self.group).decode(&raw, 0, Check::Curve).ok())
-            .ok_or_else(garbage)
+        let codec = PointCodec::raw(self.group);
+        let on_curve = |point| codec.decode(point, 0, Check::Curve).is_ok();
+        let raw = raw.ok_or_else(garbage)?;
+        if raw.chunks(codec.point_bytes()).all(on_curve) { Ok(raw) } else { Err(garbage()) }
     }
 }
 
@@ -88,7 +93,7 @@ fn to_edwards(raw: &[u8]) -> Vec<u8> {
     let coordinates: Vec<Fq> = coordinates.collect();
     let points = coordinates.as_chunks().0.iter().map(|&[x, y]| (x + Fq::ONE, y));
     let mut inverses: Vec<_> = points.clone().flat_map(|(x, y)| [y, s * x + Fq::ONE]).collect();
-    batch_inversion(&mut inverses);
+    serial_batch_inversion_and_mul(&mut inverses, &Fq::ONE);
     let bases = points.zip(inverses.chunks(2)).flat_map(|((x, y), inverses)| {
         let finite = (t * x * inverses[0], (s * x - Fq::ONE) * inverses[1]);
         let (x, y) = if y == Fq::ZERO { (Fq::ZERO, Fq::ONE) } else { finite };
@@ -101,7 +106,7 @@ fn to_edwards(raw: &[u8]) -> Vec<u8> {
 fn from_edwards(points: Vec<[Fq; 3]>) -> Vec<u8> {
     let [s, t, _] = *EDWARDS;
     let mut inverses: Vec<_> = points.iter().flat_map(|&[x, y, z]| [s * (z - y), x]).collect();
-    batch_inversion(&mut inverses);
+    serial_batch_inversion_and_mul(&mut inverses, &Fq::ONE);
     let coordinates = points.iter().zip(inverses.chunks(2)).flat_map(|(&[x, y, z], inverses)| {
         let shifted = (z + y) * inverses[0];
         let infinite = x == Fq::ZERO && y == z && z != Fq::ZERO;

@@ -170,6 +170,8 @@ impl Device for Cuda {
         blocks: u32,
         arguments: &[Argument],
     ) -> Result<(), Error> {
+        // This may be the thread's first call, and cudarc finds a function without binding.
+        self.context.bind_to_thread().map_err(failed(format!("launch `{kernel}`")))?;
         let function = self.modules[program.index]
             .load_function(kernel)
             .map_err(failed(format!("find `{kernel}`")))?;

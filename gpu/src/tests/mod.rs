@@ -4,7 +4,8 @@ use std::{
     io::Write,
     path::PathBuf,
     process::Command,
-    sync::{Arc, LazyLock, atomic::Ordering::Relaxed},
+    sync::{Arc, LazyLock, atomic::Ordering::Relaxed, mpsc},
+    time::Duration,
 };
 
 use bucketworks_backend::{
@@ -26,6 +27,8 @@ mod compiled;
 mod spy;
 
 const BN254: Group = Group::Bn254G1;
+/// A small MSM that takes this long is taken to be stuck.
+const DEADLOCK: Duration = Duration::from_secs(300);
 
 /// Says so past the harness's capture. With `BUCKETWORKS_NO_SKIPS`, a skip is a failure.
 fn skip(why: impl std::fmt::Display) {
@@ -153,14 +156,28 @@ fn tasks_go_on_while_another_group_compiles() {
         while diary.lock().unwrap().is_empty() {
             std::thread::yield_now();
         }
-        let (sender, receiver) = std::sync::mpsc::channel();
+        let (sender, receiver) = mpsc::channel();
         let (gpu, ready) = (&gpu, &ready);
         scope.spawn(move || sender.send(sum(gpu.clone(), ready)));
-        let answer = receiver.recv_timeout(std::time::Duration::from_secs(300));
+        let answer = receiver.recv_timeout(DEADLOCK);
         drop(closed);
         assert_eq!(answer.unwrap().unwrap(), ready.expected);
         assert_eq!(compiling.join().unwrap().unwrap(), new.expected);
     });
+}
+
+#[test]
+fn a_task_never_waits_for_rayon_while_it_holds_the_card() {
+    use rayon::prelude::*;
+    let Some(spy) = Spy::new() else { return };
+    let (gpu, (sender, receiver)) = (Arc::new(spy.gpu(&options(16)).unwrap()), mpsc::channel());
+    std::thread::spawn(move || {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(8).build().unwrap();
+        let case = Case::random(BN254, 1);
+        let right = |_| sum(gpu.clone(), &case).unwrap() == case.expected;
+        sender.send(pool.install(|| (0..64).into_par_iter().with_max_len(1).all(right)))
+    });
+    assert_eq!(receiver.recv_timeout(DEADLOCK), Ok(true));
 }
 
 #[test]
