@@ -1,6 +1,6 @@
 //! Calls to a cluster that block, can be cancelled, and give the SDK only copies of the caller's memory.
 
-use std::{num::NonZeroUsize, ops::Range};
+use std::{num::NonZeroUsize, ops::Range, time::Instant};
 
 use bucketworks_client::{
     self as client, Bases, Check, Client, ConnectOptions, Group, Job, Msm, Points, Reason,
@@ -29,7 +29,9 @@ pub(crate) struct Cluster {
     client: OnceCell<Client>,
     known: KnownSets,
     /// Held for an upload, so that calls which bring the same new points at once send them once.
-    uploading: Mutex<()>,
+    /// It has the last outage that an upload met. The calls that were waiting then share that
+    /// error, instead of each sitting through the retries in turn.
+    uploading: Mutex<Option<(Instant, Error)>>,
     /// Hashes points and converts scalars.
     pool: ThreadPool,
     runtime: Runtime,
@@ -74,7 +76,7 @@ impl Cluster {
             options,
             client: OnceCell::new(),
             known: KnownSets::default(),
-            uploading: Mutex::new(()),
+            uploading: Mutex::new(None),
             pool: pool.map_err(Error::no_threads)?,
             runtime: runtime.map_err(Error::no_threads)?,
         })
@@ -178,11 +180,21 @@ impl Cluster {
         points: PointSlice<'_>,
         segments: &[Segment],
     ) -> Result<SetMatch> {
-        let _turn = self.wait(cancel, async { Ok(self.uploading.lock().await) })?;
+        let arrived = Instant::now();
+        let mut outage = self.wait(cancel, async { Ok(self.uploading.lock().await) })?;
+        if let Some((_, error)) = outage.as_ref().filter(|(when, _)| *when > arrived) {
+            return Err(error.clone());
+        }
         if let Some(found) = self.known.find(points, segments) {
             return Ok(found);
         }
-        let bases = lend(points, |lent| self.lease(cancel, &lent, Check::Curve))?;
+        let bases = lend(points, |lent| self.lease(cancel, &lent, Check::Curve));
+        // A call's own timeout says nothing of the cluster.
+        let bases = bases.inspect_err(|error| {
+            if error.code.is_outage() && cancel.check().is_ok() {
+                *outage = Some((Instant::now(), error.clone()));
+            }
+        })?;
         let id = bases.id().expect("leased bases have an id");
         Ok(self.known.add(id.to_owned(), points, segments))
     }

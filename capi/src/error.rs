@@ -18,8 +18,15 @@ pub(crate) enum ErrorCode {
     Internal = 9,
 }
 
+impl ErrorCode {
+    /// Whether the cluster as a whole has failed. A refusal comes at once, and may be about one call.
+    pub(crate) fn is_outage(self) -> bool {
+        matches!(self, Self::Unavailable | Self::TimedOut | Self::Internal)
+    }
+}
+
 /// `bucketworks_error`.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Error {
     pub(crate) code: ErrorCode,
     pub(crate) message: CString,

@@ -246,8 +246,7 @@ impl MsmProvider {
         if !self.fallback || matches!(error.code, InvalidPoint | InvalidScalar) {
             return Err(error);
         }
-        // A refusal comes at once, and may be about this call alone.
-        if matches!(error.code, Unavailable | TimedOut | Internal) {
+        if error.code.is_outage() {
             *self.last_outage() = Some(Instant::now());
         }
         self.fallback_notice.call_once(|| {

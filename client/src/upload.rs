@@ -96,7 +96,8 @@ impl Client {
         };
         match stored {
             None => self.connection.call(|link| self.upload_registered(link, &set)).await?,
-            Some(stored) if stored.leased && !lease => {
+            // An upload ends or renews the lease, and sends only the chunks that the set has lost.
+            Some(stored) if stored.leased || lease => {
                 match self.connection.call(|link| self.upload(link, &set)).await {
                     Err(error) if !is_denied(&error) => return Err(error),
                     _ => {}

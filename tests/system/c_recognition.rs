@@ -122,6 +122,18 @@ fn a_set_that_the_cluster_has_lost_is_sent_again() {
 }
 
 #[test]
+fn a_chunk_that_the_store_has_lost_is_sent_again() {
+    let (store, bases) = (tempfile::tempdir().unwrap(), known(BN254));
+    let flags = format!("--store file://{}", store.path().display());
+    let mut first = LinkedProgram::start(&flags);
+    first.check(bases, 0..5000);
+    let chunks = store.path().join("chunks").join(&first.sets()[0].id);
+    drop(first);
+    std::fs::remove_dir_all(chunks).unwrap();
+    assert_eq!(LinkedProgram::start(&flags).check(bases, 0..5000), 5000);
+}
+
+#[test]
 fn sets_go_once_the_program_stops_using_them() {
     let (mut program, bases) = (LinkedProgram::start("--lease-time 3"), known(BN254));
     for _ in 0..2 {
