@@ -7,8 +7,9 @@ use std::{
 
 use anyhow::{Result, ensure};
 use ark_bn254::{Bn254, Fr};
+use bucketworks_backend::{EncodedTerms, Runner};
 use bucketworks_client::{Bases, Check, Error, Job, Points, Provider, Sum, blocking::Client};
-use bucketworks_curves::{Group, PointCodec, reference::KnownBases};
+use bucketworks_curves::{Group, PointCodec, PointEncoding, ScalarEncoding, reference::KnownBases};
 use bucketworks_peers::groth16::{self, Chain};
 use bucketworks_provers::groth16::Prover;
 use clap::ValueEnum;
@@ -29,6 +30,8 @@ pub(crate) enum Part {
     Upload,
     /// The engine in process against a cluster, by size
     Crossover,
+    /// An MSM on points in the caller's memory against one on registered bases
+    Memory,
 }
 
 pub(crate) fn run(parts: &[Part], repeats: usize) -> Result<()> {
@@ -36,6 +39,7 @@ pub(crate) fn run(parts: &[Part], repeats: usize) -> Result<()> {
         Part::Groth16 => proof(repeats),
         Part::Upload => upload(repeats),
         Part::Crossover => crossover(repeats),
+        Part::Memory => memory(repeats),
     })
 }
 
@@ -134,6 +138,39 @@ fn crossover(repeats: usize) -> Result<()> {
         let times = race(&contestants, 3 * repeats)?;
         let [engine, cluster] = [0, 1].map(|index| millis(times[index].median()));
         println!("| 2^{log_size} | {engine} | {cluster} | {} |", times[1].over(&times[0]));
+    }
+    Ok(())
+}
+
+/// Points and scalars are in Montgomery form, as gnark holds them.
+fn memory(repeats: usize) -> Result<()> {
+    println!();
+    head(&["Group", "Size", "Caller's memory, ms", "Registered, ms", "Times as long"]);
+    let runner = Runner::cpu(&crate::options())?;
+    for (group, log_size) in
+        [(BN254, 16), (BN254, 20), (Group::Bls12_377G1, 20), (Group::Bn254G2, 18)]
+    {
+        let input = Input::new(group, log_size, Shape::Uniform)?;
+        let points = PointCodec::new(group, PointEncoding::Montgomery)?.encode(&input.points);
+        let (size, order) = (group.scalar_bytes(), &group.parameters().order);
+        let scalars = input.scalars.chunks(size).flat_map(|scalar| {
+            let scalar = (num_bigint::BigUint::from_bytes_le(scalar) << (8 * size)) % order;
+            scalar.to_bytes_le().into_iter().chain(std::iter::repeat(0)).take(size)
+        });
+        let (scalars, encoding) = (scalars.collect::<Vec<_>>(), ScalarEncoding::Montgomery);
+        let terms =
+            EncodedTerms::new(group, (PointEncoding::Montgomery, &points), (encoding, &scalars))?;
+        let bases = runner.load_unchecked(group, &input.points)?;
+        let contestants = [
+            input.contestant("memory", || Ok(runner.msm_encoded(terms)?)),
+            input.contestant("registered", || Ok(runner.msm_bytes(&bases, 0, encoding, &scalars)?)),
+        ];
+        let times = race(&contestants, repeats)?;
+        let [memory, registered] = [0, 1].map(|index| millis(times[index].median()));
+        println!(
+            "| {group} | 2^{log_size} | {memory} | {registered} | {} |",
+            times[0].over(&times[1])
+        );
     }
     Ok(())
 }
