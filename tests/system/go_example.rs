@@ -5,12 +5,12 @@ use std::process::Command;
 use ark_bn254::{Fr, G1Affine};
 use ark_ec::{AffineRepr, CurveGroup};
 
-use crate::harness::{Dev, skip};
+use crate::harness::{Dev, say_skipped, skip};
 
 #[test]
 fn the_go_example_needs_only_grpc_go_and_the_proto_files() {
     if Command::new("go").arg("version").output().is_err() {
-        return skip("it needs Go");
+        return say_skipped("it needs Go");
     }
     // The protoc that comes with grpcio-tools.
     let Ok(python) = std::env::var("BUCKETWORKS_PYTHON") else {
