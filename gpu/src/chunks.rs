@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 /// The scalars in the first chunk.
 const FIRST: usize = 1 << 17;
-/// Chunks stop growing here, where one set of buckets has 16 MiB of entries, which a card can cache.
-const LONGEST: usize = 1 << 21;
+/// Chunks stop growing here. On an H100, twice as long a chunk makes BN254 a tenth slower, because
+/// the chunk before no longer hides its upload.
+const LONGEST: usize = 1 << 20;
 
 /// Consecutive bases of a stripe, with their scalars.
 #[derive(Clone)]
@@ -77,8 +78,8 @@ mod tests {
     fn chunks_double_within_every_limit_and_keep_each_scalar_with_its_base() {
         let free = ChunkLimits { scalars: usize::MAX, runs: usize::MAX, base_bytes: usize::MAX };
         assert_eq!(lengths(FIRST + 5, &free), [FIRST + 5]);
-        assert_eq!(lengths(32 * FIRST, &free), [1, 2, 4, 8, 17].map(|times| times * FIRST));
-        assert_eq!(lengths(63 * FIRST, &free)[4..], [LONGEST; 3]);
+        assert_eq!(lengths(32 * FIRST, &free), [1, 2, 4, 8, 8, 9].map(|times| times * FIRST));
+        assert_eq!(lengths(63 * FIRST, &free)[3..], [LONGEST; 7]);
         assert_eq!(
             lengths(25_000, &ChunkLimits { scalars: 10_000, ..free }),
             [10_000, 10_000, 5000]

@@ -222,7 +222,7 @@ impl Pipeline<'_> {
         self.lap(Stage::Sort)
     }
 
-    /// Every thread has the same work, so a launch that just fills the card leaves none of it idle.
+    /// Every thread has the same work, so a launch that fills the card evenly leaves none of it idle.
     fn accumulate(&mut self, list: SortedList, count: u32, total: u32) -> Result<(), Error> {
         let Card { buckets, carries, .. } = *self.card;
         let room = (carries.bytes / self.setup.model.point_bytes()) as u32;

@@ -92,7 +92,7 @@ pub(crate) fn program(Model { group, edwards }: Model, syntax: Syntax, processor
             .iter()
             .map(|(name, value)| format!("#define {name} {value}\n"))
             .collect::<String>()[..],
-        &prime(group, syntax, processor || limbs > 12 || degree > 1),
+        &prime(group, syntax, processor || limbs > 12 || degree > 2),
         include_str!("kernels/field.c"),
         if edwards { include_str!("kernels/edwards.c") } else { include_str!("kernels/xyzz.c") },
         include_str!("kernels/sort.c"),

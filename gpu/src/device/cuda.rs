@@ -21,6 +21,10 @@ use crate::{
     source::{BLOCK, POINT_KERNELS},
 };
 
+/// A launch of `accumulate` fills the card this many times. On an H100, one takes 4% longer, and
+/// more than two lose in merging what they gain.
+const WAVES: u32 = 2;
+
 pub(crate) struct Cuda {
     about: About,
     compiler: Arc<Nvrtc>,
@@ -122,7 +126,7 @@ impl Device for Cuda {
             let kernel = module.load_function("accumulate")?;
             let blocks = kernel.occupancy_max_active_blocks_per_multiprocessor(BLOCK, 0, None)?;
             let units = self.context.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
-            Ok::<_, DriverError>((module, BLOCK * blocks * units as u32))
+            Ok::<_, DriverError>((module, WAVES * BLOCK * blocks * units as u32))
         };
         let (module, threads) = load().map_err(failed("load the kernels"))?;
         self.reserve_stacks(&module)?;

@@ -21,7 +21,7 @@ pub(crate) struct Buffer(usize);
 pub(crate) struct Program {
     /// Its place in the order of loading.
     index: usize,
-    /// The threads of its `accumulate` kernel that fill the device.
+    /// The threads of its `accumulate` kernel that fill the device evenly.
     pub(crate) threads: u32,
 }
 

@@ -21,6 +21,7 @@ const PINNED_BYTES: usize = 64 << 20;
 const SLICE_BYTES: usize = 512 << 10;
 /// A copy gets a thread for this many bytes, which take longer to copy than a thread to start.
 const BYTES_PER_THREAD: usize = 1 << 20;
+/// On an H100's host, 128 MiB take 24 ms on one thread, 8 ms on six, and no less on twelve.
 const MOST_THREADS: usize = 6;
 
 pub(super) struct Staging {

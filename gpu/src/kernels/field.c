@@ -63,26 +63,14 @@ INLINE fp wrap(fp low, fp high) {
     return low;
 }
 
-// a_i b_j + a_j b_i by Karatsuba's trick, given the products of like coefficients.
-#define CROSS(i, j) \
-    fp_sub(fp_mul(fp_add(a.c[i], a.c[j]), fp_add(b.c[i], b.c[j])), fp_add(like.c[i], like.c[j]))
-
-OUTLINE field mul(field a, field b) {
-    field like, product;
-#pragma unroll
-    for (int k = 0; k < DEGREE; k++) like.c[k] = fp_mul(a.c[k], b.c[k]);
 #if DEGREE == 2
-    product.c[0] = wrap(like.c[0], like.c[1]);
-    product.c[1] = CROSS(0, 1);
-#else
-    product.c[0] = wrap(like.c[0], CROSS(1, 2));
-    product.c[1] = wrap(CROSS(0, 1), like.c[2]);
-    product.c[2] = fp_add(CROSS(0, 2), like.c[1]);
-#endif
+// As many multiplications as Karatsuba's trick takes, and fewer additions.
+OUTLINE field mul(field a, field b) {
+    field product = {{fp_dot(a.c[0], b.c[0], wrap(zero().c[0], a.c[1]), b.c[1]),
+                      fp_dot(a.c[0], b.c[1], a.c[1], b.c[0])}};
     return product;
 }
 
-#if DEGREE == 2
 // Two products, since (a0 + a1)(a0 + N a1) = a0^2 + N a1^2 + (N + 1) a0 a1.
 OUTLINE field square(field a) {
     fp mixed = fp_mul(a.c[0], a.c[1]);
@@ -92,6 +80,20 @@ OUTLINE field square(field a) {
     return a;
 }
 #else
+// a_i b_j + a_j b_i by Karatsuba's trick, given the products of like coefficients.
+#define CROSS(i, j) \
+    fp_sub(fp_mul(fp_add(a.c[i], a.c[j]), fp_add(b.c[i], b.c[j])), fp_add(like.c[i], like.c[j]))
+
+OUTLINE field mul(field a, field b) {
+    field like, product;
+#pragma unroll
+    for (int k = 0; k < DEGREE; k++) like.c[k] = fp_mul(a.c[k], b.c[k]);
+    product.c[0] = wrap(like.c[0], CROSS(1, 2));
+    product.c[1] = wrap(CROSS(0, 1), like.c[2]);
+    product.c[2] = fp_add(CROSS(0, 2), like.c[1]);
+    return product;
+}
+
 INLINE field square(field a) { return mul(a, a); }
 #endif
 

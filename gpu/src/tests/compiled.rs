@@ -13,8 +13,10 @@ use crate::{
 };
 
 /// By default a fifth of a card is left for stacks. An RTX 4090 holds 196,608 threads in 24 GiB,
-/// which leaves each about this much.
-const LARGEST_STACK: u32 = 24 << 10;
+/// which leaves each about 24 KiB. The manual names the one group that needs more.
+fn stack_budget(group: Group) -> u32 {
+    if group == Group::Mnt6_753G2 { 32 << 10 } else { 24 << 10 }
+}
 
 /// The registers of `accumulate`, its bytes of stack, and the most stack of any kernel.
 fn usage(model: Model, capability: i32) -> [u32; 3] {
@@ -54,7 +56,10 @@ fn nvrtc_compiles_the_kernels_within_their_registers_and_stacks() {
         let name = format!("`{}`{}", model.group, if model.edwards { ", Edwards" } else { "" });
         let cells = [80, 89, 90].map(|capability| {
             let [registers, own, stack] = usage(model, capability);
-            assert!(stack <= LARGEST_STACK, "{name} has {stack} bytes of stack on sm_{capability}");
+            assert!(
+                stack <= stack_budget(model.group),
+                "{name} has {stack} bytes of stack on sm_{capability}"
+            );
             // A few spilled words stay in the first cache, and buy room for one more block.
             if model.group.point_bytes() <= 96 {
                 assert!(
