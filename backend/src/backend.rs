@@ -33,13 +33,15 @@ pub trait Backend: Send + Sync {
         Group::ALL
     }
 
-    /// [`PointCodec::decode`], on this backend's threads.
+    /// The result of [`PointCodec::decode`], on this backend's threads. It takes a point outside the
+    /// subgroup with probability at most 2^-64. The more points it gets at once, the less each costs.
     fn validate(
         &self,
         codec: &PointCodec,
         points: &[u8],
         first: u64,
         check: Check,
+        cancel: &Cancel,
     ) -> Result<Vec<u8>, Error>;
 
     /// [`ScalarCodec::decode`], on all of this backend's threads.

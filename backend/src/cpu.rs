@@ -2,9 +2,8 @@
 
 use std::{collections::HashMap, sync::OnceLock};
 
-use bucketworks_curves::{
-    Check, Endomorphism, Group, PointCodec, PointEncoding, ScalarCodec, ScalarEncoding,
-};
+use bucketworks_curves::{Check, Endomorphism, Group, PointCodec, ScalarCodec, ScalarEncoding};
+use bucketworks_decoder::{Decoder, Rows};
 use bucketworks_lanes::sizes::Portable;
 #[cfg(target_arch = "x86_64")]
 use bucketworks_lanes::{
@@ -14,15 +13,17 @@ use bucketworks_lanes::{
 use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
 
 use crate::{
-    Backend, BackendKind, Cancel, Column, EncodedTerms, Error, Form, Layout, Options, Outcome,
-    Stripe, Table, Task, Tuning, decode_scalars,
-    kernel::{self, BATCH_POINTS, ConvertedRows, Kernel, SOURCE_POINTS},
+    Backend, BackendKind, Cancel, Column, EncodedTerms, Error, Form, InputError, Layout, Options,
+    Outcome, Stripe, Table, Task, Tuning, decode_scalars,
+    kernel::{self, BATCH_POINTS, Kernel, SOURCE_POINTS},
     known_answer,
     pippenger::{Glv, MAX_WINDOW_BITS, Pippenger, Slice},
+    subgroup::Candidates,
 };
 
-/// Builds a group's kernel, in Edwards form or not, if the CPU can run it.
-pub(crate) type Kernels = fn(Group, bool) -> Option<Box<dyn Kernel>>;
+/// Builds a group's kernel, in Edwards form or not, and its decoder, if the CPU can run them.
+pub(crate) type Kernels =
+    (fn(Group, bool) -> Option<Box<dyn Kernel>>, fn(Group) -> Option<Decoder>);
 
 /// The backend that runs on this machine's cores.
 pub struct Cpu {
@@ -38,6 +39,8 @@ pub struct Cpu {
 /// A kernel that has passed its known-answer test.
 struct ProvedKernel {
     kernel: Box<dyn Kernel>,
+    /// Its rows are those of the kernel in Weierstrass form.
+    decoder: Decoder,
     glv: Option<Glv>,
 }
 
@@ -73,11 +76,11 @@ impl Cpu {
                     .into_iter()
                     .fold(with(fastest), |best, kind| best.or_else(|_| with(kind)));
             }
-            BackendKind::Portable => kernel::kernel::<Portable>,
+            BackendKind::Portable => (kernel::kernel::<Portable>, Decoder::portable),
             #[cfg(target_arch = "x86_64")]
-            BackendKind::Avx2 => kernel::kernel::<Narrow<Avx2>>,
+            BackendKind::Avx2 => (kernel::kernel::<Narrow<Avx2>>, Decoder::avx2),
             #[cfg(target_arch = "x86_64")]
-            BackendKind::Ifma => kernel::kernel::<Broad<Ifma>>,
+            BackendKind::Ifma => (kernel::kernel::<Broad<Ifma>>, Decoder::ifma),
             BackendKind::Cuda | BackendKind::OpenCl => {
                 return Err(Error::Invalid("a GPU was named where only the CPU can be used"));
             }
@@ -143,7 +146,7 @@ impl Cpu {
         format: RowFormat,
         cancel: &'a Cancel,
     ) -> Result<Pippenger<'a>, Error> {
-        let ProvedKernel { kernel, glv } = self.kernel(format.group, format.edwards)?;
+        let ProvedKernel { kernel, glv, .. } = self.kernel(format.group, format.edwards)?;
         Ok(Pippenger {
             group: format.group,
             kernel: &**kernel,
@@ -166,12 +169,13 @@ impl Cpu {
     fn kernel(&self, group: Group, edwards: bool) -> Result<&ProvedKernel, Error> {
         // Nothing in here may wait on rayon: a thread that did could steal a job that waits here.
         let build = || {
-            let kernel = (self.kernels)(group, edwards).ok_or(Error::Unavailable(self.kind))?;
-            if !known_answer::passes(group, &*kernel) {
+            let both = (self.kernels.0)(group, edwards).zip((self.kernels.1)(group));
+            let (kernel, decoder) = both.ok_or(Error::Unavailable(self.kind))?;
+            if !known_answer::passes(group, &*kernel) || !known_answer::decodes(group, &decoder) {
                 return Err(Error::KnownAnswer { backend: self.kind, group });
             }
             let glv = Endomorphism::of(group).map(|map| Glv::new(&map, &group.parameters().order));
-            Ok(ProvedKernel { kernel, glv })
+            Ok(ProvedKernel { kernel, decoder, glv })
         };
         self.proved[&(group, edwards)].get_or_init(build).as_ref().map_err(Error::clone)
     }
@@ -202,8 +206,28 @@ impl Backend for Cpu {
         points: &[u8],
         first: u64,
         check: Check,
+        cancel: &Cancel,
     ) -> Result<Vec<u8>, Error> {
-        Ok(self.install(|| codec.decode(points, first, check))?)
+        let (group, size) = (codec.group(), codec.group().point_bytes());
+        let count = InputError::whole("point", points.len() as u64, codec.point_bytes(), first)?;
+        let ProvedKernel { kernel, decoder, .. } = self.kernel(group, false)?;
+        let mut raw = vec![0; count as usize * size];
+        self.install(|| {
+            let decoded = decoder.decode_into(codec, points, first, &mut raw, || cancel.check());
+            // A point outside the subgroup may come before the first that is not on the curve.
+            let on_curve = match &decoded {
+                Ok(()) => &raw[..],
+                Err(Error::Input(InputError::Point { index, .. })) => {
+                    &raw[..(index - first) as usize * size]
+                }
+                Err(_) => &[],
+            };
+            if check == Check::Subgroup {
+                Candidates { group, kernel: &**kernel, raw: on_curve, first, cancel }.check()?;
+            }
+            decoded
+        })?;
+        Ok(raw)
     }
 
     fn decode_scalars(
@@ -217,7 +241,7 @@ impl Backend for Cpu {
 
     fn load(&self, group: Group, raw: &[u8], check: Check) -> Result<Stripe, Error> {
         let (format, size) = (self.format(group, check), group.point_bytes());
-        let count = bucketworks_curves::Error::whole("point", raw.len() as u64, size, 0)? as usize;
+        let count = InputError::whole("point", raw.len() as u64, size, 0)? as usize;
         let kernel = &self.kernel(group, format.edwards)?.kernel;
         let mut words = vec![0; count * kernel.point_words()];
         let pieces =
@@ -295,11 +319,11 @@ impl Backend for Cpu {
         let format = self.format(terms.codec.group(), Check::Curve);
         let pippenger =
             Pippenger { scalar_encoding: terms.scalar_encoding, ..self.pippenger(format, cancel)? };
+        let proved = self.kernel(format.group, false)?;
         let parts: Vec<_> = terms.chunks(self.slice_points(terms.count())).collect();
         self.install(|| {
-            let rows = parts
-                .par_iter()
-                .map(|part| cancel.check().and_then(|()| convert(pippenger.kernel, part)));
+            let rows =
+                parts.par_iter().map(|part| cancel.check().and_then(|()| convert(proved, part)));
             // Collected in two steps, so that the error is the earliest.
             let rows: Vec<_> = rows.collect::<Vec<_>>().into_iter().collect::<Result<_, _>>()?;
             let slices = parts.iter().zip(&rows).map(|(part, rows)| Slice {
@@ -313,21 +337,14 @@ impl Backend for Cpu {
     }
 }
 
-/// The rows of some terms' points. The codec reads the encodings that the lanes do not, and names
-/// the point that they refused.
-fn convert(kernel: &dyn Kernel, terms: &EncodedTerms<'_>) -> Result<ConvertedRows, Error> {
-    if let Some(rows) = kernel.convert(terms.point_encoding, terms.points) {
+/// The rows of some terms' points. Other encodings than `raw` and `montgomery` take two steps, and
+/// so do points that the first step refuses, since only the second names the bad one.
+fn convert(proved: &ProvedKernel, terms: &EncodedTerms<'_>) -> Result<Rows, Error> {
+    if let Some(rows) = proved.decoder.rows(terms.codec.encoding(), terms.points) {
         return Ok(rows);
     }
-    let raw = terms.codec.decode(terms.points, terms.first, Check::Curve)?;
-    debug_assert!(
-        !matches!(terms.point_encoding, PointEncoding::Raw | PointEncoding::Montgomery),
-        "the lanes refused valid points"
-    );
-    Ok(ConvertedRows {
-        words: kernel.import(&raw),
-        infinite: infinities(terms.codec.group(), &raw),
-    })
+    let raw = proved.decoder.decode(&terms.codec, terms.points, terms.first)?;
+    Ok(Rows { words: proved.kernel.import(&raw), infinite: infinities(terms.codec.group(), &raw) })
 }
 
 /// Which `raw` points are infinity.

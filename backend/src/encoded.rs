@@ -11,7 +11,6 @@ use crate::{Backend, Cancel, Error, InputError, Outcome, Span, Task};
 #[derive(Clone, Copy)]
 pub struct EncodedTerms<'a> {
     pub(crate) codec: PointCodec,
-    pub(crate) point_encoding: PointEncoding,
     pub(crate) points: &'a [u8],
     pub(crate) scalar_encoding: ScalarEncoding,
     pub(crate) scalars: &'a [u8],
@@ -31,7 +30,7 @@ impl<'a> EncodedTerms<'a> {
         if count != InputError::whole("scalar", scalars.len() as u64, group.scalar_bytes(), 0)? {
             return Err(Error::Invalid("there must be as many points as scalars"));
         }
-        Ok(Self { codec, point_encoding, points, scalar_encoding, scalars, first: 0 })
+        Ok(Self { codec, points, scalar_encoding, scalars, first: 0 })
     }
 
     pub(crate) fn count(&self) -> usize {
@@ -54,8 +53,8 @@ impl<'a> EncodedTerms<'a> {
     ) -> Result<Outcome, Error> {
         let group = self.codec.group();
         let load = |chunk: Self| {
-            cancel.check()?;
-            let raw = backend.validate(&self.codec, chunk.points, chunk.first, Check::Curve)?;
+            let raw =
+                backend.validate(&self.codec, chunk.points, chunk.first, Check::Curve, cancel)?;
             backend.load(group, &raw, Check::Curve)
         };
         let stripes: Vec<_> = self.chunks(CHUNK_POINTS).map(load).collect::<Result<_, _>>()?;

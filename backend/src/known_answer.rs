@@ -3,10 +3,23 @@
 //! It is there for the machine, not the code: a miscompiled kernel, or instructions that a CPU or a
 //! hypervisor claims and gets wrong. It takes every path of the kernel, in every lane.
 
-use bucketworks_curves::{Group, Partial};
+use bucketworks_curves::{Group, Partial, PointEncoding};
+use bucketworks_decoder::Decoder;
 use bucketworks_lanes::vector::MAX_LANES;
 
 use crate::kernel::{Addition, Kernel, Operand, PointRows};
+
+/// Whether the decoder takes the generator in every lane, and refuses it with one bit changed.
+pub(crate) fn decodes(group: Group, decoder: &Decoder) -> bool {
+    let (points, size) = (group.generator().repeat(MAX_LANES), group.point_bytes());
+    let takes = |points: &[u8]| decoder.rows(PointEncoding::Raw, points).is_some();
+    let refuses_damage = |lane: usize| {
+        let mut damaged = points.clone();
+        damaged[lane * size + 1] ^= 1;
+        !takes(&damaged)
+    };
+    takes(&points) && (0..MAX_LANES).all(refuses_damage)
+}
 
 /// Whether the kernel adds, subtracts, doubles and cancels multiples of the generator as arkworks.
 pub(crate) fn passes(group: Group, kernel: &dyn Kernel) -> bool {

@@ -22,6 +22,7 @@ mod known_answer;
 mod options;
 mod pippenger;
 mod runner;
+mod subgroup;
 mod table;
 #[cfg(test)]
 mod tests;

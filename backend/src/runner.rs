@@ -54,18 +54,28 @@ impl Runner {
         let codec = PointCodec::new(group, encoding)?;
         InputError::whole("point", points.len() as u64, codec.point_bytes(), 0)?;
         let mut bases = Bases::new(group, check, Vec::new());
-        let mut chunks = points.chunks(CHUNK_POINTS * codec.point_bytes());
-        chunks.try_for_each(|chunk| self.append(&mut bases, &codec, chunk))?;
+        let mut batches = points.chunks(self.batch_points(group) * codec.point_bytes());
+        batches.try_for_each(|batch| self.append(&mut bases, &codec, batch))?;
         Ok(bases)
     }
 
-    /// Validates and loads one more chunk. Those before it must be full, and have no table.
-    pub fn append(&self, bases: &mut Bases, codec: &PointCodec, chunk: &[u8]) -> Result<(), Error> {
-        self.cancel.check()?;
-        let raw = self.backend.validate(codec, chunk, bases.count as u64, bases.check)?;
-        let stripe = self.backend.load(bases.group, &raw, bases.check)?;
-        bases.count += stripe.count;
-        bases.stripes.push(stripe);
+    /// How many points to [append](Self::append) at a time: whole chunks, enough to keep every
+    /// thread busy, and at most 128 MiB of them.
+    pub fn batch_points(&self, group: Group) -> usize {
+        let most = (128 << 20) / (CHUNK_POINTS * group.point_bytes());
+        (4 * self.backend.threads()).min(most) * CHUNK_POINTS
+    }
+
+    /// Validates and loads more points. Those before them must be whole chunks, and have no table.
+    pub fn append(&self, bases: &mut Bases, codec: &PointCodec, batch: &[u8]) -> Result<(), Error> {
+        let (first, check) = (bases.count as u64, bases.check);
+        let raw = self.backend.validate(codec, batch, first, check, &self.cancel)?;
+        for chunk in raw.chunks(CHUNK_POINTS * bases.group.point_bytes()) {
+            self.cancel.check()?;
+            let stripe = self.backend.load(bases.group, chunk, check)?;
+            bases.count += stripe.count;
+            bases.stripes.push(stripe);
+        }
         Ok(())
     }
 

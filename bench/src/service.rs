@@ -116,7 +116,14 @@ impl Backend for Idle {
         1
     }
 
-    fn validate(&self, _: &PointCodec, points: &[u8], _: u64, _: Check) -> Result<Vec<u8>, Error> {
+    fn validate(
+        &self,
+        _: &PointCodec,
+        points: &[u8],
+        _: u64,
+        _: Check,
+        _: &Cancel,
+    ) -> Result<Vec<u8>, Error> {
         Ok(points.to_vec())
     }
 

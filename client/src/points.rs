@@ -2,11 +2,14 @@
 
 use std::{io, ops::Range, sync::Arc};
 
-use bucketworks_curves::{Check, Group, PointCodec, PointEncoding, chunk_count, chunk_range};
+use bucketworks_curves::{
+    Check, Digest, Group, PointCodec, PointEncoding, chunk_count, chunk_range,
+};
 use bucketworks_proto::{pieces, v1};
 use bytes::Bytes;
+use rayon::prelude::*;
 
-use crate::{Error, InputError, threads};
+use crate::{Error, InputError, Progress, threads};
 
 /// Points in a stated encoding. They are read a range at a time, so they need not fit in memory.
 #[derive(Clone)]
@@ -87,6 +90,25 @@ impl Points {
     pub(crate) fn chunks(&self) -> impl Iterator<Item = Range<u64>> + use<> {
         let count = self.count;
         (0..chunk_count(count)).map(move |index| chunk_range(index, count))
+    }
+
+    /// What `digest` makes of each chunk and the index of its first point, on all the SDK's threads.
+    /// The error is that of the earliest chunk.
+    pub(crate) fn hash_chunks(
+        &self,
+        progress: &dyn Fn(Progress),
+        digest: impl Fn(&[u8], u64) -> Result<Digest, Error> + Sync,
+    ) -> Result<Vec<Digest>, Error> {
+        let (chunks, mut digests) = (self.chunks().collect::<Vec<_>>(), Vec::new());
+        for batch in chunks.chunks(threads::install(rayon::current_num_threads)) {
+            let hash = |chunk: &Range<u64>| digest(&self.read(chunk.clone())?, chunk.start);
+            for hashed in threads::install(|| batch.par_iter().map(hash).collect::<Vec<_>>()) {
+                digests.push(hashed?);
+            }
+            let done = batch.last().map_or(0, |chunk| chunk.end);
+            progress(Progress { step: "hashing points", done, total: self.count });
+        }
+        Ok(digests)
     }
 
     /// Hands a chunk to `send` in messages' worth, and returns whether it took them all.

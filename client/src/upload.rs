@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bucketworks_curves::{BasesId, Check, Digest, chunk_range};
+use bucketworks_decoder::Decoder;
 use bucketworks_proto::{
     Failure, Reason,
     v1::{self, upload_bases_request::Part},
@@ -13,7 +14,6 @@ use crate::{
     bases::{Service, base_set},
     connection::Link,
     job::BasesSource,
-    threads,
 };
 
 /// How often an upload starts again because chunks that it left out have gone meanwhile.
@@ -164,18 +164,10 @@ impl Client {
     async fn hash(&self, points: &Points, header: v1::UploadHeader) -> Result<Registered, Error> {
         let (points, progress) = (points.clone(), self.progress.clone());
         let hash = move || {
-            let (mut digests, total) = (Vec::new(), points.count());
-            for chunk in points.chunks() {
-                let raw = threads::install(|| {
-                    Ok::<_, Error>(points.codec.decode(
-                        &points.read(chunk.clone())?,
-                        chunk.start,
-                        Check::Curve,
-                    )?)
-                });
-                digests.push(Digest::of(&raw?));
-                progress(Progress { step: "hashing points", done: chunk.end, total });
-            }
+            let (decoder, total) = (Decoder::fastest(points.group()), points.count());
+            let digests = points.hash_chunks(&*progress, |encoded, first| {
+                Ok(Digest::of(&decoder.decode(&points.codec, encoded, first)?))
+            })?;
             let id = BasesId::new(points.group(), total, &digests).to_string();
             let chunk_digests = digests.into_iter().flat_map(|digest| digest.0).collect();
             Ok(Registered { id, points, header: v1::UploadHeader { chunk_digests, ..header } })

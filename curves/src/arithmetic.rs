@@ -8,18 +8,7 @@ use ark_ec::{
 };
 use ark_ff::{BigInt, Field, Fp, MontBackend, MontConfig, PrimeField};
 
-use crate::{Check, Endomorphism, Partial, PointFault};
-
-/// How the bytes of a finite point give its coordinates.
-#[derive(Clone, Copy)]
-pub(crate) enum Given {
-    Canonical,
-    Montgomery,
-    /// Only x is there; the flag picks the larger of the two y.
-    Compressed {
-        larger: bool,
-    },
-}
+use crate::{Check, Endomorphism, Given, Partial, PointFault};
 
 /// The operations that depend on the group. Points are `raw` and scalars `le`.
 pub(crate) trait Arithmetic: Sync {

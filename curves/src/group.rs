@@ -174,6 +174,17 @@ pub fn negate(group: Group, point: &mut [u8]) {
     }
 }
 
+/// Whether a valid `raw` point has the larger of the two y that go with its x: whether the highest
+/// coefficient of y that is not zero is above p / 2.
+pub fn has_larger_y(group: Group, point: &[u8]) -> bool {
+    let half = &group.parameters().half_modulus_words;
+    let mut coefficients = point[point.len() / 2..].as_chunks::<8>().0.rchunks_exact(half.len());
+    let highest = coefficients.find(|words| words.iter().any(|&word| word != [0; 8]));
+    highest.is_some_and(|words| {
+        words.iter().rev().map(|&word| u64::from_le_bytes(word)).gt(half.iter().rev().copied())
+    })
+}
+
 impl fmt::Display for Group {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.pad(self.name())

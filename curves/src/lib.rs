@@ -32,8 +32,8 @@ mod subgroup;
 pub mod typed;
 
 pub use error::{Error, PointFault};
-pub use group::{Group, Partial, negate};
+pub use group::{Group, Partial, has_larger_y, negate};
 pub use id::{BasesId, CHUNK_POINTS, Digest, chunk_count, chunk_range};
 pub use parameters::{Edwards, Endomorphism, Parameters};
-pub use points::{Check, PointCodec, PointEncoding};
+pub use points::{Check, Given, PointCodec, PointEncoding};
 pub use scalars::{ScalarCodec, ScalarEncoding};

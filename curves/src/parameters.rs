@@ -14,6 +14,8 @@ use crate::{
 pub struct Parameters {
     /// The prime p.
     pub modulus: BigUint,
+    /// `(p - 1) / 2` in 64-bit words, lowest first.
+    pub(crate) half_modulus_words: Vec<u64>,
     /// The 64-bit words that p needs.
     pub field_words: usize,
     /// The degree of the coordinate field over Fp.
@@ -22,6 +24,8 @@ pub struct Parameters {
     pub nonresidue: i32,
     /// The coefficients of a, lowest first.
     pub a: Vec<BigUint>,
+    /// The coefficients of b, lowest first.
+    pub b: Vec<BigUint>,
     /// The order r of the group.
     pub order: BigUint,
     /// r in 64-bit words, lowest first.
@@ -43,10 +47,12 @@ impl Parameters {
         let nonresidue = (-32..=32).find(|&small| Some(BasePrime::<C>::from(small)) == power);
         Self {
             modulus: BasePrime::<C>::MODULUS.into(),
+            half_modulus_words: BasePrime::<C>::MODULUS_MINUS_ONE_DIV_TWO.as_ref().to_vec(),
             field_words: BasePrime::<C>::MODULUS.as_ref().len(),
             degree,
             nonresidue: nonresidue.expect("a small nonresidue"),
             a: C::COEFF_A.to_base_prime_field_elements().map(integer).collect(),
+            b: C::COEFF_B.to_base_prime_field_elements().map(integer).collect(),
             order: C::ScalarField::MODULUS.into(),
             order_words: C::ScalarField::MODULUS.as_ref().to_vec(),
             prime_order: C::cofactor_is_one(),

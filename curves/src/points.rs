@@ -1,9 +1,8 @@
 //! Point encodings. Each is a row of layout facts; one decoder and one encoder read the row.
 
-use num_bigint::BigUint;
 use rayon::prelude::*;
 
-use crate::{Error, Group, PointFault, arithmetic::Given};
+use crate::{Error, Group, PointFault, has_larger_y};
 
 /// A byte layout of points. It is always stated: several accept the same bytes as different points.
 #[derive(
@@ -52,6 +51,20 @@ pub enum Check {
     Subgroup,
 }
 
+/// How the bytes of a finite point give its coordinates.
+#[derive(Clone, Copy)]
+pub enum Given {
+    /// Both are there as integers.
+    Canonical,
+    /// Both are there in Montgomery form.
+    Montgomery,
+    /// Only x is there.
+    Compressed {
+        /// Whether the point has the larger of the two y.
+        larger: bool,
+    },
+}
+
 /// Curves that other tools encode alike.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Dialect {
@@ -86,6 +99,7 @@ impl FlagBits {
 #[derive(Clone, Copy, Debug)]
 pub struct PointCodec {
     group: Group,
+    encoding: PointEncoding,
     /// Bytes per coefficient.
     width: usize,
     /// Bytes that the last coefficient takes beyond that, to make room for flags.
@@ -94,7 +108,6 @@ pub struct PointCodec {
     big_endian: bool,
     highest_first: bool,
     compressed: bool,
-    montgomery: bool,
     flags: FlagBits,
 }
 
@@ -106,12 +119,12 @@ impl PointCodec {
     pub fn raw(group: Group) -> Self {
         Self {
             group,
+            encoding: PointEncoding::Raw,
             width: 8 * group.parameters().field_words,
             extra: 0,
             big_endian: false,
             highest_first: false,
             compressed: false,
-            montgomery: false,
             flags: FlagBits::NONE,
         }
     }
@@ -119,12 +132,11 @@ impl PointCodec {
     /// The codec of `encoding`, if the group has it.
     pub fn new(group: Group, encoding: PointEncoding) -> Result<Self, Error> {
         use PointEncoding::*;
-        let raw = Self::raw(group);
+        let raw = Self { encoding, ..Self::raw(group) };
         let bits = group.parameters().modulus.bits() as usize;
         let compressed = matches!(encoding, ArkworksCompressed | ZcashCompressed | GnarkCompressed);
         Ok(match (encoding, group.dialect()) {
-            (Raw, _) => raw,
-            (Montgomery, _) => Self { montgomery: true, ..raw },
+            (Raw | Montgomery, _) => raw,
             (Zcash | ZcashCompressed | Arkworks | ArkworksCompressed, Dialect::Bls12_381)
             | (Gnark | GnarkCompressed, Dialect::Bls12_381 | Dialect::Zexe) => {
                 let flags = if compressed { FlagBits::ZCASH_COMPRESSED } else { FlagBits::ZCASH };
@@ -154,13 +166,24 @@ impl PointCodec {
         self.group
     }
 
+    /// The encoding.
+    pub fn encoding(&self) -> PointEncoding {
+        self.encoding
+    }
+
+    /// Whether the encoding leaves y out.
+    pub fn is_compressed(&self) -> bool {
+        self.compressed
+    }
+
     /// The size of one encoded point.
     pub fn point_bytes(&self) -> usize {
         self.coefficients() * self.width + self.extra
     }
 
     /// Validates points laid end to end and returns them `raw`, using the current rayon pool.
-    /// Errors count points from `first`, and name the earliest bad one.
+    /// Errors count points from `first`, and name the earliest bad one. This goes point by point:
+    /// for many points, `bucketworks-decoder` and the backends are much faster.
     pub fn decode(&self, bytes: &[u8], first: u64, check: Check) -> Result<Vec<u8>, Error> {
         let (size, raw_size) = (self.point_bytes(), self.group.point_bytes());
         let count = Error::whole("point", bytes.len() as u64, size, first)? as usize;
@@ -202,12 +225,19 @@ impl PointCodec {
     }
 
     fn decode_one(&self, bytes: &[u8], raw: &mut [u8], check: Check) -> Result<(), PointFault> {
+        let Some(given) = self.unpack(bytes, raw)? else { return Ok(()) };
+        self.group.arithmetic().complete(raw, given, check)
+    }
+
+    /// Checks one point's flags, and copies its coefficients to their places in a `raw` point of
+    /// zeros, with no arithmetic. Returns what those places then hold, or nothing for infinity.
+    pub fn unpack(&self, bytes: &[u8], raw: &mut [u8]) -> Result<Option<Given>, PointFault> {
         let body = &mut [0; MAX_POINT_BYTES][..bytes.len()];
         body.copy_from_slice(bytes);
         let flag = body[self.flag_position()] & self.flags.mask;
         body[self.flag_position()] ^= flag;
         if flag == self.flags.infinity && body.iter().all(|&byte| byte == 0) {
-            return Ok(());
+            return Ok(None);
         }
         if flag != self.flags.smaller && flag != self.flags.larger {
             return Err(PointFault::Flags);
@@ -224,12 +254,11 @@ impl PointCodec {
             }
             out[..value.len()].copy_from_slice(value);
         }
-        let given = match (self.compressed, self.montgomery) {
-            (true, _) => Given::Compressed { larger: flag == self.flags.larger },
-            (_, true) => Given::Montgomery,
+        Ok(Some(match self.encoding {
+            _ if self.compressed => Given::Compressed { larger: flag == self.flags.larger },
+            PointEncoding::Montgomery => Given::Montgomery,
             _ => Given::Canonical,
-        };
-        self.group.arithmetic().complete(raw, given, check)
+        }))
     }
 
     fn encode_one(&self, raw: &[u8], out: &mut [u8]) {
@@ -246,14 +275,11 @@ impl PointCodec {
                 coefficient.reverse();
             }
         }
-        if self.montgomery {
+        if self.encoding == PointEncoding::Montgomery {
             self.group.arithmetic().point_to_montgomery(out);
         }
         if self.flags.mask != 0 {
-            // y is the larger root if its highest non-zero coefficient is above p / 2.
-            let y = raw[raw.len() / 2..].rchunks_exact(size).map(BigUint::from_bytes_le);
-            let highest = y.into_iter().find(|coefficient| *coefficient != BigUint::ZERO);
-            let larger = highest.is_some_and(|y| y * 2u8 > self.group.parameters().modulus);
+            let larger = has_larger_y(self.group, raw);
             out[self.flag_position()] |=
                 if larger { self.flags.larger } else { self.flags.smaller };
         }

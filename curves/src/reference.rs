@@ -9,13 +9,14 @@ use ark_ec::{
     scalar_mul::double_and_add_affine,
     short_weierstrass::{Affine, Projective},
 };
-use ark_ff::{Field, PrimeField, UniformRand};
+use ark_ff::{Field, PrimeField, UniformRand, Zero};
 use ark_std::rand::{SeedableRng, rngs::StdRng};
+use num_bigint::BigUint;
 use rayon::prelude::*;
 
 use crate::{
-    Group,
-    arithmetic::{ArkCurve, Arkworks, read_integer, write_integer},
+    Group, Parameters,
+    arithmetic::{ArkCurve, Arkworks, BasePrime, read_integer, write_integer},
 };
 
 /// An MSM whose inputs are already in arkworks' types, so that a call times the MSM alone.
@@ -85,7 +86,20 @@ pub fn curve_point(group: Group, seed: u64) -> Vec<u8> {
     group.oracle().curve_point(seed)
 }
 
+/// A point of this prime order, if the curve has one outside the subgroup.
+pub fn torsion(group: Group, order: u32) -> Option<Vec<u8>> {
+    group.oracle().torsion(order)
+}
+
+/// `count` points on a curve with `a = 0` over a quadratic field, each with a y of which one
+/// coefficient is zero.
+pub fn points_with_y_squared_in_fp(group: Group, count: usize) -> Vec<u8> {
+    group.oracle().points_with_y_squared_in_fp(count)
+}
+
 pub(crate) trait Oracle: Sync {
+    fn torsion(&self, order: u32) -> Option<Vec<u8>>;
+    fn points_with_y_squared_in_fp(&self, count: usize) -> Vec<u8>;
     fn known_points(&self, seed: u64, first: usize, out: &mut [u8]);
     fn known_msm(&self, seed: u64, first: usize, scalars: &[u8]) -> Vec<u8>;
     fn uniform_scalars(&self, seed: u64, out: &mut [u8]);
@@ -115,6 +129,38 @@ impl<C: ArkCurve> Arkworks<C> {
 }
 
 impl<C: ArkCurve> Oracle for Arkworks<C> {
+    fn torsion(&self, order: u32) -> Option<Vec<u8>> {
+        let words = C::COFACTOR.iter().flat_map(|word| word.to_le_bytes());
+        let mut rest = BigUint::from_bytes_le(&words.collect::<Vec<_>>());
+        let divides = |value: &BigUint| (value % order).is_zero();
+        if !divides(&rest) {
+            return None;
+        }
+        while divides(&rest) {
+            rest /= order;
+        }
+        // Times this, a point's order is a power of the prime.
+        let others = (rest * C::ScalarField::MODULUS.into()).to_u64_digits();
+        let times = |point: Projective<C>, factor: &[u64]| {
+            Some(double_and_add_affine(&point.into_affine(), factor)).filter(|sum| !sum.is_zero())
+        };
+        let start =
+            (0..).find_map(|seed| times(Self::read(&self.curve_point(seed)).into(), &others));
+        std::iter::successors(start, |&point| times(point, &[order.into()])).last().map(Self::raw)
+    }
+
+    fn points_with_y_squared_in_fp(&self, count: usize) -> Vec<u8> {
+        let beta = BasePrime::<C>::from(Parameters::of::<C>().nonresidue);
+        let b1 = C::COEFF_B.to_base_prime_field_elements().last().unwrap_or_default();
+        let points = (1u32..).map(BasePrime::<C>::from).filter_map(|x1| {
+            // The second coefficient of `x^3 + b` is `3 x0^2 x1 + beta x1^3 + b1`.
+            let x0 = (-(b1 + beta * x1 * x1 * x1) / (x1 + x1 + x1)).sqrt()?;
+            let x = C::BaseField::from_base_prime_field_elems([x0, x1])?;
+            Affine::<C>::get_point_from_x_unchecked(x, true)
+        });
+        points.take(count).flat_map(|point| Self::raw(point.into())).collect()
+    }
+
     fn known_points(&self, seed: u64, first: usize, out: &mut [u8]) {
         let (start, step) = Self::progression(seed, first);
         let step = Self::multiple(step).into_affine();

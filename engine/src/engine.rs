@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use bucketworks_backend::{EncodedTerms, Runner};
-use bucketworks_curves::{PointCodec, chunk_count, chunk_range};
+use bucketworks_curves::PointCodec;
 
 use crate::{Bases, Cancel, Check, Error, Group, Options, PointEncoding, ScalarEncoding};
 
@@ -77,15 +77,16 @@ impl Engine {
     ) -> Result<Bases, E> {
         let codec = PointCodec::new(group, encoding).map_err(Error::from)?;
         let mut bases = self.runner.bases(group, encoding, &[], check)?;
-        for range in (0..chunk_count(count)).map(|index| chunk_range(index, count)) {
+        let step = self.runner.batch_points(group);
+        for range in (0..count).step_by(step).map(|start| start..count.min(start + step as u64)) {
             let length = (range.end - range.start) as usize * codec.point_bytes();
-            let chunk = read(range)?;
-            if chunk.as_ref().len() != length {
+            let batch = read(range)?;
+            if batch.as_ref().len() != length {
                 return Err(
                     Error::Invalid("a range of points was read with the wrong length").into()
                 );
             }
-            self.runner.append(&mut bases, &codec, chunk.as_ref())?;
+            self.runner.append(&mut bases, &codec, batch.as_ref())?;
         }
         Ok(self.add_table(bases)?)
     }

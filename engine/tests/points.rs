@@ -55,8 +55,9 @@ impl Backend for Loading {
         points: &[u8],
         at: u64,
         check: Check,
+        cancel: &Cancel,
     ) -> Result<Vec<u8>, Error> {
-        self.0.validate(codec, points, at, check)
+        self.0.validate(codec, points, at, check, cancel)
     }
 
     fn load(&self, group: Group, raw: &[u8], check: Check) -> Result<Stripe, Error> {

@@ -215,8 +215,9 @@ impl Backend for Gpu {
         points: &[u8],
         first: u64,
         check: Check,
+        cancel: &Cancel,
     ) -> Result<Vec<u8>, Error> {
-        self.shared.cpu.validate(codec, points, first, check)
+        self.shared.cpu.validate(codec, points, first, check, cancel)
     }
 
     fn load(&self, group: Group, raw: &[u8], check: Check) -> Result<Stripe, Error> {

@@ -99,8 +99,9 @@ impl Backend for FakeBackend {
         points: &[u8],
         first: u64,
         check: Check,
+        cancel: &Cancel,
     ) -> Result<Vec<u8>, Error> {
-        self.cpu.validate(codec, points, first, check)
+        self.cpu.validate(codec, points, first, check, cancel)
     }
 
     fn load(&self, group: Group, raw: &[u8], check: Check) -> Result<Stripe, Error> {

@@ -57,8 +57,9 @@ impl WorkerService for Worker {
         let CheckPointsRequest { points, first, data } = request.into_inner();
         let (points, backend) = (points.unwrap_or_default(), self.0.config.backend.clone());
         let (codec, check) = (points.codec()?, points.check()?);
-        let raw =
-            tokio::task::spawn_blocking(move || backend.validate(&codec, &data, first, check));
+        let raw = tokio::task::spawn_blocking(move || {
+            backend.validate(&codec, &data, first, check, &Default::default())
+        });
         let raw = raw.await.map_err(Failure::from)?.map_err(failure)?;
         let unchanged = points.encoding() == PointEncoding::Raw.into();
         Ok(Response::new(CheckPointsResponse {

@@ -8,7 +8,7 @@
 //! No operand is ever infinity. Lanes with `x1 = x2` get another slope before the division, so a
 //! zero denominator never reaches it.
 
-use bucketworks_curves::{Endomorphism, Group, PointEncoding};
+use bucketworks_curves::{Endomorphism, Group};
 use bucketworks_lanes::{
     build, enter,
     field::{
@@ -22,14 +22,12 @@ use bucketworks_lanes::{
 use super::{
     Adder, Addition, Kernel, PointRows, RowEndomorphism,
     batch::{Operands, subtractions, sum_offsets},
-    convert::{ConvertedRows, Converter},
 };
 
 pub(super) struct AffineKernel<F: Field, const D: usize> {
     field: Extension<F, D>,
     a: Elem<F, D>,
     beta: Option<F::Elem>,
-    converter: Converter<F, D>,
 }
 
 /// What the second half of a vector's additions needs from the first.
@@ -53,8 +51,7 @@ impl<F: Field, const D: usize> AffineKernel<F, D> {
         let field = Extension::<F, D>::new(&curve.modulus, curve.nonresidue)?;
         let a = build!(|k| field.base.constant(&curve.a[k]));
         let beta = Endomorphism::of(group).map(|map| field.base.constant(&map.beta));
-        let converter = Converter::new(group, &field, a);
-        Some(Box::new(Self { field, a, beta, converter }))
+        Some(Box::new(Self { field, a, beta }))
     }
 
     #[inline(always)]
@@ -99,10 +96,6 @@ impl<F: Field, const D: usize> Kernel for AffineKernel<F, D> {
 
     fn import(&self, raw: &[u8]) -> Vec<u64> {
         self.field.base.import(raw, D)
-    }
-
-    fn convert(&self, encoding: PointEncoding, points: &[u8]) -> Option<ConvertedRows> {
-        self.converter.convert(&self.field, encoding, points)
     }
 
     fn export(&self, rows: Vec<u64>) -> Vec<u8> {

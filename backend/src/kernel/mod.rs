@@ -3,18 +3,16 @@
 //! Everything above sees points as rows of words and kernels as trait objects, so it is compiled
 //! once. A kernel is compiled once per multiplier, size and extension degree.
 
-use bucketworks_curves::{Group, PointEncoding};
+use bucketworks_curves::Group;
 use bucketworks_lanes::sizes::Sizes;
 
 mod affine;
 mod batch;
-mod convert;
 mod edwards;
 mod multiply;
 
 use affine::AffineKernel;
 pub(crate) use batch::{Addition, Operand, PointRows, SOURCE_POINTS};
-pub(crate) use convert::ConvertedRows;
 use edwards::EdwardsKernel;
 pub(crate) use multiply::{BATCH_POINTS, multiply};
 
@@ -24,11 +22,6 @@ pub(crate) trait Kernel: Send + Sync {
     fn point_words(&self) -> usize;
     /// Converts `raw` points to rows. Infinity becomes a row that must never be used.
     fn import(&self, raw: &[u8]) -> Vec<u64>;
-    /// Checks that points are on the curve and converts them to rows, all on the lanes. It gives
-    /// nothing if a point is invalid, or if the kernel has no such path for the encoding.
-    fn convert(&self, _encoding: PointEncoding, _points: &[u8]) -> Option<ConvertedRows> {
-        None
-    }
     /// Converts rows to `raw` points.
     fn export(&self, rows: Vec<u64>) -> Vec<u8>;
     /// One thread's scratch memory.

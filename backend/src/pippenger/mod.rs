@@ -20,12 +20,14 @@ mod buckets;
 mod glv;
 mod luo;
 mod reduce;
+mod subsets;
 mod sweeps;
 mod terms;
 mod windows;
 
 use buckets::Buckets;
 pub(crate) use glv::Glv;
+pub(crate) use subsets::subset_sums;
 use sweeps::Board;
 use terms::{Block, Recoding};
 use windows::Cutter;

@@ -28,7 +28,8 @@ pub(super) fn reduce(
     if gaps.unwrap_or(saving > GAP_OVERHEAD * used.sqrt()) {
         close_gaps(buckets, windows, used.sqrt() as usize / 3 + 2)?;
     }
-    fold(buckets, windows)?;
+    let places = windows.iter().map(|window| (window.first_bucket, window.index_bits));
+    fold(buckets, &places.collect::<Vec<_>>())?;
 
     let mut sums = Vec::new();
     for window in windows {
@@ -41,17 +42,17 @@ pub(super) fn reduce(
     Ok(sums)
 }
 
-/// Leaves the point for bit k in bucket `2^k`, and the sum of all in bucket 0.
-fn fold(buckets: &mut Buckets<'_>, windows: &[Window]) -> Result<(), Error> {
-    let rounds = windows.iter().map(|window| window.index_bits).max().unwrap_or(0);
+/// Leaves the point for bit k in bucket `2^k`, and the sum of all in bucket 0, in each window. A
+/// window is given as its first bucket and the bits of its indices.
+pub(super) fn fold(buckets: &mut Buckets<'_>, windows: &[(usize, u32)]) -> Result<(), Error> {
+    let rounds = windows.iter().map(|&(_, bits)| bits).max().unwrap_or(0);
     for bit in (0..rounds).rev() {
         let half = 1 << bit;
-        for window in windows.iter().filter(|window| window.index_bits > bit) {
-            let first = window.first_bucket;
+        for &(first, bits) in windows.iter().filter(|&&(_, bits)| bits > bit) {
             for bucket in first..first + half {
                 buckets.copy(bucket + half, bucket)?;
             }
-            for start in (bit + 1..window.index_bits).map(|higher| first + (1 << higher)) {
+            for start in (bit + 1..bits).map(|higher| first + (1 << higher)) {
                 for bucket in start..start + half {
                     if let Some(point) = buckets.take(bucket + half) {
                         buckets.push(bucket, point)?;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bucketworks_curves::reference::{self, KnownBases};
+use bucketworks_decoder::Decoder;
 use bucketworks_lanes::sizes::Portable;
 use num_bigint::BigUint;
 
@@ -58,12 +59,16 @@ fn bases_of_another_backend_are_refused() {
 #[test]
 fn a_kernel_that_adds_wrongly_takes_no_work() {
     let options = Options { backend: BackendKind::Portable, ..Options::default() };
-    let wrong_field =
-        Cpu::with_kernels(|_, edwards| kernel::<Portable>(Group::Pallas, edwards), &options);
-    assert_eq!(
-        wrong_field.err(),
-        Some(Error::KnownAnswer { backend: BackendKind::Portable, group: GROUP })
-    );
+    let in_the_wrong_field: [crate::cpu::Kernels; 2] = [
+        (|_, edwards| kernel::<Portable>(Group::Pallas, edwards), Decoder::portable),
+        (kernel::<Portable>, |_| Decoder::portable(Group::Pallas)),
+    ];
+    for kernels in in_the_wrong_field {
+        assert_eq!(
+            Cpu::with_kernels(kernels, &options).err(),
+            Some(Error::KnownAnswer { backend: BackendKind::Portable, group: GROUP })
+        );
+    }
 }
 
 /// Negation, GLV and the Edwards formulas all assume that the order of a base is r.

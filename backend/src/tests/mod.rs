@@ -8,6 +8,7 @@ use std::{
 };
 
 use bucketworks_curves::cases::{Case, le, uniform};
+use bucketworks_decoder::Decoder;
 use bucketworks_lanes::{sizes::Broad, vector::plain::Plain};
 
 use crate::{
@@ -19,6 +20,7 @@ mod behaviour;
 mod encoded;
 mod hard_inputs;
 mod properties;
+mod subgroup;
 mod tables;
 
 /// Says, once and past the harness's capture, that this CPU cannot run something.
@@ -39,7 +41,9 @@ fn engines(options: &Options) -> Vec<Runner> {
         }
         cpu => Some(cpu.unwrap()),
     });
-    let stand_in = Cpu::with_kernels(kernel::<Broad<Plain>>, &with(BackendKind::Ifma)).unwrap();
+    let stand_in =
+        Cpu::with_kernels((kernel::<Broad<Plain>>, Decoder::stand_in), &with(BackendKind::Ifma))
+            .unwrap();
     real.chain([stand_in]).map(|cpu| Runner::on(std::sync::Arc::new(cpu))).collect()
 }
 

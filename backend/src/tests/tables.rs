@@ -113,6 +113,7 @@ impl Backend for Swapping {
         _: &[u8],
         _: u64,
         _: Check,
+        _: &Cancel,
     ) -> Result<Vec<u8>, Error> {
         unreachable!()
     }

@@ -7,9 +7,9 @@ use num_bigint::BigUint;
 use super::{
     Field,
     inverse::Inverter,
-    radix::{Integer, integer},
+    radix::{Integer, integer, pack},
 };
-use crate::{build, enter, vector::MAX_LANES};
+use crate::{build, enter, inlined, vector::MAX_LANES};
 
 /// Room for one stored pair of the widest field, in every lane.
 type PairBuffer = [u64; 30 * MAX_LANES];
@@ -58,7 +58,7 @@ impl<F: Field, const N: usize> Clone for Fraction<F, N> {
 
 fn broadcast<F: Field>(field: &F, value: &Integer) -> F::Elem {
     let row = &mut [0; 30];
-    F::RADIX.pack([value, value], row);
+    pack::<F>(|_, at| value[at], row);
     gather(field, &[&row[..]; MAX_LANES])[0]
 }
 
@@ -145,19 +145,26 @@ impl<F: Field> Prime<F> {
     /// of which holds coefficient k of x and of y. At degree one this converts any even number of
     /// elements, such as scalars in the `le` encoding, to pairs of neighbours.
     pub fn import(&self, raw: &[u8], degree: usize) -> Vec<u64> {
-        let size = self.coefficient_bytes();
-        let mut words = vec![0; raw.len() / (2 * size) * Self::PAIR_WORDS];
-        for (index, row) in words.chunks_exact_mut(Self::PAIR_WORDS).enumerate() {
-            let [x, y] = coefficient_offsets(index, degree, size).map(|start| {
-                let mut value = Integer::default();
-                for (word, bytes) in value.iter_mut().zip(raw[start..][..size].as_chunks().0) {
-                    *word = u64::from_le_bytes(*bytes);
-                }
-                value
-            });
-            F::RADIX.pack([&x, &y], row);
-        }
+        let mut words = self.cut_into_limbs(raw, degree);
         self.scale_pairs(&mut words, &self.to_montgomery, Some(&self.to_montgomery));
+        words
+    }
+
+    /// The first half of [`Self::import`]: the same pairs, not yet in Montgomery form.
+    pub fn cut_into_limbs(&self, raw: &[u8], degree: usize) -> Vec<u64> {
+        let size = self.coefficient_bytes() / 8;
+        let points = raw.as_chunks::<8>().0.chunks_exact(2 * degree * size);
+        let mut words = vec![0; points.len() * degree * Self::PAIR_WORDS];
+        for (point, row) in points.zip(words.chunks_exact_mut(degree * Self::PAIR_WORDS)) {
+            for (k, pair) in row.chunks_exact_mut(Self::PAIR_WORDS).enumerate() {
+                let both = [k, degree + k].map(|coefficient| &point[coefficient * size..][..size]);
+                let read = |bytes: &[u8; 8]| u64::from_le_bytes(*bytes);
+                pack::<F>(
+                    inlined!(|which: usize, at: usize| both[which].get(at).map_or(0, read)),
+                    pair,
+                );
+            }
+        }
         words
     }
 

@@ -2,6 +2,9 @@
 
 use num_bigint::BigUint;
 
+use super::Field;
+use crate::unroll;
+
 /// A little-endian integer with room for a small multiple of the largest modulus.
 pub(super) type Integer = [u64; 14];
 
@@ -13,7 +16,13 @@ pub(super) fn integer(value: &BigUint) -> Integer {
 /// The `bits` bits of `words` that start at bit `from`.
 #[inline]
 pub(super) fn bits_at(words: &Integer, from: usize, bits: u32) -> u64 {
-    let both = u128::from(words[from / 64]) | u128::from(words[from / 64 + 1]) << 64;
+    bits_of([words[from / 64], words[from / 64 + 1]], from, bits)
+}
+
+/// The same, from the word that has bit `from` and the next.
+#[inline(always)]
+fn bits_of([low, high]: [u64; 2], from: usize, bits: u32) -> u64 {
+    let both = u128::from(low) | u128::from(high) << 64;
     (both >> (from % 64)) as u64 & u64::MAX >> (64 - bits)
 }
 
@@ -33,6 +42,22 @@ pub struct Radix {
     pub limbs: usize,
     /// The bits of one limb.
     pub bits: u32,
+}
+
+/// Lays a pair of integers out in the radix of F. `word(0, i)` is word i of the first, and
+/// `word(1, i)` of the second. Unrolled, every shift is a constant.
+#[inline(always)]
+pub(super) fn pack<F: Field>(word: impl Fn(usize, usize) -> u64, row: &mut [u64]) {
+    unroll!(j < F::RADIX.limbs, {
+        let (from, bits) = (j * F::RADIX.bits as usize, F::RADIX.bits);
+        let x = bits_of([word(0, from / 64), word(0, from / 64 + 1)], from, bits);
+        let y = bits_of([word(1, from / 64), word(1, from / 64 + 1)], from, bits);
+        if F::RADIX.shares_words() {
+            row[j] = x | y << 32;
+        } else {
+            (row[2 * j], row[2 * j + 1]) = (x, y);
+        }
+    });
 }
 
 impl Radix {
@@ -55,18 +80,6 @@ impl Radix {
     #[inline]
     pub(super) fn limb(self, value: &Integer, index: usize) -> u64 {
         bits_at(value, index * self.bits as usize, self.bits)
-    }
-
-    #[inline]
-    pub(super) fn pack(self, [x, y]: [&Integer; 2], row: &mut [u64]) {
-        for j in 0..self.limbs {
-            let (x, y) = (self.limb(x, j), self.limb(y, j));
-            if self.shares_words() {
-                row[j] = x | y << 32;
-            } else {
-                row[2 * j..][..2].copy_from_slice(&[x, y]);
-            }
-        }
     }
 
     #[inline]

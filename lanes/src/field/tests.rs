@@ -29,7 +29,7 @@ impl<F: Field> Suite<F> {
         let words = Prime::<F>::PAIR_WORDS;
         let mut rows = vec![0; F::LANES * words];
         for (row, value) in rows.chunks_mut(words).zip(lanes) {
-            F::RADIX.pack([&integer(value); 2], row);
+            super::radix::pack::<F>(|_, at| integer(value)[at], row);
         }
         self.f.load(&rows, &offsets::<F>(0, F::LANES, words))[1]
     }
