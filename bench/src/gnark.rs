@@ -19,11 +19,10 @@ pub(crate) fn program() -> Option<PathBuf> {
     Some(std::env::current_exe().ok()?.with_file_name("gnark-peer")).filter(|path| path.exists())
 }
 
-/// `None` without the program, or in a group that gnark-crypto lacks.
-pub(crate) fn contestant(input: &Input) -> Result<Option<Contestant<'_>>> {
+/// Whether there is a program, and gnark-crypto has the group.
+pub(crate) fn has(group: Group) -> bool {
     use Group::*;
-    let group = input.group;
-    let has = [
+    let groups = [
         Bn254G1,
         Bn254G2,
         Bls12_381G1,
@@ -34,22 +33,37 @@ pub(crate) fn contestant(input: &Input) -> Result<Option<Contestant<'_>>> {
         Bw6_761G2,
         Grumpkin,
     ];
-    let Some(program) = program().filter(|_| has.contains(&group)) else { return Ok(None) };
-    let count = input.points.len() / group.point_bytes();
+    program().is_some() && groups.contains(&group)
+}
+
+/// Its MSM, unless it has no such group.
+pub(crate) fn contestant(input: &Input) -> Result<Option<Contestant<'_>>> {
+    let msm = has(input.group).then(|| start("msm", input.group, &input.points, &input.scalars));
+    Ok(msm.transpose()?.map(|msm| input.contestant(NAME, msm)))
+}
+
+/// Gives the program one of its operations on `raw` points, and returns what runs that once.
+pub(crate) fn start(
+    operation: &str,
+    group: Group,
+    points: &[u8],
+    scalars: &[u8],
+) -> Result<impl Fn() -> Result<Vec<u8>> + use<>> {
+    let count = points.len() / group.point_bytes();
     let ((requests, mut ask), (answers, answer)) = (std::io::pipe()?, std::io::pipe()?);
-    let child = Command::new(program)
-        .args([group.name(), &count.to_string()])
+    let child = Command::new(program().context("gnark-crypto needs Go")?)
+        .args([operation, group.name(), &count.to_string()])
         .stdin(Stdio::from(requests))
         .stdout(answer)
         .spawn();
     let process = Process(child.context("cannot run gnark-crypto")?);
     let codec = PointCodec::new(group, PointEncoding::Montgomery)?;
-    ask.write_all(&codec.encode(&input.points))?;
-    ask.write_all(&input.scalars)?;
-    Ok(Some(input.contestant(NAME, move || {
-        let (_alive, mut sum) = (&process, vec![0; group.point_bytes()]);
+    ask.write_all(&codec.encode(points))?;
+    ask.write_all(scalars)?;
+    Ok(move || {
+        let (_alive, mut point) = (&process, vec![0; group.point_bytes()]);
         (&ask).write_all(&[0])?;
-        (&answers).read_exact(&mut sum).context("gnark-crypto gave no answer")?;
-        Ok(codec.decode(&sum, 0, Check::Curve)?)
-    })))
+        (&answers).read_exact(&mut point).context("gnark-crypto gave no answer")?;
+        Ok(codec.decode(&point, 0, Check::Curve)?)
+    })
 }

@@ -11,6 +11,7 @@ use clap::{Parser, Subcommand, ValueEnum};
 use sysinfo::{CpuRefreshKind, RefreshKind, System};
 
 mod chart;
+mod checks;
 mod cluster;
 mod compare;
 mod gnark;
@@ -25,6 +26,7 @@ mod sppark;
 mod sweep;
 mod tables;
 mod targets;
+mod zkey;
 
 /// Times Bucketworks beside other MSM libraries. Use `taskset` to choose the cores.
 #[derive(Parser)]
@@ -56,7 +58,9 @@ enum Suite {
         #[arg(value_enum)]
         parts: Vec<service::Part>,
     },
-    /// Whole proofs, adding bases, and when to stay in process
+    /// Taking a key in: adding bases, the subgroup test, decompression and a first proof
+    Checks(checks::Args),
+    /// Whole proofs, and when to stay in process
     Provers {
         /// Run only these parts
         #[arg(value_enum)]
@@ -120,6 +124,7 @@ fn main() -> Result<()> {
         Suite::Targets { parts } => targets::run(&parts, repeats.get()),
         Suite::Tables { parts } => tables::run(&parts, repeats.get()),
         Suite::Service { parts } => service::run(&parts, repeats.get()),
+        Suite::Checks(args) => args.run(repeats.get()),
         Suite::Provers { parts } => provers::run(&parts, repeats.get()),
         Suite::Simulate(args) => args.run(),
         Suite::Sppark(args) => args.run(repeats.get()),

@@ -1,15 +1,10 @@
-//! What a prover sees: a whole proof, adding bases, and the size at which a cluster pays.
+//! What a prover sees: a whole proof, and the size at which a cluster pays.
 
-use std::{
-    process::Command,
-    time::{Duration, Instant},
-};
-
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use ark_bn254::{Bn254, Fr};
 use bucketworks_backend::{EncodedTerms, Runner};
 use bucketworks_client::{Bases, Check, Error, Job, Points, Provider, Sum, blocking::Client};
-use bucketworks_curves::{Group, PointCodec, PointEncoding, ScalarEncoding, reference::KnownBases};
+use bucketworks_curves::{Group, PointCodec, PointEncoding, ScalarEncoding};
 use bucketworks_peers::groth16::{self, Chain};
 use bucketworks_provers::groth16::Prover;
 use clap::ValueEnum;
@@ -17,7 +12,7 @@ use clap::ValueEnum;
 use crate::{
     cluster::{self, Process},
     input::{Input, Shape},
-    race::{Contestant, Spread, millis, race},
+    race::{Contestant, millis, race},
     report::{Target, head, head_of_rows, row},
     targets::BN254,
 };
@@ -26,8 +21,6 @@ use crate::{
 pub(crate) enum Part {
     /// A proof of 2^18 constraints through a warm cluster, against ark-groth16
     Groth16,
-    /// `bases add` against an MSM, and the subgroup checks
-    Upload,
     /// The engine in process against a cluster, by size
     Crossover,
     /// An MSM on points in the caller's memory against one on registered bases
@@ -37,7 +30,6 @@ pub(crate) enum Part {
 pub(crate) fn run(parts: &[Part], repeats: usize) -> Result<()> {
     crate::chosen(parts).try_for_each(|part| match part {
         Part::Groth16 => proof(repeats),
-        Part::Upload => upload(repeats),
         Part::Crossover => crossover(repeats),
         Part::Memory => memory(repeats),
     })
@@ -85,44 +77,6 @@ fn proof(repeats: usize) -> Result<()> {
     head_of_rows();
     row("Groth16, BN254, 2^18 constraints", &times[0], &times[1], Target::AtLeast(1.8));
     row("The share of MSM", &times[0], &times[2], Target::None);
-    Ok(())
-}
-
-fn upload(repeats: usize) -> Result<()> {
-    let (input, file) = (Input::new(BN254, 20, Shape::Uniform)?, tempfile::NamedTempFile::new()?);
-    std::fs::write(&file, &input.points)?;
-    let (_server, address) = Process::server("dev --workers 1 --table-memory 0")?;
-    let client = Client::connect(&address)?;
-    let add = || {
-        let mut add = Command::new(cluster::binary()?);
-        add.args(["bases", "add", "--format", "raw", "--group", "bn254-g1", "--name", "key"]);
-        let added = add.args(["--server", &address]).arg(file.path()).output()?;
-        ensure!(added.status.success() && client.remove_bases("key")?.points_removed, "{added:?}");
-        Ok(Vec::new())
-    };
-    let add = Contestant { name: "add".to_owned(), run: Box::new(add), expected: &[] };
-    let times = race(&[cluster::contestant(&input, "one MSM")?, add], repeats)?;
-    println!();
-    head_of_rows();
-    row("`bases add` of 2^20 `raw` points of bn254-g1", &times[0], &times[1], Target::AtMost(2.0));
-
-    println!();
-    head(&["Group", "On the curve, s for 2^20", "And in the subgroup, s for 2^20"]);
-    let cheap =
-        |group: &&Group| !group.parameters().prime_order && !group.name().starts_with("mnt");
-    for &group in Group::ALL.iter().filter(cheap) {
-        let (points, codec) =
-            (KnownBases { group, seed: 1 }.points(0..1 << 10), PointCodec::raw(group));
-        let [curve, subgroup] = [Check::Curve, Check::Subgroup].map(|check| {
-            let time = |_| {
-                let start = Instant::now();
-                codec.decode(&points, 0, check).map(|_| start.elapsed() * (1 << 10))
-            };
-            let times = (0..repeats).map(time).collect::<Result<Vec<_>, _>>();
-            times.map(|times| Spread::of(times.iter().map(Duration::as_secs_f64)).median)
-        });
-        println!("| {group} | {:.1} | {:.0} |", curve?, subgroup?);
-    }
     Ok(())
 }
 
