@@ -110,6 +110,7 @@ impl Job {
             vectors: self.vectors.iter().map(vector).collect(),
             one_shot_bases: one_shot.collect(),
             split: split.into(),
+            priority: v1::Priority::Unspecified.into(),
         })
     }
 

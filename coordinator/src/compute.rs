@@ -131,8 +131,13 @@ async fn read_bases(
     reader: &mut Reader<ComputeRequest>,
     points: &Points,
 ) -> Result<ChunkSource, Failure> {
-    let chunks =
-        validate::chunks(&state.fleet, reader, points, (0..chunk_count(points.count)).collect())?;
+    let chunks = validate::chunks(
+        &state.fleet,
+        reader,
+        points,
+        false,
+        (0..chunk_count(points.count)).collect(),
+    )?;
     let (digests, raw): (Vec<_>, Vec<_>) =
         chunks.map_ok(|chunk| (chunk.digest, chunk.raw)).try_collect().await?;
     let manifest = Manifest::new(points.codec()?.group(), points.count, points.check()?, digests);

@@ -8,7 +8,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use bucketworks_proto::worker::v1::{DescribeResponse, worker_service_client::WorkerServiceClient};
+use bucketworks_proto::worker::v1::{
+    DescribeResponse, MAX_MESSAGE_BYTES, worker_service_client::WorkerServiceClient,
+};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tonic::transport::Channel;
 
@@ -60,7 +62,7 @@ impl Member {
     }
 
     pub(crate) fn client(&self) -> WorkerServiceClient<Channel> {
-        WorkerServiceClient::new(self.channel.clone())
+        WorkerServiceClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
     pub(crate) fn is_ejected(&self) -> bool {

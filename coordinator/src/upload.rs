@@ -115,7 +115,7 @@ impl<'a> IncomingUpload<'a> {
     ) -> Result<impl Stream<Item = Result<Chunk, Failure>> + 'r, Failure> {
         let sent = (0..chunk_count(self.points.count))
             .filter(|&index| self.header.skipped_chunks.binary_search(&(index as u32)).is_err());
-        validate::chunks(&self.state.fleet, reader, &self.points, sent.collect())
+        validate::chunks(&self.state.fleet, reader, &self.points, true, sent.collect())
     }
 
     async fn receive_declared(

@@ -91,6 +91,18 @@ mod tests {
     }
 
     #[test]
+    fn a_chunk_of_any_points_fits_one_message_to_a_worker() {
+        for &group in Group::ALL {
+            let codecs = PointEncoding::VARIANTS
+                .iter()
+                .flat_map(|&encoding| PointCodec::new(group, encoding));
+            let size = codecs.map(|codec| codec.point_bytes()).max().unwrap();
+            let bytes = size * bucketworks_curves::CHUNK_POINTS;
+            assert!(bytes + 1024 <= crate::worker::v1::MAX_MESSAGE_BYTES, "{group}");
+        }
+    }
+
+    #[test]
     fn scalars_are_not_printed() {
         let part = v1::compute_request::Part::Scalars("secret".into());
         assert!(

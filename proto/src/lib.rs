@@ -32,7 +32,10 @@ pub mod worker {
         tonic::include_proto!("bucketworks.worker.v1");
 
         /// Raised by any change that an older coordinator or worker would misread.
-        pub const PROTOCOL: u32 = 1;
+        pub const PROTOCOL: u32 = 2;
+
+        /// The size of the largest message, which is a whole chunk of the largest points.
+        pub const MAX_MESSAGE_BYTES: usize = 10 << 20;
 
         /// For gRPC reflection.
         pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/worker.bin"));

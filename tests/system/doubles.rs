@@ -166,7 +166,8 @@ impl FakeWorker {
     /// Serves until the test's runtime ends, and returns the address.
     pub(crate) async fn serve(config: Config, protocol: u32, shift: u64) -> String {
         let worker = Worker::new(config, &Default::default()).unwrap();
-        let routes = Routes::new(WorkerServiceServer::new(Self { worker, protocol, shift }));
+        let service = WorkerServiceServer::new(Self { worker, protocol, shift });
+        let routes = Routes::new(service.max_decoding_message_size(MAX_MESSAGE_BYTES));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap().to_string();
         tokio::spawn(transport::serve(listener, None, routes, DESCRIPTORS, std::future::pending()));

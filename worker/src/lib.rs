@@ -8,7 +8,7 @@ use std::sync::Arc;
 use bucketworks_backend::{Backend, Constraints};
 use bucketworks_proto::{
     transport::{self, ServeError},
-    worker::v1::{DESCRIPTORS, worker_service_server::WorkerServiceServer},
+    worker::v1::{DESCRIPTORS, MAX_MESSAGE_BYTES, worker_service_server::WorkerServiceServer},
 };
 use bucketworks_store::Cache;
 use prometheus::Registry;
@@ -117,7 +117,8 @@ impl Worker {
         listener: TcpListener,
         shutdown: impl Future<Output = ()>,
     ) -> Result<(), ServeError> {
-        let routes = Routes::new(WorkerServiceServer::new(self.clone()));
+        let service = WorkerServiceServer::new(self.clone());
+        let routes = Routes::new(service.max_decoding_message_size(MAX_MESSAGE_BYTES));
         tokio::select! {
             served = transport::serve(listener, self.0.config.tls.clone(), routes, DESCRIPTORS, shutdown) => served,
             cause = self.0.broken.wait() => Err(ServeError::Device(cause.clone())),

@@ -54,7 +54,7 @@ impl WorkerService for Worker {
         &self,
         request: Request<CheckPointsRequest>,
     ) -> Result<Response<CheckPointsResponse>, Status> {
-        let CheckPointsRequest { points, first, data } = request.into_inner();
+        let CheckPointsRequest { points, first, data, .. } = request.into_inner();
         let (points, backend) = (points.unwrap_or_default(), self.0.config.backend.clone());
         let (codec, check) = (points.codec()?, points.check()?);
         let raw =

@@ -1,10 +1,13 @@
 //! How much work a call is, and whether that makes it small or large.
 
-use bucketworks_curves::Group;
+use bucketworks_curves::{CHUNK_POINTS, Check, Group};
 
-/// Validating a point takes at most about this many additions. It is that slow only where there is a
-/// square root to find or a subgroup to check.
-const VALIDATION_ADDITIONS: f64 = 2000.0;
+/// What a point costs to validate, in additions: reading it and checking that it is on the curve,
+/// and finding the square root that a compressed one leaves out.
+const CURVE_CHECK_ADDITIONS: f64 = 4.0;
+const DECOMPRESSION_ADDITIONS: f64 = 100.0;
+/// Testing one point for the subgroup by itself takes about this many additions.
+const SUBGROUP_CHECK_ADDITIONS: f64 = 1000.0;
 /// Work that one worker does in less time is small.
 const SMALL_SECONDS: f64 = 0.05;
 
@@ -25,9 +28,16 @@ impl Cost {
         (1..=20).map(with).fold(f64::MAX, f64::min) * self.addition()
     }
 
-    /// Of validating this many points.
-    pub fn validation(self, points: f64) -> f64 {
-        VALIDATION_ADDITIONS * points * self.addition()
+    /// Of validating this many points, which are at most a chunk. The subgroup is tested point by
+    /// point or in one batch, which costs half an MSM of a whole chunk.
+    pub fn validation(self, points: f64, compressed: bool, check: Check) -> f64 {
+        let roots = if compressed { DECOMPRESSION_ADDITIONS } else { 0.0 };
+        let reading = (CURVE_CHECK_ADDITIONS + roots) * points * self.addition();
+        if check == Check::Curve || self.0.parameters().prime_order {
+            return reading;
+        }
+        let batch = self.task(CHUNK_POINTS as f64, self.0.scalar_bits().into()) / 2.0;
+        reading + batch.min(SUBGROUP_CHECK_ADDITIONS * points * self.addition())
     }
 }
 
