@@ -32,7 +32,7 @@ pub use bases::Bases;
 pub use bucketworks_curves::{
     Check, Error as InputError, Group, PointEncoding, PointFault, ScalarEncoding,
 };
-pub use cancel::Cancel;
+pub use cancel::{Cancel, Pause};
 pub use cpu::Cpu;
 pub use encoded::{EncodedTerms, decode_scalars};
 pub use error::Error;

@@ -3,9 +3,10 @@
 use std::{num::NonZeroUsize, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result};
-use bucketworks_backend::{Backend, Cpu};
+use bucketworks_backend::Backend;
 use bucketworks_engine::{BackendKind, Engine, Form, Options};
-use bucketworks_gpu::{self as gpu, Choice, Gpu};
+use bucketworks_gpu::{self as gpu, Gpu};
+use bucketworks_worker::{Compile, NewThreads};
 use bytesize::ByteSize;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use strum::VariantArray;
@@ -49,26 +50,30 @@ pub(crate) struct EngineFlags {
     kernel_cache: Option<PathBuf>,
 }
 
-/// A worker's backends for each class of work. They all hold bases in the same form.
+/// What one worker computes on.
 pub(crate) struct WorkerBackends {
+    /// The backend for large tasks of normal priority, which also describes the worker.
     pub(crate) large: Arc<dyn Backend>,
-    pub(crate) small: Arc<dyn Backend>,
-    pub(crate) builder: Arc<dyn Backend>,
+    pub(crate) new_threads: NewThreads,
+    pub(crate) compile: Option<Compile>,
     /// The tables that fit beside the bases, where they are computed on.
     pub(crate) table_room: u64,
 }
 
 impl EngineFlags {
-    /// The backends of one of `workers` in this process. On a CPU, each has threads of its own.
+    /// The backends of one of `workers` in this process.
     pub(crate) fn worker(&self, workers: NonZeroUsize) -> Result<WorkerBackends> {
-        let options = self.options(workers)?;
-        let Choice { backend: large, resident_bytes } = gpu::choose(&options)?;
-        let table_room = resident_bytes.map_or(u64::MAX, |bytes| bytes / 2);
-        let (small, builder): (Arc<dyn Backend>, Arc<dyn Backend>) = match resident_bytes {
-            Some(_) => (large.clone(), large.clone()),
-            None => (Arc::new(Cpu::new(&options)?), Arc::new(background(options)?)),
-        };
-        Ok(WorkerBackends { large, small, builder, table_room })
+        let choice = Arc::new(gpu::choose(&self.options(workers)?)?);
+        let compile = choice.resident_bytes.map(|_| -> Compile {
+            let choice = choice.clone();
+            Arc::new(move |group, check| choice.compile(group, check))
+        });
+        Ok(WorkerBackends {
+            large: choice.backend.clone(),
+            table_room: choice.resident_bytes.map_or(u64::MAX, |bytes| bytes / 2),
+            new_threads: Arc::new(move || choice.on_new_threads()),
+            compile,
+        })
     }
 
     /// An engine that has this process to itself.
@@ -101,15 +106,4 @@ impl EngineFlags {
             self.kernel_cache.clone().or_else(|| Some(dirs::cache_dir()?.join("bucketworks")));
         Ok(options)
     }
-}
-
-/// A backend whose threads get a tenth of a core that tasks want too. On Linux, each thread has its
-/// own priority and passes it to those that it starts.
-fn background(options: Options) -> Result<Cpu> {
-    let start = std::thread::spawn(move || {
-        #[cfg(target_os = "linux")]
-        rustix::process::nice(10)?;
-        Ok(Cpu::new(&options)?)
-    });
-    start.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

@@ -67,12 +67,15 @@ pub(crate) struct WorkerFlags {
     /// A factor on its share of the work, for a machine that is faster or slower than its threads suggest
     #[arg(long, value_name = "FACTOR", env = "BUCKETWORKS_SPEED", default_value = "1", value_parser = within(0.001, 1000.0))]
     speed: f64,
-    /// The most large tasks that it holds. It holds eight times as many small ones
+    /// The most large tasks that it holds for each priority, and for uploads. It holds eight times as many small ones
     #[arg(long, value_name = "N", env = "BUCKETWORKS_MAX_TASKS", default_value = "8")]
     max_tasks: NonZeroU16,
     /// Memory for bases between tasks, per worker [default: 35% of the machine's or the container's, shared among the workers]
     #[arg(long, value_name = "SIZE", env = "BUCKETWORKS_BASE_MEMORY")]
     base_memory: Option<ByteSize>,
+    /// Memory for work in progress, per worker. A task that needs more runs in passes [default: 20% of the machine's or the container's, shared among the workers]
+    #[arg(long, value_name = "SIZE", env = "BUCKETWORKS_TASK_MEMORY")]
+    task_memory: Option<ByteSize>,
     #[command(flatten)]
     pub(crate) tables: TableFlags,
     /// A Redis in which workers share their tables: `redis://host:port`, or `rediss://` for TLS
@@ -129,21 +132,26 @@ impl CoordinatorFlags {
 impl WorkerFlags {
     /// For one of `among` workers in this process, without TLS.
     pub(crate) fn config(&self, name: String, among: NonZeroUsize) -> Result<worker::Config> {
-        let WorkerBackends { large, small, builder, table_room } = self.engine.worker(among)?;
+        let WorkerBackends { large, new_threads, compile, table_room } =
+            self.engine.worker(among)?;
         Ok(worker::Config {
             name,
             backend: large,
-            express: small,
+            new_threads,
+            compile,
             speed: self.speed,
             queue: self.max_tasks.get().into(),
             tls: None,
             base_memory: self
                 .base_memory
                 .map_or_else(|| machine::default_budget(among), |size| size.0),
+            // The default budget is 35% of the memory, and this one 20%.
+            task_memory: self
+                .task_memory
+                .map_or_else(|| machine::default_budget(among) / 7 * 4, |size| size.0),
             tables: worker::TableConfig {
                 memory: self.tables.memory(among, table_room),
                 constraints: self.tables.constraints(),
-                builder,
                 cache: self.redis.as_deref().map(Cache::open).transpose().context("--redis")?,
             },
         })

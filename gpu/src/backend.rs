@@ -1,25 +1,24 @@
 //! The backend on a card. The CPU validates points and builds tables, which happen once.
 
-use std::{
-    collections::HashMap,
-    path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
-};
+use std::sync::{Arc, OnceLock};
 
 use bucketworks_backend::{
-    Backend, BackendKind, Cancel, Column, Cpu, Error, Form, InputError, Layout, Outcome, Stripe,
-    Task,
+    Backend, BackendKind, Cancel, Column, Cpu, Error, Form, InputError, Layout, Outcome, Pause,
+    Stripe, Task,
 };
 use bucketworks_curves::{Check, Group, PointCodec};
+use parking_lot::Mutex;
 
 use crate::{
-    Options, Profile, binaries,
+    Options, Profile,
     card::Card,
-    chunks::Run,
-    device::{About, Compiler, Device, Program, cuda::Cuda, opencl::OpenCl},
+    chunks::{self, Run},
+    device::{About, Device, cuda::Cuda, opencl::OpenCl},
     model::Model,
     pipeline::{self, Setup},
-    probation, source,
+    probation::Measurement,
+    programs::{FIRST_MODEL, Programs},
+    queue::CardQueue,
     windows::Windows,
 };
 
@@ -27,26 +26,21 @@ use crate::{
 #[derive(Clone)]
 pub struct Gpu {
     shared: Arc<Shared>,
+    cpu: Arc<Cpu>,
     pub(crate) form: Form,
     /// These two are forced by the tests.
     pub(crate) width: Option<u32>,
     pub(crate) segment: Option<u32>,
 }
 
-type Verdict = OnceLock<Result<Program, Error>>;
-
 struct Shared {
     api: BackendKind,
     about: About,
-    compiler: Arc<dyn Compiler>,
-    cache: Option<PathBuf>,
-    card: Mutex<Card>,
+    card: CardQueue,
+    programs: Programs,
     arena_bytes: usize,
     bucket_bytes: usize,
-    cpu: Arc<Cpu>,
-    /// Each program, once it has passed its known-answer test.
-    verdicts: Mutex<HashMap<Model, Arc<Verdict>>>,
-    speed: OnceLock<f64>,
+    measurement: Mutex<Measurement>,
 }
 
 /// The content of a [`Stripe`].
@@ -87,20 +81,23 @@ impl Gpu {
         cpu: Arc<Cpu>,
     ) -> Result<Self, Error> {
         let card = Card::new(device, options.memory)?;
+        let about = card.device.about().clone();
         let shared = Arc::new(Shared {
             api,
-            about: card.device.about().clone(),
-            compiler: card.device.compiler(),
-            cache: options.cache.clone(),
+            programs: Programs::new(about.clone(), card.device.compiler(), options.cache.clone()),
+            about,
             arena_bytes: card.arena.bytes,
             bucket_bytes: card.buckets.bytes,
-            card: card.into(),
-            cpu,
-            verdicts: Mutex::default(),
-            speed: OnceLock::new(),
+            card: CardQueue::new(card),
+            measurement: Mutex::default(),
         });
-        let gpu = Self { shared, form: options.form, width: None, segment: None };
-        gpu.program(Model::new(Group::Bn254G1, options.form, Check::Subgroup)).map(|_| gpu)
+        shared.programs.get(FIRST_MODEL, &shared.card)?;
+        Ok(Self { shared, cpu, form: options.form, width: None, segment: None })
+    }
+
+    /// The same card, with other threads to validate points and to build tables.
+    pub(crate) fn with_cpu(&self, cpu: Arc<Cpu>) -> Self {
+        Self { cpu, ..self.clone() }
     }
 
     /// What its driver calls it.
@@ -119,23 +116,22 @@ impl Gpu {
         self.run(task, &Cancel::default(), Some(&mut profile)).map(|_| profile)
     }
 
-    pub(crate) fn card(&self) -> MutexGuard<'_, Card> {
-        self.shared.card.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Makes the kernels for such bases ready, which the first use of them would do otherwise.
+    pub(crate) fn compile(&self, group: Group, check: Check) -> Result<(), Error> {
+        self.shared.programs.get(Model::new(group, self.form, check), &self.shared.card).map(drop)
     }
 
-    /// The first call compiles the kernels, without holding the card, and tests them.
-    fn program(&self, model: Model) -> Result<Program, Error> {
-        let mut verdicts = self.shared.verdicts.lock().unwrap_or_else(PoisonError::into_inner);
-        let verdict = verdicts.entry(model).or_default().clone();
-        drop(verdicts);
-        let Shared { about, compiler, cache, .. } = &*self.shared;
-        let prove = || {
-            let source = source::program(model, about.syntax, about.processor);
-            let load = |binary: &[u8]| self.card().device.load(binary);
-            let program = binaries::load(&**compiler, &source, cache.as_deref(), load)?;
-            probation::known_answer(&mut self.card(), model, program).map(|()| program)
-        };
-        verdict.get_or_init(prove).clone()
+    /// Fails unless the card makes more BN254 additions a second than the CPU's `speed`.
+    pub(crate) fn outruns(&self, speed: f64) -> Result<(), Error> {
+        let slower = || Error::Device(format!("{} is slower than the CPU", self.device_name()));
+        (self.shared.measurement.lock().until(self, speed)? > speed)
+            .then_some(())
+            .ok_or_else(slower)
+    }
+
+    #[cfg(test)]
+    pub(crate) fn queue(&self) -> &CardQueue {
+        &self.shared.card
     }
 
     fn run(
@@ -179,9 +175,40 @@ impl Gpu {
         }
         let shifts = [0].into_iter().chain(copies(layout).map(|(_, shift)| shift)).collect();
         let (negate, width, segment) = (check == Check::Subgroup, self.width, self.segment);
-        let program = self.program(model)?;
+        let program = self.shared.programs.get(model, &self.shared.card)?;
         let setup = Setup { model, program, negate, scalar_bytes: size, shifts, width, segment };
-        pipeline::run(&mut self.card(), &setup, &runs, cancel, profile)
+        self.run_in_passes(&setup, &runs, cancel, profile)
+    }
+
+    /// A task is one pass, unless it is paused or a much shorter one waits. It then ends its pass
+    /// after the current chunk, and leaves the card to others.
+    fn run_in_passes(
+        &self,
+        setup: &Setup,
+        runs: &[Run<'_>],
+        cancel: &Cancel,
+        mut profile: Option<&mut Profile>,
+    ) -> Result<Outcome, Error> {
+        let (queue, count) = (&self.shared.card, setup.count(runs) as usize);
+        let (mut sum, mut first, mut length) = (Outcome::default(), 0, count);
+        while first < count {
+            cancel.check()?;
+            let pass = chunks::slice(runs, setup.scalar_bytes, first..first + length);
+            let stop = |done| Ok(Pause(cancel).poll()? || queue.should_yield(count - first - done));
+            let (mut outcome, done) = pipeline::run(
+                &mut queue.take(count - first),
+                setup,
+                (&pass, first),
+                &stop,
+                profile.as_deref_mut(),
+            )?;
+            sum.partials.append(&mut outcome.partials);
+            sum.additions += outcome.additions;
+            // Windows are chosen for the whole of a pass, and are too wide for one that is cut
+            // short. So after an interruption, passes start short and double.
+            (first, length) = (first + done, 2 * done);
+        }
+        Ok(sum)
     }
 }
 
@@ -197,7 +224,11 @@ impl Backend for Gpu {
     /// Cards differ too much for a nominal speed, so the first call measures it.
     fn speed(&self) -> f64 {
         // A card that fails here fails its tasks too, with the cause.
-        *self.shared.speed.get_or_init(|| probation::speed(self).unwrap_or(1.0))
+        self.shared.measurement.lock().speed(self).unwrap_or(1.0)
+    }
+
+    fn groups(&self) -> &[Group] {
+        self.shared.programs.groups()
     }
 
     fn cost(&self, group: Group, count: u64, _: usize, layout: Layout) -> f32 {
@@ -216,7 +247,7 @@ impl Backend for Gpu {
         first: u64,
         check: Check,
     ) -> Result<Vec<u8>, Error> {
-        self.shared.cpu.validate(codec, points, first, check)
+        self.cpu.validate(codec, points, first, check)
     }
 
     fn load(&self, group: Group, raw: &[u8], check: Check) -> Result<Stripe, Error> {
@@ -224,7 +255,7 @@ impl Backend for Gpu {
         let check = if group.parameters().prime_order { Check::Subgroup } else { check };
         let model = Model::new(group, self.form, check);
         // Compiling within a task would make the card look slow. A failure shows in the task.
-        self.program(model).ok();
+        self.compile(group, check).ok();
         let bases = Arc::new(model.import(raw)?);
         let (bytes, twin) = (bases.len(), OnceLock::new());
         Ok(Stripe { count, bytes, content: Box::new(Rows { model, check, bases, twin }) })
@@ -241,7 +272,7 @@ impl Backend for Gpu {
         column: Column,
         cancel: &Cancel,
     ) -> Result<Vec<u8>, Error> {
-        self.shared.cpu.multiply(group, raw, column, cancel)
+        self.cpu.multiply(group, raw, column, cancel)
     }
 
     fn msm(&self, task: &Task<'_>, cancel: &Cancel) -> Result<Outcome, Error> {

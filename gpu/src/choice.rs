@@ -5,9 +5,9 @@
 
 use std::sync::Arc;
 
-use bucketworks_backend::{Backend, BackendKind, Cpu, Error, Options};
+use bucketworks_backend::{Backend, BackendKind, Check, Cpu, Error, Group, Options};
 
-use crate::{Fallback, Gpu, KINDS, device, probation};
+use crate::{Fallback, Gpu, KINDS, device};
 
 /// The backend that some options lead to.
 pub struct Choice {
@@ -15,34 +15,81 @@ pub struct Choice {
     pub backend: Arc<dyn Backend>,
     /// The bytes of bases and tables that stay on the GPU, or `None` if the CPU was chosen.
     pub resident_bytes: Option<u64>,
+    /// They name the CPU backend that was chosen.
+    cpu_options: Options,
+    gpu: Option<Gpu>,
+    fallback: Option<Fallback>,
+}
+
+impl Choice {
+    /// The same backend with threads of its own, if the options gave a number of them. It shares the
+    /// GPU, and can use any bases that the first has loaded.
+    pub fn on_new_threads(&self) -> Result<Arc<dyn Backend>, Error> {
+        let cpu = Arc::new(Cpu::new(&self.cpu_options)?);
+        Ok(backend(self.fallback.as_ref(), self.gpu.as_ref(), cpu))
+    }
+
+    /// Compiles a GPU's kernels for such bases now, which can take a minute, so that loading the
+    /// first of them does not. A failure shows when they are used.
+    pub fn compile(&self, group: Group, check: Check) {
+        if let Some(gpu) = self.gpu.as_ref().filter(|gpu| gpu.name() == self.backend.name()) {
+            gpu.compile(group, check).ok();
+        }
+    }
 }
 
 /// Starts the backend that `options` ask for, once it has passed a known-answer test.
 pub fn choose(options: &Options) -> Result<Choice, Error> {
-    let cpu = cpu(options)?;
-    let Some(gpu) = gpu(options, &cpu)? else {
-        return Ok(Choice { backend: cpu, resident_bytes: None });
-    };
-    let resident_bytes = Some(gpu.resident_bytes());
-    let backend: Arc<dyn Backend> = match options.backend {
-        BackendKind::Auto => Arc::new(Fallback::new(gpu, cpu)),
-        _ => Arc::new(gpu),
-    };
-    Ok(Choice { backend, resident_bytes })
+    let (cpu, cpu_options) = cpu(options)?;
+    let gpu = gpu(options, &cpu)?;
+    let fallback = gpu.clone().filter(|_| options.backend == BackendKind::Auto);
+    let fallback = fallback.map(|gpu| Fallback::new(gpu, cpu.clone()));
+    let backend = backend(fallback.as_ref(), gpu.as_ref(), cpu);
+    let resident_bytes = gpu.as_ref().map(Gpu::resident_bytes);
+    Ok(Choice { backend, resident_bytes, cpu_options, gpu, fallback })
+}
+
+fn backend(fallback: Option<&Fallback>, gpu: Option<&Gpu>, cpu: Arc<Cpu>) -> Arc<dyn Backend> {
+    match (fallback, gpu) {
+        (Some(fallback), _) => Arc::new(fallback.with_cpu(cpu)),
+        (None, Some(gpu)) => Arc::new(gpu.with_cpu(cpu)),
+        (None, None) => cpu,
+    }
 }
 
 /// The GPU that [`choose`] would take, if any, without a fallback.
 pub fn open(options: &Options) -> Result<Option<Gpu>, Error> {
-    gpu(options, &cpu(options)?)
+    gpu(options, &cpu(options)?.0)
 }
 
-/// A GPU needs the CPU too, to validate points and to build tables.
-fn cpu(options: &Options) -> Result<Arc<Cpu>, Error> {
-    let mut options = options.clone();
-    if KINDS.contains(&options.backend) {
-        options.backend = BackendKind::Auto;
+/// The CPU backend, and options that name it. A GPU needs one too, to validate points and to build
+/// tables.
+fn cpu(options: &Options) -> Result<(Arc<Cpu>, Options), Error> {
+    let start = |kind| {
+        let mut options = options.clone();
+        options.backend = kind;
+        Ok((Arc::new(Cpu::new(&options)?), options))
+    };
+    match Cpu::KINDS.contains(&options.backend) {
+        true => start(options.backend),
+        false => fastest_sound(start),
     }
-    Cpu::new(&options).map(Arc::new)
+}
+
+/// The first CPU backend that starts. One that computes wrongly is a sign of a bad machine, so
+/// passing it over is logged.
+fn fastest_sound<T>(start: impl Fn(BackendKind) -> Result<T, Error>) -> Result<T, Error> {
+    let [faster @ .., last] = Cpu::KINDS;
+    for kind in faster {
+        match start(kind) {
+            Err(Error::Unavailable(_)) => {}
+            Err(error @ Error::KnownAnswer { .. }) => {
+                tracing::warn!(%error, "going on without {kind}")
+            }
+            started => return started,
+        }
+    }
+    start(last)
 }
 
 fn gpu(options: &Options, cpu: &Arc<Cpu>) -> Result<Option<Gpu>, Error> {
@@ -62,7 +109,46 @@ fn find(options: &Options, cpu: &Arc<Cpu>) -> Option<Gpu> {
     };
     KINDS.into_iter().filter(present).find_map(|kind| {
         let gpu = Gpu::new(kind, &options.into(), cpu.clone())
-            .and_then(|gpu| probation::outruns(&gpu, cpu.speed()).map(|()| gpu));
+            .and_then(|gpu| gpu.outruns(cpu.speed()).map(|()| gpu));
         gpu.inspect_err(|error| tracing::warn!(%error, "going on without {kind}")).ok()
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    use tracing::{Event, Level, Metadata, span};
+
+    use super::*;
+
+    struct Warnings(AtomicUsize);
+
+    impl tracing::Subscriber for Warnings {
+        fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+            *metadata.level() == Level::WARN
+        }
+        fn event(&self, _: &Event<'_>) {
+            self.0.fetch_add(1, Relaxed);
+        }
+        fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {
+            span::Id::from_u64(1)
+        }
+        fn record(&self, _: &span::Id, _: &span::Record<'_>) {}
+        fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
+        fn enter(&self, _: &span::Id) {}
+        fn exit(&self, _: &span::Id) {}
+    }
+
+    #[test]
+    fn a_backend_that_is_wrong_is_dropped_aloud_and_one_that_is_absent_silently() {
+        let start = |backend| match backend {
+            BackendKind::Ifma => Err(Error::Unavailable(backend)),
+            BackendKind::Avx2 => Err(Error::KnownAnswer { backend, group: Group::Bn254G1 }),
+            _ => Ok(backend),
+        };
+        let warnings = Arc::new(Warnings(0.into()));
+        let chosen = tracing::subscriber::with_default(warnings.clone(), || fastest_sound(start));
+        assert_eq!((chosen, warnings.0.load(Relaxed)), (Ok(BackendKind::Portable), 1));
+    }
 }

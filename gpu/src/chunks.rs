@@ -3,7 +3,7 @@
 //! Nothing hides the first chunk's upload, so that chunk is short. Each later one is twice as long
 //! as the one before, which hides it as long as uploading and sorting are twice as fast as adding.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 /// The scalars in the first chunk.
 const FIRST: usize = 1 << 17;
@@ -26,6 +26,23 @@ pub(crate) struct ChunkLimits {
     pub(crate) runs: usize,
     /// The bytes of all its runs' columns, which must be on the card at once.
     pub(crate) base_bytes: usize,
+}
+
+/// The parts of the runs that have these terms. The range may reach past their end.
+pub(crate) fn slice<'a>(
+    runs: &[Run<'a>],
+    scalar_bytes: usize,
+    terms: Range<usize>,
+) -> Vec<Run<'a>> {
+    let mut first = 0;
+    let parts = runs.iter().filter_map(|run| {
+        let length = run.scalars.len() / scalar_bytes;
+        let [start, end] = [terms.start, terms.end].map(|at| at.saturating_sub(first).min(length));
+        first += length;
+        let scalars = &run.scalars[start * scalar_bytes..end * scalar_bytes];
+        (start < end).then(|| Run { scalars, offset: run.offset + start, ..run.clone() })
+    });
+    parts.collect()
 }
 
 /// No run may be empty, or have columns that exceed the limit on their own.

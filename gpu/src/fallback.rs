@@ -1,4 +1,8 @@
-//! A card that nobody asked for by name. Once it fails, the CPU does its work, without tables.
+//! A card that nobody asked for by name. The CPU does the groups that the card has given up, and
+//! everything once the card has failed.
+//!
+//! Bases are loaded for whichever of the two computes on them. Those that were loaded for the card
+//! get a twin on the CPU when they are next used, and go without their tables.
 
 use std::sync::{
     Arc,
@@ -13,29 +17,54 @@ use bucketworks_curves::{Check, Group, PointCodec};
 use crate::{Gpu, backend::rows};
 
 /// A card with the CPU behind it.
+#[derive(Clone)]
 pub struct Fallback {
     gpu: Gpu,
     cpu: Arc<Cpu>,
-    failed: AtomicBool,
+    failed: Arc<AtomicBool>,
 }
 
 impl Fallback {
     /// Starts on the card.
     pub fn new(gpu: Gpu, cpu: Arc<Cpu>) -> Self {
-        Self { gpu, cpu, failed: false.into() }
+        Self { gpu, cpu, failed: Arc::default() }
+    }
+
+    /// The same card, with other threads behind it. If either finds it failed, both give it up.
+    pub(crate) fn with_cpu(&self, cpu: Arc<Cpu>) -> Self {
+        Self { gpu: self.gpu.with_cpu(cpu.clone()), cpu, failed: self.failed.clone() }
     }
 
     fn current(&self) -> &dyn Backend {
         if self.failed.load(Relaxed) { &*self.cpu } else { &self.gpu }
     }
 
-    fn twin<'a>(&self, stripe: &'a Stripe) -> Result<&'a Stripe, Error> {
-        let rows = rows(stripe)?;
-        if let Some(twin) = rows.twin.get() {
-            return Ok(twin);
+    fn uses_card(&self, group: Group) -> bool {
+        !self.failed.load(Relaxed) && self.gpu.groups().contains(&group)
+    }
+
+    /// Gives the card up, unless the failure was that of the group alone.
+    fn note_failure(&self, group: Group, error: &Error) {
+        if self.gpu.groups().contains(&group) && !self.failed.swap(true, Relaxed) {
+            tracing::error!(%error, "the CPU takes over");
         }
-        let twin = self.cpu.load(rows.model.group, &self.gpu.save(stripe)?, rows.check)?;
-        Ok(rows.twin.get_or_init(|| twin))
+    }
+
+    fn on_cpu<'a>(&self, span: Span<'a>) -> Result<Span<'a>, Error> {
+        let Ok(rows) = rows(span.stripe) else {
+            let usable = |column: &Arc<Stripe>| rows(column).is_err();
+            let table = span.table.filter(|table| table.columns().iter().all(usable));
+            return Ok(Span { table, ..span });
+        };
+        let stripe = match rows.twin.get() {
+            Some(twin) => twin,
+            None => {
+                let raw = self.gpu.save(span.stripe)?;
+                let twin = self.cpu.load(rows.model.group, &raw, rows.check)?;
+                rows.twin.get_or_init(|| twin)
+            }
+        };
+        Ok(Span { stripe, table: None, ..span })
     }
 }
 
@@ -53,12 +82,10 @@ impl Backend for Fallback {
     }
 
     fn cost(&self, group: Group, count: u64, row_bytes: usize, layout: Layout) -> f32 {
-        self.gpu.cost(
-            group,
-            count,
-            row_bytes,
-            if self.failed.load(Relaxed) { Layout::NONE } else { layout },
-        )
+        match self.uses_card(group) {
+            true => self.gpu.cost(group, count, row_bytes, layout),
+            false => self.cpu.cost(group, count, row_bytes, layout),
+        }
     }
 
     fn validate(
@@ -72,11 +99,17 @@ impl Backend for Fallback {
     }
 
     fn load(&self, group: Group, raw: &[u8], check: Check) -> Result<Stripe, Error> {
-        self.gpu.load(group, raw, check)
+        if self.uses_card(group) {
+            match self.gpu.compile(group, check) {
+                Ok(()) => return self.gpu.load(group, raw, check),
+                Err(error) => self.note_failure(group, &error),
+            }
+        }
+        self.cpu.load(group, raw, check)
     }
 
     fn save(&self, stripe: &Stripe) -> Result<Vec<u8>, Error> {
-        self.gpu.save(stripe)
+        if rows(stripe).is_ok() { self.gpu.save(stripe) } else { self.cpu.save(stripe) }
     }
 
     fn multiply(
@@ -90,17 +123,13 @@ impl Backend for Fallback {
     }
 
     fn msm(&self, task: &Task<'_>, cancel: &Cancel) -> Result<Outcome, Error> {
-        if !self.failed.load(Relaxed) {
+        if self.uses_card(task.group) {
             match self.gpu.msm(task, cancel) {
-                Err(error @ Error::Device(_)) => tracing::error!(%error, "the CPU takes over"),
+                Err(error @ Error::Device(_)) => self.note_failure(task.group, &error),
                 outcome => return outcome,
             }
-            self.failed.store(true, Relaxed);
         }
-        let spans = task
-            .spans
-            .iter()
-            .map(|span| Ok(Span { stripe: self.twin(span.stripe)?, table: None, ..*span }));
+        let spans = task.spans.iter().map(|&span| self.on_cpu(span));
         self.cpu.msm(&Task { spans: &spans.collect::<Result<Vec<_>, Error>>()?, ..*task }, cancel)
     }
 }

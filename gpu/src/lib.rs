@@ -19,6 +19,8 @@ mod fallback;
 mod model;
 mod pipeline;
 mod probation;
+mod programs;
+mod queue;
 mod source;
 mod suite;
 #[cfg(test)]

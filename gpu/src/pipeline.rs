@@ -6,7 +6,7 @@
 
 use std::time::{Duration, Instant};
 
-use bucketworks_backend::{Cancel, Error, InputError, Outcome};
+use bucketworks_backend::{Error, InputError, Outcome};
 use bucketworks_curves::Partial;
 
 use crate::{
@@ -57,7 +57,7 @@ pub(crate) struct Setup {
 }
 
 impl Setup {
-    fn count(&self, runs: &[Run<'_>]) -> u64 {
+    pub(crate) fn count(&self, runs: &[Run<'_>]) -> u64 {
         runs.iter().map(|run| (run.scalars.len() / self.scalar_bytes) as u64).sum()
     }
 
@@ -92,14 +92,20 @@ fn bytes(words: &[u32]) -> Vec<u8> {
     words.iter().flat_map(|word| word.to_le_bytes()).collect()
 }
 
+/// Asked between chunks, with the number of terms done so far, whether to end the pass there.
+pub(crate) type Stop<'a> = &'a dyn Fn(usize) -> Result<bool, Error>;
+
+/// One pass over some runs, whose first scalar has the index `first` in its task. Returns the sum
+/// of the terms before it stopped, and their number, which is at least one.
+///
 /// No run is empty, and each one's columns fit in half of the arena.
 pub(crate) fn run(
     card: &mut Card,
     setup: &Setup,
-    runs: &[Run<'_>],
-    cancel: &Cancel,
+    (runs, first): (&[Run<'_>], usize),
+    stop: Stop<'_>,
     profile: Option<&mut Profile>,
-) -> Result<Outcome, Error> {
+) -> Result<(Outcome, usize), Error> {
     let count = setup.count(runs) as usize;
     let (most, bits) = (card.buckets.bytes / setup.model.point_bytes(), setup.bits());
     let windows = match setup.width {
@@ -113,13 +119,18 @@ pub(crate) fn run(
     let profile = profile.map(|times| (times, Instant::now()));
     let mut pipeline = Pipeline { card, setup, windows, profile };
     // The next task writes to the scratch, so no kernel may be left running.
-    pipeline.run(runs, cancel).inspect_err(|_| {
+    pipeline.run(runs, first, stop).inspect_err(|_| {
         [Sorting, Adding].into_iter().for_each(|queue| drop(pipeline.card.device.finish(queue)))
     })
 }
 
 impl Pipeline<'_> {
-    fn run(&mut self, runs: &[Run<'_>], cancel: &Cancel) -> Result<Outcome, Error> {
+    fn run(
+        &mut self,
+        runs: &[Run<'_>],
+        first: usize,
+        stop: Stop<'_>,
+    ) -> Result<(Outcome, usize), Error> {
         let (buckets, digits) = (self.windows.buckets() as u32, self.card.digits.buffer);
         launch!(self, Adding, clear_buckets[buckets](self.card.buckets.buffer));
         self.card.device.write(digits, 0, &[&bytes(self.windows.digits.as_flattened())])?;
@@ -127,14 +138,19 @@ impl Pipeline<'_> {
         self.lap(Stage::Reduce)?;
 
         let chunks = chunks::cut(runs, self.setup.scalar_bytes, &self.limits());
-        let (mut first, mut additions) = (0, u64::from(buckets));
+        let (mut done, mut additions) = (0, u64::from(buckets));
         for (chunk, list) in chunks.iter().zip(self.card.lists.into_iter().cycle()) {
-            cancel.check()?;
+            if stop(done)? && done > 0 {
+                break;
+            }
             let count = self.setup.count(chunk) as u32;
             self.upload(chunk)?;
             self.sort(list, count, chunk.len() as u32)?;
             if let fault @ 1.. = self.read_word(self.card.fault.buffer, 0)? {
-                return Err(InputError::Scalar { index: first + u64::from(!fault) }.into());
+                return Err(InputError::Scalar {
+                    index: (first + done) as u64 + u64::from(!fault),
+                }
+                .into());
             }
             let entries = self.read_word(list.starts.buffer, buckets)?;
             // This frees the other list for the next chunk.
@@ -142,9 +158,9 @@ impl Pipeline<'_> {
             if entries > 0 {
                 self.accumulate(list, count, entries)?;
             }
-            (first, additions) = (first + u64::from(count), additions + u64::from(entries));
+            (done, additions) = (done + count as usize, additions + u64::from(entries));
         }
-        Ok(Outcome { partials: self.reduce()?, additions })
+        Ok((Outcome { partials: self.reduce()?, additions }, done))
     }
 
     fn limits(&self) -> ChunkLimits {

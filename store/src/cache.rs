@@ -72,6 +72,11 @@ impl Cache {
         self.0.run(&set).await.map(|(claimed,): (bool,)| claimed)
     }
 
+    /// Makes a claim last this long from now, if it has not run out.
+    pub async fn renew(&self, key: &str, lasting: Duration) -> Result<(), Error> {
+        self.0.run(redis::pipe().expire(claim_key(key), lasting.as_secs() as i64).ignore()).await
+    }
+
     /// Gives a claim up.
     pub async fn release(&self, key: &str) -> Result<(), Error> {
         self.0.run(redis::pipe().del(claim_key(key)).ignore()).await

@@ -7,6 +7,7 @@ mod c_library;
 mod c_recognition;
 mod canary;
 mod commands;
+mod door;
 mod doubles;
 mod faults;
 mod go_example;

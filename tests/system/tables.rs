@@ -1,6 +1,8 @@
 //! Tables on workers, and Redis as their cache.
 
-use bucketworks_curves::{CHUNK_POINTS, reference};
+use std::process::{Child, Stdio};
+
+use bucketworks_curves::{CHUNK_POINTS, Group, reference};
 use rustix::process::Signal;
 
 use crate::{
@@ -214,4 +216,42 @@ fn columns_under_the_keys_of_another_version_are_a_miss() {
         redis.run::<()>(&format!("RENAME {key} {}", key.replace(":v1:", ":v0:")));
     }
     assert_eq!(prepare(&cached(&redis, "")), [3.0, 0.0]);
+}
+
+/// A worker that has begun a table which takes minutes on any machine, and the command that waits for it.
+fn building_for_long(redis: &Redis) -> (Dev, Child) {
+    let dev = Dev::start(&format!("--redis {} --threads 1 {FOUR_COPIES}", redis.url()));
+    let group = Group::Mnt6_753G2;
+    dev.shell.write("points", known(group).points(0..64).repeat(CHUNK_POINTS / 64));
+    dev.shell.ok(&format!("bases add points --format raw --group {group} --trusted --name key"));
+    let mut prepare = dev.shell.command("bases prepare key");
+    let waiting = prepare.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    wait_until("it has claimed the table", || redis.keys("*:claim").len() == 1);
+    (dev, waiting)
+}
+
+#[test]
+fn a_claim_is_renewed_while_its_builder_lives_and_soon_runs_out() {
+    let redis = Redis::start("");
+    let (mut dev, mut waiting) = building_for_long(&redis);
+    let claim = redis.keys("*:claim").remove(0);
+    let left = || redis.run::<i64>(&format!("PTTL {claim}"));
+    let mut last = left();
+    wait_until("the claim is renewed", || std::mem::replace(&mut last, left()) < last);
+    dev.server.kill();
+    assert!(left() <= 3000);
+    waiting.kill().and_then(|()| waiting.wait()).unwrap();
+}
+
+#[test]
+fn removing_a_set_stops_the_building_of_its_table() {
+    let redis = Redis::start("");
+    let (dev, mut waiting) = building_for_long(&redis);
+    let running = || dev.server.metric("worker_active_work", &["\"table\""]);
+    assert_eq!(running(), 1.0);
+    dev.shell.ok("bases remove key");
+    wait_until("the builder has stopped", || running() == 0.0);
+    assert_eq!(dev.server.metric("worker_work_total", &["\"build\"", "cancelled"]), 1.0);
+    assert_eq!(dev.server.metric("table_failures_total", &[]), 0.0);
+    waiting.wait().unwrap();
 }

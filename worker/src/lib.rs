@@ -3,9 +3,9 @@
 //! A worker has no state of its own. When it lacks bases it says so, and the coordinator sends
 //! them. This crate is internal.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use bucketworks_backend::{Backend, Constraints};
+use bucketworks_backend::{Backend, Check, Constraints, Error, Group};
 use bucketworks_proto::{
     transport::{self, ServeError},
     worker::v1::{DESCRIPTORS, MAX_MESSAGE_BYTES, worker_service_server::WorkerServiceServer},
@@ -15,17 +15,26 @@ use prometheus::Registry;
 use tokio::{net::TcpListener, sync::SetOnce};
 use tonic::{service::Routes, transport::ServerTlsConfig};
 
+mod compile;
+mod door;
 mod metrics;
-mod queue;
 mod service;
 mod stripes;
 mod tables;
 mod task;
+mod validate;
 
+use compile::Compilations;
+use door::Door;
 use metrics::Metrics;
-use queue::TaskQueue;
 use stripes::Stripes;
 use tables::{Tables, Warmer};
+
+/// Makes a backend that has threads of its own, and holds bases in the same form as the first.
+pub type NewThreads = Arc<dyn Fn() -> Result<Arc<dyn Backend>, Error> + Send + Sync>;
+
+/// Compiles a GPU's kernels for bases of a group that have passed a check.
+pub type Compile = Arc<dyn Fn(Group, Check) + Send + Sync>;
 
 /// How a worker is set up.
 pub struct Config {
@@ -33,16 +42,20 @@ pub struct Config {
     pub name: String,
     /// What does the arithmetic.
     pub backend: Arc<dyn Backend>,
-    /// The same kind of backend on other threads, for small tasks.
-    pub express: Arc<dyn Backend>,
+    /// Called once for each further class and size of work, since paused work keeps its threads.
+    pub new_threads: NewThreads,
+    /// What a GPU must do before a group's first task.
+    pub compile: Option<Compile>,
     /// A factor on the backend's nominal speed, and so on the worker's share.
     pub speed: f64,
-    /// The large tasks that it holds at once. It holds eight times as many small ones.
+    /// The large tasks of each class that it holds at once. It holds eight times as many small ones.
     pub queue: usize,
     /// How it proves itself, and checks coordinators.
     pub tls: Option<ServerTlsConfig>,
     /// The memory in which it keeps bases between tasks, in bytes.
     pub base_memory: u64,
+    /// The memory for work in progress, in bytes: scalars, scratch, and bases that are not kept.
+    pub task_memory: u64,
     /// Its precomputed tables.
     pub tables: TableConfig,
 }
@@ -50,16 +63,18 @@ pub struct Config {
 impl Config {
     /// One backend for everything, with no TLS and no tables.
     pub fn new(name: &str, backend: Arc<dyn Backend>) -> Self {
-        let (builder, constraints) = (backend.clone(), Constraints::default());
+        let same = backend.clone();
         Self {
             name: name.to_owned(),
-            express: backend.clone(),
+            new_threads: Arc::new(move || Ok(same.clone())),
+            compile: None,
             backend,
             speed: 1.0,
             queue: 8,
             tls: None,
             base_memory: u64::MAX,
-            tables: TableConfig { memory: 0, constraints, builder, cache: None },
+            task_memory: u64::MAX,
+            tables: TableConfig { memory: 0, constraints: Constraints::default(), cache: None },
         }
     }
 }
@@ -70,8 +85,6 @@ pub struct TableConfig {
     pub memory: u64,
     /// What forces a method.
     pub constraints: Constraints,
-    /// The same kind of backend as for tasks, on threads that tasks do not queue for.
-    pub builder: Arc<dyn Backend>,
     /// Where columns are shared.
     pub cache: Option<Cache>,
 }
@@ -83,13 +96,37 @@ pub struct Worker(Arc<State>);
 struct State {
     config: Config,
     instance: String,
-    large: TaskQueue,
-    small: TaskQueue,
+    door: Arc<Door>,
+    compilations: Compilations,
     stripes: Stripes,
     tables: Tables,
     metrics: Metrics,
     /// Why its device is of no more use.
     broken: SetOnce<String>,
+    /// The backend's name when it was last looked at.
+    backend_name: Mutex<&'static str>,
+}
+
+impl State {
+    /// Looks at what a sum in a group has done to the device.
+    ///
+    /// A failure stops the worker, unless the backend has given up only that group. If the CPU has
+    /// taken over instead, the bases and tables in the GPU's form are dropped, since each would
+    /// otherwise be held in both forms.
+    fn watch_device(&self, group: Group, error: Option<&Error>) {
+        let backend = &*self.config.backend;
+        if let Some(error @ Error::Device(_)) = error
+            && backend.groups().contains(&group)
+        {
+            self.broken.set(error.to_string()).ok();
+        }
+        let mut name = self.backend_name.lock().unwrap_or_else(PoisonError::into_inner);
+        if std::mem::replace(&mut *name, backend.name()) != *name {
+            self.metrics.set_backend(backend);
+            self.stripes.clear();
+            self.tables.clear();
+        }
+    }
 }
 
 impl Worker {
@@ -97,11 +134,10 @@ impl Worker {
     pub fn new(config: Config, registry: &Registry) -> Result<Self, ServeError> {
         let metrics = Metrics::register(&config, registry)?;
         let stripes = Stripes::new(config.base_memory, metrics.base_bytes.clone());
-        let (Config { backend, express, queue, .. }, admitted) = (&config, &metrics.admitted);
         Ok(Self(Arc::new(State {
-            // A small task cannot keep many threads busy, so several run at once.
-            small: TaskQueue::new(express.clone(), 8 * queue, express.threads(), admitted.clone()),
-            large: TaskQueue::new(backend.clone(), *queue, 1, admitted.clone()),
+            door: Door::new(&config, metrics.door.clone()),
+            compilations: Compilations::default(),
+            backend_name: config.backend.name().into(),
             config,
             instance: format!("{:032x}", rand::random::<u128>()),
             stripes,

@@ -1,9 +1,7 @@
 //! The gRPC handlers, which only convert and forward.
 
-use bucketworks_backend::Error;
-use bucketworks_curves::PointEncoding;
 use bucketworks_proto::{
-    Failure, Reader, Reason,
+    Reader,
     worker::v1::{
         CheckPointsRequest, CheckPointsResponse, DescribeRequest, DescribeResponse, ForgetRequest,
         ForgetResponse, GetWarmthRequest, GetWarmthResponse, PROTOCOL, RunTaskRequest,
@@ -13,15 +11,7 @@ use bucketworks_proto::{
 use futures::stream::{self, BoxStream, StreamExt};
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::{State, Worker, task::AdmittedTask};
-
-/// Only bad input is the caller's fault. Another worker may not have this one's other troubles.
-pub(crate) fn failure(error: Error) -> Failure {
-    match error {
-        Error::Input(input) => input.into(),
-        other => Failure::new(Reason::Internal, other),
-    }
-}
+use crate::{State, Worker, task::AdmittedTask, validate::validate};
 
 #[tonic::async_trait]
 impl WorkerService for Worker {
@@ -44,7 +34,7 @@ impl WorkerService for Worker {
             memory_bytes: config.base_memory.saturating_add(config.tables.memory),
             base_bytes: metrics.base_bytes.get() as u64,
             table_bytes: metrics.table_bytes.get() as u64,
-            tasks: metrics.admitted.get() as u32,
+            tasks: metrics.door.active_tasks.get() as u32,
             points,
             warm_points,
         }))
@@ -54,16 +44,8 @@ impl WorkerService for Worker {
         &self,
         request: Request<CheckPointsRequest>,
     ) -> Result<Response<CheckPointsResponse>, Status> {
-        let CheckPointsRequest { points, first, data, .. } = request.into_inner();
-        let (points, backend) = (points.unwrap_or_default(), self.0.config.backend.clone());
-        let (codec, check) = (points.codec()?, points.check()?);
-        let raw =
-            tokio::task::spawn_blocking(move || backend.validate(&codec, &data, first, check));
-        let raw = raw.await.map_err(Failure::from)?.map_err(failure)?;
-        let unchanged = points.encoding() == PointEncoding::Raw.into();
-        Ok(Response::new(CheckPointsResponse {
-            raw: if unchanged { Vec::new() } else { raw }.into(),
-        }))
+        let raw = validate(&self.0.door, request.into_inner()).await?;
+        Ok(Response::new(CheckPointsResponse { raw }))
     }
 
     async fn run_task(

@@ -1,6 +1,7 @@
 //! The bases that a worker keeps between tasks, by content, within a memory budget.
 //!
-//! A task holds its stripes by reference count, so eviction never takes one from under it.
+//! Evicting a stripe that a task holds would free nothing, so those stay and count. A new stripe for
+//! which there is no room beside them is not kept, and counts against its task's memory instead.
 
 use std::{
     collections::HashMap,
@@ -13,6 +14,8 @@ use lru::LruCache;
 use prometheus::IntGauge;
 use tokio::sync::OwnedMutexGuard;
 
+use crate::door::QueueId;
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct StripeKey {
     pub(crate) group: Group,
@@ -20,11 +23,13 @@ pub(crate) struct StripeKey {
     pub(crate) digest: Digest,
 }
 
-/// The right to fetch one stripe. Other tasks that need it wait until this is dropped.
+/// The right to fetch one stripe. Other tasks of the same queue that need it wait until this is
+/// dropped. Those of other queues fetch it too, so that none waits for slower or paused work.
 pub(crate) type FetchPermit = OwnedMutexGuard<()>;
+type FetchLock = tokio::sync::Mutex<()>;
 
 pub(crate) struct Stripes {
-    fetching: Mutex<HashMap<StripeKey, Weak<tokio::sync::Mutex<()>>>>,
+    fetching: Mutex<HashMap<(StripeKey, QueueId), Weak<FetchLock>>>,
     cache: Mutex<LruCache<StripeKey, Arc<Stripe>>>,
     budget: u64,
     /// The size of the cache. It changes only under the lock.
@@ -42,7 +47,11 @@ impl Stripes {
 
     /// The stripe, or the permit to fetch it. Callers that hold several permits take them in order of
     /// digest, so none waits for another in a circle.
-    pub(crate) async fn get_or_wait(&self, key: &StripeKey) -> Result<Arc<Stripe>, FetchPermit> {
+    pub(crate) async fn get_or_wait(
+        &self,
+        key: &StripeKey,
+        queue: QueueId,
+    ) -> Result<Arc<Stripe>, FetchPermit> {
         if let Some(stripe) = self.get(key) {
             return Ok(stripe);
         }
@@ -51,25 +60,39 @@ impl Stripes {
             if fetching.len() == fetching.capacity() {
                 fetching.retain(|_, lock| lock.strong_count() > 0);
             }
-            let lock = fetching.get(key).and_then(Weak::upgrade).unwrap_or_default();
-            fetching.insert(*key, Arc::downgrade(&lock));
+            let lock = fetching.get(&(*key, queue)).and_then(Weak::upgrade).unwrap_or_default();
+            fetching.insert((*key, queue), Arc::downgrade(&lock));
             lock
         };
         let permit = lock.lock_owned().await;
         self.get(key).ok_or(permit)
     }
 
-    pub(crate) fn insert(&self, key: StripeKey, stripe: Arc<Stripe>) {
+    /// Keeps a stripe if there is room for it, and says whether it has. If the same one is kept
+    /// already, that takes its place.
+    pub(crate) fn insert(&self, key: StripeKey, stripe: &mut Arc<Stripe>) -> bool {
         let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
-        self.bytes.add(stripe.bytes as i64);
-        if let Some(twin) = cache.put(key, stripe) {
-            self.bytes.sub(twin.bytes as i64);
+        if let Some(twin) = cache.get(&key) {
+            *stripe = twin.clone();
+            return true;
         }
-        while self.bytes.get() as u64 > self.budget
-            && let Some((_, oldest)) = cache.pop_lru()
-        {
-            self.bytes.sub(oldest.bytes as i64);
+        let mut unused = cache.iter().rev().filter(|(_, kept)| Arc::strong_count(kept) == 1);
+        let (mut bytes, mut evicted) = (self.bytes.get() as u64 + stripe.bytes as u64, Vec::new());
+        while bytes > self.budget {
+            let Some((&key, oldest)) = unused.next() else { return false };
+            bytes -= oldest.bytes as u64;
+            evicted.push(key);
         }
+        evicted.iter().for_each(|key| drop(cache.pop(key)));
+        cache.put(key, stripe.clone());
+        self.bytes.set(bytes as i64);
+        true
+    }
+
+    pub(crate) fn clear(&self) {
+        let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        cache.clear();
+        self.bytes.set(0);
     }
 }
 
@@ -77,20 +100,30 @@ impl Stripes {
 mod tests {
     use super::*;
 
+    fn key(tag: u8) -> StripeKey {
+        StripeKey { group: Group::Pallas, check: Check::Subgroup, digest: Digest([tag; 32]) }
+    }
+
+    /// Inserts a stripe of 10 bytes.
+    fn insert(stripes: &Stripes, tag: u8) -> bool {
+        let stripe = Stripe { count: 1, bytes: 10, content: Box::new(()) };
+        stripes.insert(key(tag), &mut Arc::new(stripe))
+    }
+
     #[test]
-    fn the_least_recently_used_stripe_leaves_first() {
+    fn the_least_recently_used_stripe_leaves_first_unless_a_task_holds_it() {
         let bytes = IntGauge::new("bytes", "help").unwrap();
         let stripes = Stripes::new(25, bytes.clone());
-        let key = |tag| StripeKey {
-            group: Group::Pallas,
-            check: Check::Subgroup,
-            digest: Digest([tag; 32]),
-        };
-        for tag in [0, 1, 1, 0, 2] {
-            stripes
-                .insert(key(tag), Arc::new(Stripe { count: 1, bytes: 10, content: Box::new(()) }));
-        }
-        assert_eq!([0, 1, 2].map(|tag| stripes.get(&key(tag)).is_some()), [true, false, true]);
-        assert_eq!(bytes.get(), 20);
+        let get_all = || [0, 1, 2, 3].map(|tag| stripes.get(&key(tag)));
+        let kept = || get_all().map(|stripe| stripe.is_some());
+        assert!([0, 1, 1, 0, 2].into_iter().all(|tag| insert(&stripes, tag)));
+        assert_eq!(kept(), [true, false, true, false]);
+
+        let [oldest, _, newest, _] = get_all();
+        assert!(!insert(&stripes, 3));
+        drop(newest);
+        assert!(insert(&stripes, 3));
+        drop(oldest);
+        assert_eq!((kept(), bytes.get()), ([true, false, false, true], 20));
     }
 }

@@ -86,29 +86,6 @@ impl Cuda {
         };
         open().map_err(failed(doing()))
     }
-
-    /// The driver gives the largest stack frame to every thread that the card can hold, whatever a
-    /// launch needs. Asking for that room now makes a lack of it a clear error, before any task.
-    fn reserve_stacks(&self, module: &Arc<CudaModule>) -> Result<(), Error> {
-        let measure = || {
-            let frame = POINT_KERNELS.iter().try_fold(0, |frame, kernel| {
-                module.load_function(kernel)?.local_size_bytes().map(|bytes| bytes.max(frame))
-            })?;
-            let threads = self.context.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?
-                * self.context.attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?;
-            let reserved = self.context.get_limit(CU_LIMIT_STACK_SIZE)?;
-            Ok::<_, DriverError>((frame as usize, threads as usize, reserved))
-        };
-        let (frame, threads, reserved) = measure().map_err(failed("load the kernels"))?;
-        if frame <= reserved {
-            return Ok(());
-        }
-        let bytes = frame * threads;
-        tracing::info!("the kernels' stacks take {bytes} bytes of device memory");
-        self.context.set_limit(CU_LIMIT_STACK_SIZE, frame).map_err(failed(format!(
-            "take {bytes} bytes for the kernels' stacks, beyond the device memory that is set aside"
-        )))
-    }
 }
 
 impl Device for Cuda {
@@ -129,9 +106,33 @@ impl Device for Cuda {
             Ok::<_, DriverError>((module, WAVES * BLOCK * blocks * units as u32))
         };
         let (module, threads) = load().map_err(failed("load the kernels"))?;
-        self.reserve_stacks(&module)?;
         self.modules.push(module);
         Ok(Program { index: self.modules.len() - 1, threads })
+    }
+
+    /// The driver gives the largest stack frame to every thread that the card can hold, whatever a
+    /// launch needs. Asking for that room now makes a lack of it a clear error, before any task.
+    fn reserve_stacks(&mut self, program: Program) -> Result<(), Error> {
+        let module = &self.modules[program.index];
+        self.context.bind_to_thread().map_err(failed("load the kernels"))?;
+        let measure = || {
+            let frame = POINT_KERNELS.iter().try_fold(0, |frame, kernel| {
+                module.load_function(kernel)?.local_size_bytes().map(|bytes| bytes.max(frame))
+            })?;
+            let threads = self.context.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?
+                * self.context.attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?;
+            let reserved = self.context.get_limit(CU_LIMIT_STACK_SIZE)?;
+            Ok::<_, DriverError>((frame as usize, threads as usize, reserved))
+        };
+        let (frame, threads, reserved) = measure().map_err(failed("load the kernels"))?;
+        if frame <= reserved {
+            return Ok(());
+        }
+        let bytes = frame * threads;
+        tracing::info!("the kernels' stacks take {bytes} bytes of device memory");
+        self.context.set_limit(CU_LIMIT_STACK_SIZE, frame).map_err(failed(format!(
+            "take {bytes} bytes for the kernels' stacks, beyond the device memory that is set aside"
+        )))
     }
 
     fn allocate(&mut self, bytes: usize) -> Result<Buffer, Error> {

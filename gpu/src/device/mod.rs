@@ -76,6 +76,11 @@ pub(crate) trait Device: Send {
 
     fn load(&mut self, binary: &[u8]) -> Result<Program, Error>;
 
+    /// Takes the memory that a program needs to run, if that is beyond its buffers.
+    fn reserve_stacks(&mut self, _: Program) -> Result<(), Error> {
+        Ok(())
+    }
+
     fn allocate(&mut self, bytes: usize) -> Result<Buffer, Error>;
 
     /// Lays the parts end to end, and returns once they are there. No kernel that is under way may

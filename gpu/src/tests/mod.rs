@@ -20,10 +20,10 @@ use self::spy::Spy;
 use crate::{
     Fallback, Gpu, Options,
     device::{Device, Queue, nvrtc::Nvrtc, opencl::OpenCl},
-    probation,
 };
 
 mod compiled;
+mod sharing;
 mod spy;
 
 const BN254: Group = Group::Bn254G1;
@@ -86,7 +86,8 @@ fn bases_stay_resident_and_a_larger_job_streams_behind_the_kernels() {
     let Some(spy) = Spy::new() else { return };
     let diary = spy.diary.clone();
     let gpu = spy.gpu(&options(16)).unwrap();
-    let (engine, uploaded) = (Runner::on(Arc::new(gpu.clone())), || gpu.card().arena.uploaded);
+    let (engine, uploaded) =
+        (Runner::on(Arc::new(gpu.clone())), || gpu.queue().take(0).arena.uploaded);
     let scalars = cases::uniform(BN254, 1, 15 * CHUNK_POINTS + 7).into_iter().zip(0..);
     let case = Case::distinct(
         BN254,
@@ -181,12 +182,16 @@ fn a_task_never_waits_for_rayon_while_it_holds_the_card() {
 }
 
 #[test]
-fn a_card_is_preferred_only_to_a_slower_cpu() {
+fn a_card_is_preferred_only_to_a_slower_cpu_and_is_measured_once() {
     let Some(spy) = Spy::new() else { return };
+    let diary = spy.diary.clone();
     let gpu = spy.gpu(&options(64)).unwrap();
-    assert_eq!(probation::outruns(&gpu, 1.0), Ok(()));
-    let refusal = probation::outruns(&gpu, 1e15).unwrap_err();
+    assert_eq!(gpu.outruns(1.0), Ok(()));
+    let refusal = gpu.outruns(1e15).unwrap_err();
     assert!(refusal.to_string().ends_with("is slower than the CPU"), "{refusal}");
+    diary.lock().unwrap().clear();
+    assert!(gpu.speed() > 1.0);
+    assert_eq!(*diary.lock().unwrap(), [""; 0]);
 }
 
 #[test]
@@ -208,6 +213,7 @@ fn a_card_that_is_wrong_or_fails_says_so_and_the_cpu_can_take_over() {
     assert_eq!(fallback.name(), "opencl");
     assert_eq!(sum(fallback.clone(), &case).unwrap(), case.expected);
     assert_eq!(fallback.name(), cpu().name());
+    assert_eq!(fallback.speed(), cpu().speed());
 }
 
 #[test]

@@ -20,12 +20,16 @@ pub(super) struct Spy {
     pub(super) broken: Arc<AtomicBool>,
     /// Compiling waits while this is held.
     pub(super) gate: Arc<Mutex<()>>,
+    /// Launching `accumulate` waits while this is held.
+    pub(super) adding: Arc<Mutex<()>>,
+    /// There is no room for the stacks of new kernels.
+    pub(super) cramped: Arc<AtomicBool>,
 }
 
 impl Spy {
     pub(super) fn new() -> Option<Self> {
-        let (diary, broken, gate) = Default::default();
-        Some(Self { device: opencl()?, diary, skipped: "", broken, gate })
+        let (diary, broken, gate, adding, cramped) = Default::default();
+        Some(Self { device: opencl()?, diary, skipped: "", broken, gate, adding, cramped })
     }
 
     fn note(&mut self, event: &str) -> Result<&mut OpenCl, Error> {
@@ -74,6 +78,11 @@ impl Device for Spy {
         self.device.load(binary)
     }
 
+    fn reserve_stacks(&mut self, _: Program) -> Result<(), Error> {
+        let cramped = self.cramped.load(Relaxed);
+        if cramped { Err(Error::Device("no room for stacks".to_owned())) } else { Ok(()) }
+    }
+
     fn allocate(&mut self, bytes: usize) -> Result<Buffer, Error> {
         self.device.allocate(bytes)
     }
@@ -103,7 +112,11 @@ impl Device for Spy {
         if kernel == self.skipped {
             return Ok(());
         }
-        self.note(kernel)?.launch(queue, program, kernel, blocks, arguments)
+        self.note(kernel)?;
+        if kernel == "accumulate" {
+            drop(self.adding.lock());
+        }
+        self.device.launch(queue, program, kernel, blocks, arguments)
     }
 
     fn finish(&mut self, queue: Queue) -> Result<(), Error> {

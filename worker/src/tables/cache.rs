@@ -1,6 +1,6 @@
 //! The shared cache of columns. Whatever goes wrong with it is counted, and looks like a miss.
 //!
-//! ColumnCache are `raw` points under their stripe's digest, so any backend can use them, for any set.
+//! Columns are `raw` points under their stripe's digest, so any backend can use them, for any set.
 
 use std::time::{Duration, Instant};
 
@@ -10,7 +10,9 @@ use bucketworks_store::{Cache, Error};
 use crate::{metrics::Metrics, stripes::StripeKey};
 
 /// If a builder dies, the others wait this long before they build in its place.
-const CLAIM_LIFETIME: Duration = Duration::from_secs(30);
+const CLAIM_LIFETIME: Duration = Duration::from_secs(3);
+/// A builder that lives renews its claim this often.
+pub(super) const CLAIM_RENEWAL: Duration = Duration::from_secs(1);
 
 pub(super) struct ColumnCache<'a> {
     cache: Option<&'a Cache>,
@@ -58,6 +60,11 @@ impl<'a> ColumnCache<'a> {
         let claimed =
             self.attempt(async |cache| cache.claim(&claim_key(key, layout), CLAIM_LIFETIME).await);
         claimed.await != Some(false)
+    }
+
+    pub(super) async fn renew(&mut self, key: StripeKey, layout: Layout) {
+        self.attempt(async |cache| cache.renew(&claim_key(key, layout), CLAIM_LIFETIME).await)
+            .await;
     }
 
     pub(super) async fn release(&mut self, key: StripeKey, layout: Layout) {

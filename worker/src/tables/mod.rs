@@ -29,11 +29,31 @@ pub(crate) use warm::Warmer;
 /// A set gets a table once its stripes have been used this many times over.
 const USES_BEFORE_TABLE: u64 = 3;
 
+/// A stripe that a task has come across. It does not keep the stripe alive.
+pub(crate) struct Visit {
+    key: StripeKey,
+    stripe: Weak<Stripe>,
+    /// Its points and bytes.
+    size: (u64, u64),
+}
+
+impl Visit {
+    pub(crate) fn new(key: StripeKey, stripe: &Arc<Stripe>) -> Self {
+        Self {
+            key,
+            stripe: Arc::downgrade(stripe),
+            size: (stripe.count as u64, stripe.bytes as u64),
+        }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Tables {
     sets: Mutex<HashMap<Bytes, SetTables>>,
     /// Tells the background that the plans may be out of date.
     changed: Notify,
+    /// Tells it that the table which it is making may be of no more use.
+    forgot: Notify,
 }
 
 impl Tables {
@@ -46,7 +66,7 @@ impl Tables {
     pub(crate) fn visit(
         &self,
         set: &Bytes,
-        stripes: &[(StripeKey, Arc<Stripe>)],
+        stripes: &[Visit],
         terms: Option<u64>,
     ) -> Vec<Option<Table>> {
         let (mut sets, used) = (self.sets(), Instant::now());
@@ -60,13 +80,12 @@ impl Tables {
             failure: None,
         });
         let mut changed = terms.is_none();
-        let tables = stripes.iter().map(|(key, stripe)| {
-            let size = (stripe.count as u64, stripe.bytes as u64);
+        let tables = stripes.iter().map(|&Visit { key, ref stripe, size }| {
             let fresh =
                 || StripeTable { stripe: Weak::new(), size, table: None, offered: false, used };
-            let entry = set.stripes.entry(*key).or_insert_with(fresh);
+            let entry = set.stripes.entry(key).or_insert_with(fresh);
             changed |= entry.table.is_none() && entry.stripe.strong_count() == 0;
-            (entry.stripe, entry.used) = (Arc::downgrade(stripe), used);
+            (entry.stripe, entry.used) = (stripe.clone(), used);
             entry.offered &= terms.is_some();
             entry.table.clone()
         });
@@ -89,6 +108,24 @@ impl Tables {
     pub(crate) fn forget(&self, set: &Bytes) {
         self.sets().remove(set);
         self.changed.notify_one();
+        self.forgot.notify_waiters();
+    }
+
+    /// Forgets every set.
+    pub(crate) fn clear(&self) {
+        let sets: Vec<_> = self.sets().keys().cloned().collect();
+        sets.iter().for_each(|set| self.forget(set));
+    }
+
+    /// Waits until a set has been forgotten.
+    async fn forgotten(&self, set: &Bytes) {
+        loop {
+            let forgot = self.forgot.notified();
+            if !self.sets().contains_key(set) {
+                return;
+            }
+            forgot.await;
+        }
     }
 
     pub(crate) fn warmth(&self, set: &Bytes) -> Warmth {

@@ -10,7 +10,7 @@ use crate::stripes::StripeKey;
 
 /// One stripe's table, to be made.
 pub(super) struct TableRequest {
-    set: Bytes,
+    pub(super) set: Bytes,
     pub(super) key: StripeKey,
     pub(super) stripe: Arc<Stripe>,
     pub(super) layout: Layout,

@@ -2,17 +2,27 @@
 
 use std::{collections::HashMap, convert::Infallible, mem::take, sync::Arc, time::Duration};
 
-use bucketworks_backend::{Builder, Cancel, Column, Layout, Table};
+use bucketworks_backend::{Builder, Column, Error, Layout, Table};
+use bucketworks_proto::Failure;
 use futures::FutureExt;
 use tokio::{
     sync::mpsc,
-    task::{JoinError, spawn_blocking},
-    time::timeout,
+    task::spawn_blocking,
+    time::{Instant, sleep_until, timeout},
 };
 
-use super::{cache::ColumnCache, requests::TableRequest};
-use crate::{Config, State, task::CancelOnDrop};
+use super::{
+    cache::{CLAIM_RENEWAL, ColumnCache},
+    requests::TableRequest,
+};
+use crate::{
+    Config, State,
+    door::{Class, Kind, QueueId, Ticket},
+};
 
+/// Beside the columns, which the plan has room for, a builder holds this many times its stripe's
+/// size: the copy that it doubles, the column in `raw` form, and those on their way to the cache.
+const SCRATCH_COPIES: u64 = 8;
 /// How often it looks for the columns that another worker is building.
 const POLL: Duration = Duration::from_millis(250);
 /// How often it plans even if nothing has changed, so that idle stripes give their memory up.
@@ -21,14 +31,6 @@ const REVIEW: Duration = Duration::from_secs(600);
 pub(crate) struct Warmer<'a> {
     state: &'a Arc<State>,
     cache: ColumnCache<'a>,
-}
-
-#[derive(Debug, thiserror::Error)]
-enum BuildError {
-    #[error(transparent)]
-    Engine(#[from] bucketworks_backend::Error),
-    #[error(transparent)]
-    Interrupted(#[from] JoinError),
 }
 
 impl<'a> Warmer<'a> {
@@ -82,22 +84,26 @@ impl<'a> Warmer<'a> {
         }
     }
 
-    /// The table, unless another worker is building what it lacks.
-    async fn make(&mut self, request: &mut TableRequest) -> Result<Option<Table>, BuildError> {
+    /// The table, unless another worker is building what it lacks, or its set has been forgotten.
+    async fn make(&mut self, request: &mut TableRequest) -> Result<Option<Table>, Failure> {
         let TableRequest { key, layout, .. } = *request;
         debug_assert!(layout != Layout::NONE);
         let bytes = request.stripe.count * key.group.point_bytes();
-        let mut missing = Vec::new();
+        let queue = QueueId { class: Class::Table, small: false };
+        let mut ticket = self.state.door.wait_for_place(queue).await;
+        ticket.reserve(SCRATCH_COPIES * request.stripe.bytes as u64).await;
+        let (ticket, mut missing) = (Arc::new(ticket), Vec::new());
         for column in layout.columns() {
-            let builder = self.state.config.tables.builder.clone();
             if let Some(kept) = request.kept.get(&column).cloned() {
                 if self.cache.lacks(key, column, bytes).await {
-                    let raw = spawn_blocking(move || builder.save(&kept)).await??;
-                    self.cache.put(key, column, raw).await;
+                    let raw = ticket.run(Kind::Load, move |threads| threads.backend.save(&kept));
+                    self.cache.put(key, column, raw.await?).await;
                 }
             } else if let Some(raw) = self.cache.get(key, column, bytes).await {
-                let loaded = spawn_blocking(move || builder.load(key.group, &raw, key.check));
-                request.kept.insert(column, Arc::new(loaded.await??));
+                let loaded = ticket.run(Kind::Load, move |threads| {
+                    threads.backend.load(key.group, &raw, key.check)
+                });
+                request.kept.insert(column, Arc::new(loaded.await?));
                 self.state.metrics.table_loads.with_label_values(&["redis"]).inc();
             } else {
                 if missing.is_empty() && !self.cache.claim(key, layout).await {
@@ -107,7 +113,11 @@ impl<'a> Warmer<'a> {
             }
         }
         if !missing.is_empty() {
-            let built = self.build(request, missing).await;
+            let (state, set) = (self.state, request.set.clone());
+            let built = tokio::select! {
+                built = self.build(&ticket, request, missing) => built,
+                () = state.tables.forgotten(&set) => Ok(()),
+            };
             self.cache.release(key, layout).await;
             built?;
         }
@@ -117,24 +127,39 @@ impl<'a> Warmer<'a> {
     /// Each column goes to the cache while the next is built.
     async fn build(
         &mut self,
+        ticket: &Arc<Ticket>,
         request: &mut TableRequest,
         columns: Vec<Column>,
-    ) -> Result<(), BuildError> {
-        let (key, stripe) = (request.key, request.stripe.clone());
-        let (backend, guard) = (self.state.config.tables.builder.clone(), CancelOnDrop::default());
-        let (cancel, (sender, mut built)): (Arc<Cancel>, _) = (guard.0.clone(), mpsc::channel(1));
-        let building = spawn_blocking(move || {
-            let mut builder = Builder::new(&*backend, (key.group, key.check), &stripe, &cancel)?;
+    ) -> Result<(), Failure> {
+        let (key, stripe, (sender, mut built)) =
+            (request.key, request.stripe.clone(), mpsc::channel(1));
+        let building = ticket.run(Kind::Build, move |threads| {
+            let bases = (key.group, key.check);
+            let mut builder = Builder::new(threads.backend, bases, &stripe, threads.cancel)?;
             columns.into_iter().try_for_each(|column| {
-                let sent = sender.blocking_send((column, builder.column(column)?));
-                sent.map_err(|_| bucketworks_backend::Error::Cancelled)
+                sender
+                    .blocking_send((column, builder.column(column)?))
+                    .map_err(|_| Error::Cancelled)
             })
         });
-        while let Some((column, (raw, loaded))) = built.recv().await {
-            request.kept.insert(column, loaded);
-            self.state.metrics.table_loads.with_label_values(&["built"]).inc();
-            self.cache.put(key, column, raw).await;
-        }
-        Ok(building.await??)
+        let sharing = async {
+            let mut renewal = Instant::now() + CLAIM_RENEWAL;
+            loop {
+                tokio::select! {
+                    biased;
+                    () = sleep_until(renewal) => {
+                        self.cache.renew(key, request.layout).await;
+                        renewal = Instant::now() + CLAIM_RENEWAL;
+                    }
+                    next = built.recv() => {
+                        let Some((column, (raw, loaded))) = next else { break };
+                        request.kept.insert(column, loaded);
+                        self.state.metrics.table_loads.with_label_values(&["built"]).inc();
+                        self.cache.put(key, column, raw).await;
+                    }
+                }
+            }
+        };
+        tokio::join!(building, sharing).0
     }
 }

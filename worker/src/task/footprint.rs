@@ -1,0 +1,40 @@
+//! The memory that a task takes, estimated from above before any of its data has come.
+
+use bucketworks_curves::Group;
+
+/// The CPU maps the bases of an MSM of up to this many terms by the endomorphism, and keeps the images.
+const MOST_IMAGES: u64 = 1 << 18;
+
+/// The sizes of one task's parts, in bytes.
+#[derive(Clone, Copy)]
+pub(super) struct Footprint {
+    pub(super) group: Group,
+    /// Of one scalar as it is sent.
+    pub(super) scalar_bytes: u64,
+    pub(super) threads: u64,
+    /// Whether it may find tables.
+    pub(super) tables: bool,
+}
+
+impl Footprint {
+    /// Of loaded points. SIMD lanes leave bits of each word unused, and the Edwards form has a third
+    /// coordinate, so they take up to twice their `raw` size.
+    pub(super) fn points(self, count: u64) -> u64 {
+        2 * count * self.group.point_bytes() as u64
+    }
+
+    /// Of a chunk on its way in: its `raw` points as they are joined, and then beside the loaded ones.
+    pub(super) fn loading(self, count: u64) -> u64 {
+        2 * self.points(count)
+    }
+
+    /// Of one pass: its scalars, a recoded copy, and the points that the backend makes.
+    pub(super) fn pass(self, terms: u64) -> u64 {
+        // Windows have about a bucket for every 32 terms, on each thread. With a table they are wider,
+        // and Luo's digits take twice the room of a scalar.
+        let buckets = (terms * self.threads / 16).min(2 * terms);
+        let (copies, buckets) =
+            if self.tables { (4, buckets.max(terms / 2)) } else { (2, buckets) };
+        terms * (copies * self.scalar_bytes + 8) + self.points(buckets + terms.min(MOST_IMAGES))
+    }
+}
