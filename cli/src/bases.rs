@@ -88,7 +88,7 @@ impl Args {
                     .await?
                     .add_bases(file.points(), &upload)
                     .await
-                    .map_err(|error| locate(error, &file, &path))?;
+                    .map_err(|error| locate(error, &file, &path, 0))?;
                 Output { json: json(&set), text: set.id }
             }
             Command::List => {

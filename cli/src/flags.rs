@@ -160,13 +160,19 @@ impl PointFlags {
     }
 }
 
-/// Says which file, and which line of it, an error about a point refers to.
-pub(crate) fn locate(error: Error, file: &PointFile, path: &Path) -> anyhow::Error {
+/// Says which file, and which line of it, an error about a point refers to. The error counts points
+/// from the file's point `first`, and is made to count from the file's start.
+pub(crate) fn locate(mut error: Error, file: &PointFile, path: &Path, first: u64) -> anyhow::Error {
     let about_a_point = |reason| {
         matches!(reason, Reason::MalformedPoint | Reason::PointOffCurve | Reason::PointOffSubgroup)
     };
-    let place = match &error {
+    let place = match &mut error {
         Error::Failed(failure) if about_a_point(failure.reason) => {
+            if let Some(index) = &mut failure.index {
+                let sent = format!("point {index} ");
+                *index = index.saturating_add(first);
+                failure.message = failure.message.replacen(&sent, &format!("point {index} "), 1);
+            }
             match failure.index.and_then(|index| file.line(index)) {
                 Some(line) => format!("{}: line {line}", path.display()),
                 None => path.display().to_string(),

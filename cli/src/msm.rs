@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bucketworks_client::{
-    Bases, Group, Job, Msm, PointEncoding, Provider, Scalars, Share, Split, Sum, Timings,
+    Bases, Group, Job, Msm, PointEncoding, Points, Provider, Scalars, Share, Split, Sum, Timings,
 };
-use bucketworks_provers::{ScalarFormat, read_scalars};
+use bucketworks_provers::{Error, ScalarFormat, read_scalar_file};
 use serde_json::{Value, json};
 
 use crate::{
@@ -35,7 +35,7 @@ pub(crate) struct Args {
     /// How that file holds them
     #[arg(long, value_parser = variant::<ScalarFormat>(), ignore_case = true)]
     scalar_format: ScalarFormat,
-    /// Start with this base. Without it, `--points` must have as many points as there are scalars
+    /// Start with this base. Of `--points`, only those that are used are then read and checked. Without it, `--points` must have as many points as there are scalars
     #[arg(long, value_name = "K")]
     offset: Option<u64>,
     /// Reduce scalars modulo the group order, instead of refusing those that are not below it
@@ -63,31 +63,32 @@ pub(crate) fn shares_json(shares: &[Share]) -> Value {
 
 impl Args {
     pub(crate) async fn run(self) -> Result<Output> {
-        let mut job = Job::default();
+        let (mut job, offset) = (Job::default(), self.offset.unwrap_or(0));
         let sums = match &self.points {
             None => {
                 let client = self.server.connect().await?;
                 let set = client.get_bases(self.bases.as_deref().unwrap_or_default()).await?;
                 let fits = self.layout.group.is_none_or(|group| group == set.group);
                 ensure!(fits, "those bases are in {}", set.group);
-                self.add(&mut job, set.id.into(), self.read_scalars(set.group)?);
+                let scalars = self.read_scalars(set.group, set.count)?;
+                self.add(&mut job, set.id.into(), offset, scalars);
                 client.compute(job).await?
             }
             Some(path) => {
                 let file = self.layout.open(path)?;
-                let scalars = self.read_scalars(file.points().group())?;
-                let (points, count) = (file.points().count(), scalars.count());
-                ensure!(
-                    self.offset.is_some() || points == count,
-                    "wrong length: there are {points} points but {count} scalars; `--offset 0` takes the first points"
-                );
-                let bases = job.one_shot(file.points().clone(), self.layout.check());
-                self.add(&mut job, bases, scalars);
+                let all = file.points().clone();
+                let scalars = self.read_scalars(all.group(), all.count())?;
+                let used =
+                    Points::from_fn(all.group(), all.encoding(), scalars.count(), move |at| {
+                        all.read(offset + at.start..offset + at.end)
+                    })?;
+                let bases = job.one_shot(used, self.layout.check());
+                self.add(&mut job, bases, 0, scalars);
                 let sums = match self.local {
                     true => self.engine.local()?.compute(job),
                     false => self.server.connect().await?.compute(job).await,
                 };
-                sums.map_err(|error| locate(error, &file, path))?
+                sums.map_err(|error| locate(error, &file, path, offset))?
             }
         };
         let Sum { point, shares, jobs, timings, .. } = &sums[0];
@@ -104,15 +105,29 @@ impl Args {
         Ok(Output { text, json })
     }
 
-    fn read_scalars(&self, group: Group) -> Result<Scalars> {
-        let content = std::fs::read(&self.scalars).map_err(Into::into);
-        let scalars = content
-            .and_then(|content| read_scalars(content, self.scalar_format, group, self.reduce));
-        scalars.with_context(|| self.scalars.display().to_string())
+    /// The scalars, if their count suits that of the bases. A file with too many is not read.
+    fn read_scalars(&self, group: Group, bases: u64) -> Result<Scalars> {
+        let offset = self.offset.unwrap_or(0);
+        let (most, takes_all) =
+            (bases.saturating_sub(offset), self.points.is_some() && self.offset.is_none());
+        let read = read_scalar_file(&self.scalars, self.scalar_format, group, self.reduce, most);
+        let count = match read {
+            Ok(scalars) if offset > bases || takes_all && scalars.count() < bases => {
+                scalars.count().to_string()
+            }
+            Err(Error::TooManyScalars { count: Some(count), .. }) => count.to_string(),
+            Err(Error::TooManyScalars { .. }) => format!("more than {most}"),
+            read => return read.with_context(|| self.scalars.display().to_string()),
+        };
+        ensure!(
+            !takes_all,
+            "wrong length: there are {bases} points but {count} scalars; `--offset 0` takes the first points"
+        );
+        bail!("{count} terms from offset {offset} run past the end of {bases} bases")
     }
 
-    fn add(&self, job: &mut Job, bases: Bases, scalars: Scalars) {
-        let msm = Msm::new(job.vector(scalars), bases).base_offset(self.offset.unwrap_or(0));
+    fn add(&self, job: &mut Job, bases: Bases, offset: u64, scalars: Scalars) {
+        let msm = Msm::new(job.vector(scalars), bases).base_offset(offset);
         job.msm(msm.output(self.output_format)).split(self.split);
     }
 }

@@ -17,7 +17,7 @@ pub(crate) struct Args {
     /// The proving key, on BN254 or BLS12-381. The cluster keeps its points for the next proof: for good, or leased with a `prove` token
     #[arg(value_name = "KEY.zkey")]
     key: PathBuf,
-    /// The witness
+    /// The witness, or its export as JSON
     #[arg(value_name = "WITNESS.wtns")]
     witness: PathBuf,
     /// Where the proof goes, once it has been verified. A key or a witness is never overwritten
@@ -26,7 +26,7 @@ pub(crate) struct Args {
     /// Where its public inputs go
     #[arg(value_name = "PUBLIC.json")]
     public: PathBuf,
-    /// Skip the subgroup check of the key's points, as `--local` does. The proof's are still checked
+    /// Skip the subgroup check of the key's points. The proof's are still checked
     #[arg(long)]
     trusted: bool,
     #[command(flatten)]
@@ -44,7 +44,8 @@ impl Args {
         let inputs: Vec<_> = self.server.files().chain([&**key, witness]).collect();
         let outputs = OutputFiles::check([proof, public], &inputs)?;
         let name = |path: &PathBuf| path.display().to_string();
-        let wtns = fs::read(witness).with_context(|| name(witness))?;
+        // Loading the key may take long, so a mistyped name is refused first.
+        fs::metadata(witness).with_context(|| name(witness))?;
 
         let provider: Box<dyn Provider> = match self.local {
             true => Box::new(self.engine.local()?),
@@ -52,9 +53,9 @@ impl Args {
                 Box::new(self.server.connect_blocking().context("`--local` needs no cluster")?)
             }
         };
-        let check = if self.trusted || self.local { Check::Curve } else { Check::Subgroup };
+        let check = if self.trusted { Check::Curve } else { Check::Subgroup };
         let prover = ZkeyProver::open(provider, key, check).with_context(|| name(key))?;
-        let made = prover.prove(wtns).with_context(|| name(witness))?;
+        let made = prover.prove_file(witness).with_context(|| name(witness))?;
         outputs.write([&made.proof, &made.public])?;
         let [proof, public]: [Value; 2] = [made.proof.parse()?, made.public.parse()?];
         Ok(Output { text: String::new(), json: json!({ "proof": proof, "public": public }) })

@@ -16,13 +16,6 @@ const MAX_SECTIONS: u32 = 256;
 /// The curves of snarkjs, by their G1.
 const CURVES: [Group; 2] = [Group::Bn254G1, Group::Bls12_381G1];
 
-/// The kind of container that a file starts like, and the option that must name it.
-pub(crate) fn recognise(file: &Region) -> Result<Option<(&'static str, &'static str)>, Error> {
-    let kinds = [("ptau", "format"), ("zkey", "format"), ("wtns", "scalar format")];
-    let magic = file.peek(4)?;
-    Ok(kinds.into_iter().find(|(kind, _)| magic == kind))
-}
-
 pub(crate) struct Container {
     kind: &'static str,
     sections: HashMap<u32, Region>,
@@ -30,15 +23,12 @@ pub(crate) struct Container {
 
 impl Container {
     pub(crate) fn open(mut file: Region, kind: &'static str, newest: u32) -> Result<Self, Error> {
-        match recognise(&file)? {
-            Some((found, _)) if found == kind => file.take_u32("the magic")?,
-            Some((found, _)) => {
-                Err(Error::Mismatch(format!("this is a {found} file, not a {kind} file")))?
-            }
-            None => Err(Error::Mismatch(format!(
+        if file.peek(4)? != kind {
+            return Err(Error::Mismatch(format!(
                 "this is no {kind} file: it does not start with `{kind}`"
-            )))?,
-        };
+            )));
+        }
+        file.take_u32("the magic")?;
         let (version, count) = (file.take_u32("the version")?, file.take_u32("the section count")?);
         if !(1..=newest).contains(&version) {
             return Err(Error::Mismatch(format!(
@@ -60,7 +50,7 @@ impl Container {
             // After a wrong length, this id and length may be the bits of a scalar.
             let secret = || {
                 Error::Mismatch(format!(
-                    "the wtns file is cut off or damaged at section {ordinal} of {count}"
+                    "section {ordinal} of {count} of the wtns file repeats an id, or runs past the end"
                 ))
             };
             section.map_err(|error| if kind == "wtns" { secret() } else { error })?;

@@ -12,12 +12,13 @@ mod iden3;
 mod keys;
 mod plain;
 mod points;
+mod recognise;
 mod region;
 mod scalars;
 mod text;
 
 pub use points::{PointFile, PointFormat, PointOptions};
-pub use scalars::{ScalarFormat, read_scalars};
+pub use scalars::{ScalarFormat, read_scalar_file, read_scalars};
 
 /// Why a file cannot be read, or a proof made. No error holds the value of a scalar.
 #[derive(Debug, thiserror::Error)]
@@ -43,6 +44,15 @@ pub enum Error {
     /// encoding", or "try group \`bn254-g1\` and encoding \`arkworks\`".
     #[error("{0}")]
     Mismatch(String),
+    /// A file has more scalars than the caller can use. It has not been read to its end.
+    #[error("the file has more than {most} scalars")]
+    #[non_exhaustive]
+    TooManyScalars {
+        /// How many the caller can use.
+        most: u64,
+        /// How many there are, unless that would take reading them all.
+        count: Option<u64>,
+    },
     /// The circuit cannot be synthesised.
     #[error(transparent)]
     Synthesis(#[from] ark_relations::gr1cs::SynthesisError),
@@ -54,6 +64,17 @@ pub enum Error {
 }
 
 impl Error {
+    /// The same error, saying what the file was expected to be. A file without magic bytes that does
+    /// not fit may be a sound one of another sort, so no error calls it damaged.
+    pub(crate) fn reading(self, expected: &str) -> Self {
+        match self {
+            Self::Mismatch(problem) => {
+                Self::Mismatch(format!("cannot read the file as {expected}: {problem}"))
+            }
+            other => other,
+        }
+    }
+
     /// The same error, saying which part of the file a bad point is in.
     pub(crate) fn within(self, part: impl std::fmt::Display) -> Self {
         match self {

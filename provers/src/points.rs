@@ -5,7 +5,7 @@ use std::{fmt, path::Path, str::FromStr};
 use bucketworks_client::{Check, Group, PointEncoding, Points};
 use strum::VariantArray;
 
-use crate::{Error, iden3, keys, plain, region::Region};
+use crate::{Error, keys, plain, recognise::Kind, region::Region};
 
 /// How a file holds its points.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,26 +13,55 @@ use crate::{Error, iden3, keys, plain, region::Region};
 pub enum PointFormat {
     /// Nothing but points in one encoding.
     Plain(PointEncoding),
-    /// Ethereum's `trusted_setup.txt`. Its sections are `lagrange`, the default, and `monomial`.
+    /// Ethereum's `trusted_setup.txt`, or its JSON form. Its sections are `lagrange`, the default, and `monomial`.
     EthSetup,
     /// Powers of tau, from snarkjs: `tau-g1`, the default, `tau-g2` and `lagrange-K`.
     Ptau,
     /// A proving key of snarkjs: `a`, `b1`, `b2`, `c` and `h` for Groth16, or `srs` for PLONK.
     Zkey,
-    /// halo2's `ParamsKZG`: `monomial`, the default, and `lagrange`.
+    /// halo2's parameters, for KZG or on the Pasta curves: `monomial`, the default, and `lagrange`.
     Halo2Params,
-    /// gnark-crypto's `kzg.SRS` or `kzg.ProvingKey`.
+    /// gnark-crypto's `kzg.SRS` or `kzg.ProvingKey`, from `WriteTo`, `WriteRawTo` or `WriteDump`.
     GnarkSrs,
-    /// A proving key of ark-groth16: `a`, `b1`, `b2`, `h` and `l`.
+    /// A proving key of ark-groth16, or an `.arkzkey`: `a`, `b1`, `b2`, `h` and `l`.
     ArkworksGroth16,
+    /// A Groth16 proving key of gnark: `a`, `b1`, `b2`, `k` and `z`.
+    GnarkGroth16,
+    /// A PLONK proving key of gnark: `monomial`, the default, and `lagrange`.
+    GnarkPlonk,
 }
 
 impl PointFormat {
     /// Every format.
     pub fn all() -> impl Iterator<Item = Self> {
         use PointFormat::*;
-        let keys = [EthSetup, Ptau, Zkey, Halo2Params, GnarkSrs, ArkworksGroth16];
+        let keys = [
+            EthSetup,
+            Ptau,
+            Zkey,
+            Halo2Params,
+            GnarkSrs,
+            GnarkGroth16,
+            GnarkPlonk,
+            ArkworksGroth16,
+        ];
         PointEncoding::VARIANTS.iter().copied().map(Plain).chain(keys)
+    }
+
+    /// What an error calls a file of this format.
+    pub(crate) fn description(self) -> String {
+        match self {
+            Self::Plain(encoding) => return format!("a file of `{encoding}` points"),
+            Self::EthSetup => "an Ethereum setup",
+            Self::Ptau => "a ptau file",
+            Self::Zkey => "a zkey file",
+            Self::Halo2Params => "a file of halo2 parameters",
+            Self::GnarkSrs => "a gnark SRS",
+            Self::GnarkGroth16 => "a gnark Groth16 proving key",
+            Self::GnarkPlonk => "a gnark PLONK proving key",
+            Self::ArkworksGroth16 => "an ark-groth16 proving key",
+        }
+        .to_owned()
     }
 }
 
@@ -45,6 +74,8 @@ impl From<PointFormat> for &'static str {
             PointFormat::Zkey => "zkey",
             PointFormat::Halo2Params => "halo2-params",
             PointFormat::GnarkSrs => "gnark-srs",
+            PointFormat::GnarkGroth16 => "gnark-groth16",
+            PointFormat::GnarkPlonk => "gnark-plonk",
             PointFormat::ArkworksGroth16 => "arkworks-groth16",
         }
     }
@@ -98,18 +129,21 @@ impl PointFile {
             PointFormat::Ptau => keys::ptau::read(file.clone(), options).map(binary),
             PointFormat::Zkey => keys::zkey::read(file.clone(), options).map(binary),
             PointFormat::Halo2Params => keys::halo2::read(file.clone(), options).map(binary),
-            PointFormat::GnarkSrs => keys::gnark::read(file.clone(), options).map(binary),
+            PointFormat::GnarkSrs => keys::gnark::srs::read(file.clone(), options).map(binary),
+            PointFormat::GnarkGroth16 => {
+                keys::gnark::groth16::read(file.clone(), options).map(binary)
+            }
+            PointFormat::GnarkPlonk => keys::gnark::plonk::read(file.clone(), options).map(binary),
             PointFormat::ArkworksGroth16 => keys::arkworks::read(file.clone(), options).map(binary),
         };
-        // A good point may start with any four bytes.
-        let good = |opened: &Self| {
-            keys::starts_well(&opened.points, 1, Check::Curve).is_ok_and(|well| well)
-        };
-        if let Some((kind, option)) =
-            iden3::recognise(&file)?.filter(|&(kind, _)| kind != <&str>::from(format))
-            && !opened.as_ref().is_ok_and(good)
+        // A good point may start with any magic bytes, so a file is judged only if it is not good.
+        let good =
+            |opened: &Self| keys::starts_well(&opened.points, 8, Check::Curve).unwrap_or(false);
+        if !opened.as_ref().is_ok_and(good)
+            && let Some(found) = Kind::of(&file)
+            && let Some(error) = found.instead_of(Kind::Points(format), true)
         {
-            return Err(Error::Mismatch(format!("this is a {kind} file; try {option} `{kind}`")));
+            return Err(error);
         }
         let opened = opened?;
         options.confirm(opened.points.group(), opened.points.encoding()).map(|()| opened)

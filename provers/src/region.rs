@@ -79,7 +79,7 @@ impl Region {
         let (needed, left) = (u128::from(count) * size as u128, self.len());
         if needed > left.into() {
             return Err(Error::Mismatch(format!(
-                "wrong length: {what} would take {needed} bytes from byte {}, but only {left} are left; the file is cut off or damaged",
+                "wrong length: {what} would take {needed} bytes from byte {}, but only {left} are left",
                 self.range.start
             )));
         }
@@ -111,8 +111,7 @@ impl Region {
     ) -> Result<Points, Error> {
         let size = PointCodec::new(group, encoding)?.point_bytes();
         let all = self.take(what, count, size)?;
-        let read =
-            move |at: Range<u64>| all.part(at.start * size as u64..at.end * size as u64).read();
+        let read = move |range| all.items(range, size).read();
         Ok(Points::from_fn(group, encoding, count, read)?)
     }
 
@@ -122,6 +121,11 @@ impl Region {
             0 => Ok(()),
             left => Err(Error::Mismatch(format!("wrong length: {what} has {left} bytes too many"))),
         }
+    }
+
+    /// A range of its items of `size` bytes, which must all be in it.
+    pub(crate) fn items(&self, range: Range<u64>, size: usize) -> Self {
+        self.part(range.start * size as u64..range.end * size as u64)
     }
 
     fn part(&self, range: Range<u64>) -> Self {

@@ -9,7 +9,7 @@ pub(crate) struct Line<'a> {
     pub(crate) text: &'a str,
 }
 
-impl<'a> Line<'a> {
+impl Line<'_> {
     pub(crate) fn error(self, problem: impl ToString) -> Error {
         Error::Line { line: self.number, problem: problem.to_string() }
     }
@@ -18,14 +18,9 @@ impl<'a> Line<'a> {
         self.number
     }
 
-    /// What follows a `0x`, if the line starts with one.
-    pub(crate) fn after_hex_prefix(self) -> Option<&'a str> {
-        self.text.strip_prefix("0x").or_else(|| self.text.strip_prefix("0X"))
-    }
-
     /// The line as hex bytes, with or without `0x`. The library's error would show a digit.
     pub(crate) fn hex(self) -> Result<Vec<u8>, Error> {
-        let digits = self.after_hex_prefix().unwrap_or(self.text);
+        let digits = after_hex_prefix(self.text).unwrap_or(self.text);
         match digits.chars().position(|digit| !digit.is_ascii_hexdigit()) {
             Some(index) => Err(self.error(format_args!("digit {} is not a hex digit", index + 1))),
             None => hex::decode(digits).map_err(|_| self.error("the number of hex digits is odd")),
@@ -33,20 +28,62 @@ impl<'a> Line<'a> {
     }
 }
 
-pub(crate) fn lines(bytes: &[u8]) -> Result<impl Iterator<Item = Line<'_>>, Error> {
+/// What follows a `0x`, if the text starts with one.
+pub(crate) fn after_hex_prefix(text: &str) -> Option<&str> {
+    text.strip_prefix("0x").or_else(|| text.strip_prefix("0X"))
+}
+
+/// What follows a byte-order mark and white space.
+pub(crate) fn trim_start(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start()
+}
+
+/// The text, without a byte-order mark.
+pub(crate) fn decode(bytes: &[u8]) -> Result<&str, Error> {
     let text = str::from_utf8(bytes).map_err(|error| {
         Error::Mismatch(format!(
             "byte {} is not UTF-8 text; save the file as UTF-8, or name its binary format",
             error.valid_up_to()
         ))
     })?;
+    Ok(text.trim_start_matches('\u{feff}'))
+}
+
+pub(crate) fn lines(bytes: &[u8]) -> Result<impl Iterator<Item = Line<'_>>, Error> {
+    let text = decode(bytes)?;
     if !text.contains('\n') && text.trim().contains('\r') {
         return Err(Error::Mismatch(
             "the lines end with CR alone; save the file with LF or CRLF".to_owned(),
         ));
     }
-    let lines = text.trim_start_matches('\u{feff}').lines().zip(1..);
+    let lines = text.lines().zip(1..);
     Ok(lines
         .map(|(text, number)| Line { number, text: text.trim() })
         .filter(|line| !line.text.is_empty()))
+}
+
+/// Says where JSON stops being what was `expected`. The library's message would show a value.
+pub(crate) fn json_error(error: &serde_json::Error, expected: &str) -> Error {
+    let problem = match error.is_eof() {
+        true => format!("expected {expected}, but the file ends before that is complete"),
+        false => {
+            format!("expected {expected}, but found something else at column {}", error.column())
+        }
+    };
+    Error::Line { line: error.line(), problem }
+}
+
+/// The strings of the JSON array at `key`, each with the number of its line in `source`. The library
+/// keeps no positions, so they are searched for, in one pass.
+pub(crate) fn find_lines<'a>(mut source: &str, key: &str, strings: Vec<&'a str>) -> Vec<Line<'a>> {
+    let mut number = 1;
+    let mut advance = |text: &str| {
+        // A string that is written with escapes is not found. It and the rest keep the last line.
+        let (before, after) = source.split_once(text).unwrap_or_default();
+        number += before.matches('\n').count();
+        source = after;
+        number
+    };
+    advance(&format!("\"{key}\""));
+    strings.into_iter().map(|text| Line { number: advance(text), text: text.trim() }).collect()
 }

@@ -3,6 +3,7 @@
 #[allow(dead_code, reason = "the system tests use the rest")]
 #[path = "../system/harness.rs"]
 mod harness;
+mod keys;
 mod linking;
 mod project;
 mod proofs;

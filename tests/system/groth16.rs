@@ -18,11 +18,13 @@ use ark_relations::{
 use ark_serialize::CanonicalSerialize;
 use ark_std::rand::{SeedableRng, rngs::StdRng};
 use bucketworks_client::{Engine, blocking::Client};
+use bucketworks_curves::{PointCodec, PointEncoding, reference};
 use bucketworks_provers::groth16::{Groups, Prover};
 use serde_json::Value;
 
 use crate::{
     harness::{Dev, Shell, vectors},
+    key_files::section,
     synthetic::Ceremony,
 };
 
@@ -196,6 +198,36 @@ fn proofs_from_public_zkeys_verify() {
 }
 
 #[test]
+fn a_witness_may_be_json() {
+    let (shell, ceremony) = (Shell::new(), Ceremony::bn254());
+    ceremony.write_groth16(&shell);
+    let mut witness: Vec<_> = ceremony.witness(2).iter().map(ToString::to_string).collect();
+    let prove = "prove --local circuit.zkey witness.json proof public";
+    shell.write("witness.json", format!("{witness:#?}").replace(",\n]", "\n]"));
+    shell.ok(prove);
+    assert_eq!(read_json(shell.path("public")), read_json(shell.path("public.json")));
+    witness.swap(2, 3);
+    shell.write("witness.json", format!("{witness:?}"));
+    shell.refuses(prove, "does not satisfy");
+}
+
+#[test]
+fn a_key_gets_the_same_check_in_process_as_on_a_cluster() {
+    let (Dev { shell, server: _server }, ceremony) = (&Dev::start(""), Ceremony::bls12_381());
+    ceremony.write_groth16(shell);
+    let mut key = fs::read(shell.path("circuit.zkey")).unwrap();
+    let start = section(&key, 5).as_ptr().addr() - key.as_ptr().addr();
+    let codec = PointCodec::new(ceremony.g1, PointEncoding::Montgomery).unwrap();
+    key[start + 96..][..96].copy_from_slice(&codec.encode(&reference::curve_point(ceremony.g1, 1)));
+    shell.write("circuit.zkey", key);
+    for place in ["", "--local"] {
+        let prove = format!("prove circuit.zkey witness.wtns proof public {place}");
+        shell.refuses(&prove, "section `a`: point 1 is not in the prime-order subgroup");
+        shell.refuses(&format!("{prove} --trusted"), "the proof does not verify");
+    }
+}
+
+#[test]
 fn files_that_do_not_belong_together_are_refused() {
     let (shell, ceremony, other) = (Shell::new(), Ceremony::bn254(), Ceremony::bls12_381());
     let rename = |name| fs::rename(shell.path("circuit.zkey"), shell.path(name)).unwrap();
@@ -206,13 +238,17 @@ fn files_that_do_not_belong_together_are_refused() {
     shell.write("witness", ceremony.wtns(&ceremony.witness(2)));
     shell.write("longer", ceremony.wtns(&ceremony.powers(215)));
     shell.write("foreign", other.wtns(&other.witness(2)));
+    shell.write("list", r#"["1", "2"]"#);
     let mut damaged = fs::read(shell.path("longer")).unwrap();
     damaged[16] = 212;
     shell.write("damaged", damaged);
     for (arguments, cause) in [
-        ("key damaged a b", "damaged: the wtns file is cut off or damaged at section 2 of 2"),
+        ("key damaged a b", "damaged: section 2 of 2 of the wtns file repeats an id, or runs past"),
         ("key longer a b", "longer: the witness has 215 variables, but the key is for 7"),
         ("key foreign a b", "is for bls12-381-g1, not for bn254-g1"),
+        ("key list a b", "list: the witness has 2 variables, but the key is for 7"),
+        ("key key a b", "key: this is a zkey file, not a wtns file"),
+        ("key absent a b", "absent: No such file"),
         ("plonk witness a b", "a PLONK key"),
         ("witness key a b", "this is a wtns file, not a zkey file"),
     ] {

@@ -1,10 +1,19 @@
-//! Key files through the cluster, and what damaged ones get.
+//! Key files through the cluster, and what changed ones get.
 
-use std::{fs, os::unix::fs::FileExt, path::Path};
+use std::{
+    fs,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    os::unix::fs::FileExt,
+    path::Path,
+};
 
 use ark_groth16::{Groth16, ProvingKey};
 use ark_serialize::{CanonicalSerialize, Compress};
-use bucketworks_client::{Check, Engine, Group, PointEncoding, Provider};
+use bucketworks_client::{
+    Check, Engine, Group,
+    PointEncoding::{self, Gnark, GnarkCompressed, Zcash},
+    Provider,
+};
 use bucketworks_curves::{PointCodec, typed};
 use bucketworks_provers::{
     PointFile, PointFormat, PointOptions, ScalarFormat, groth16::ZkeyProver, read_scalars,
@@ -14,10 +23,11 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::Value;
 
 use crate::{
+    gnark_keys,
     groth16::{Squares, copy, read_json},
     harness::{BN254, Dev, Shell, known, le, vectors},
     soak::{lasting, mutate},
-    synthetic::Ceremony,
+    synthetic::{Ceremony, as_json},
 };
 
 /// A point of snarkjs's JSON, affine or projective, as the hex of `raw`.
@@ -231,7 +241,7 @@ fn gnark_files_agree_with_ethereum_and_with_their_own_flags() {
     ] {
         let mut rest = &fs::read(shell.path(name)).unwrap()[..];
         for group in groups {
-            let codec = PointCodec::new(group, PointEncoding::GnarkCompressed).unwrap();
+            let codec = PointCodec::new(group, GnarkCompressed).unwrap();
             let bytes = rest.split_off(..2 * codec.point_bytes()).unwrap();
             assert_eq!(codec.encode(&codec.decode(bytes, 0, Check::Subgroup).unwrap()), bytes);
         }
@@ -262,14 +272,22 @@ fn the_penumbra_witness_is_no_wtns_file_but_its_values_compute() {
         .unwrap();
 }
 
-fn arkworks_key(shell: &Shell) -> ProvingKey<ark_bn254::Bn254> {
+pub(crate) fn arkworks_key(shell: &Shell) -> ProvingKey<ark_bn254::Bn254> {
     let key = Groth16::<_>::generate_random_parameters_with_reduction(
         Squares(5),
         &mut ark_std::test_rng(),
     );
     let key: ProvingKey<_> = key.unwrap();
     for (name, mode) in [("compressed", Compress::Yes), ("whole", Compress::No)] {
-        key.serialize_with_mode(fs::File::create(shell.path(name)).unwrap(), mode).unwrap();
+        let mut file = Vec::new();
+        key.serialize_with_mode(&mut file, mode).unwrap();
+        shell.write(name, &file);
+        // The counts of inputs, private variables, constraints and entries, then A, B and an empty C.
+        let matrix = vec![vec![(ark_bn254::Fr::from(1u8), 1usize)]; 5];
+        ([2usize, 5, 5, 5, 5, 0], [&matrix[..], &matrix, &[]])
+            .serialize_with_mode(&mut file, mode)
+            .unwrap();
+        shell.write(&format!("{name}.arkzkey"), file);
     }
     key
 }
@@ -287,7 +305,12 @@ fn arkworks_keys_give_each_query() {
     ] {
         shell.write("points", points);
         let id = shell.ok(&format!("bases add points --format raw --group bn254-{group}"));
-        for file in ["compressed", "whole --encoding arkworks"] {
+        for file in [
+            "compressed",
+            "whole --encoding arkworks",
+            "compressed.arkzkey",
+            "whole.arkzkey --encoding arkworks",
+        ] {
             let flags =
                 format!("--format arkworks-groth16 --group bn254-{group} --section {section}");
             assert_eq!(shell.ok(&format!("bases add {file} {flags}")), id);
@@ -297,6 +320,9 @@ fn arkworks_keys_give_each_query() {
         let add = format!("bases add whole --format arkworks-groth16 --section a {flags}");
         shell.refuses(&add, "try `--group bn254-g1 --encoding arkworks`");
     }
+    shell.write("longer", [fs::read(shell.path("compressed")).unwrap(), vec![7; 100]].concat());
+    let add = "bases add longer --format arkworks-groth16 --section a --group bn254-g1";
+    shell.refuses(add, "has 100 bytes too many");
 }
 
 #[test]
@@ -315,11 +341,25 @@ fn a_section_beyond_30_gigabytes_is_read_in_place() {
     assert_eq!(opened.points().read((1 << k) - 1..1 << k).unwrap(), codec.encode(&point));
 }
 
+/// Leaves a file for these targets of `scripts/fuzz`, if that script runs the test.
+fn keep_seed(targets: &[&str], content: &[u8]) {
+    let Some(folder) = std::env::var_os("BUCKETWORKS_SEEDS") else { return };
+    let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(content);
+    for target in targets {
+        fs::write(Path::new(&folder).join(format!("{target}.{hash:x}")), content).unwrap();
+    }
+}
+
 /// Mutates a file near its start, near its section headers, or anywhere, and reads it. A panic fails.
 fn fuzz(name: &str, original: &[u8], read: impl Fn(&Path) -> bool) {
     let (shell, random, mut going) = (Shell::new(), &mut StdRng::seed_from_u64(4), lasting(100));
     let headers = (0..original.len()).filter(|&at| original[at..].starts_with(&[0; 3]));
     let (headers, mut counts): (Vec<_>, _) = (headers.chain([0]).collect(), [0, 0]);
+    match name {
+        "raw" => keep_seed(&["plain", "encodings"], original),
+        _ if name.parse::<ScalarFormat>().is_ok() => keep_seed(&["scalars"], original),
+        _ => keep_seed(&[name], original),
+    }
     shell.write("file", original);
     assert!(read(&shell.path("file")), "{name}");
     while going() {
@@ -349,6 +389,11 @@ fn mutated_files_are_read_or_refused() {
     let plonk = file("circuit.zkey");
     ceremony.write_groth16(&shell);
     let eth_setup = ethereum.eth_setup(&ethereum.lagrange(7, 2), &ethereum.powers(2));
+    let pasta = Ceremony::pasta(Group::Vesta);
+    keep_seed(
+        &["halo2-params"],
+        &ethereum.halo2_in(Zcash, &ethereum.powers(2), &ethereum.lagrange(7, 2)),
+    );
     let keys = [
         ("ptau", Some("lagrange-2"), None, ceremony.ptau()),
         ("zkey", None, None, plonk),
@@ -358,13 +403,21 @@ fn mutated_files_are_read_or_refused() {
             None,
             ceremony.halo2(&ceremony.powers(4), &ceremony.lagrange(7, 4)),
         ),
-        (
-            "gnark-srs",
-            None,
-            None,
-            ethereum.gnark(PointEncoding::GnarkCompressed, &ethereum.powers(2)),
-        ),
+        ("gnark-srs", None, None, ethereum.gnark(GnarkCompressed, &ethereum.powers(2))),
         ("arkworks-groth16", Some("l"), Some(BN254), file("compressed")),
+        ("arkworks-groth16", Some("l"), Some(BN254), file("compressed.arkzkey")),
+        ("gnark-srs", None, None, gnark_keys::srs_dump(&ceremony, &ceremony.powers(2))),
+        ("gnark-groth16", Some("k"), None, gnark_keys::groth16(&ceremony, Gnark, false)),
+        ("gnark-groth16", Some("k"), None, gnark_keys::groth16(&ethereum, GnarkCompressed, false)),
+        ("gnark-groth16", Some("b2"), None, gnark_keys::groth16(&ceremony, Gnark, true)),
+        ("gnark-plonk", Some("lagrange"), None, gnark_keys::plonk(&ceremony, GnarkCompressed)),
+        (
+            "halo2-params",
+            Some("lagrange"),
+            Some(Group::Vesta),
+            pasta.ipa(&pasta.powers(2), &pasta.lagrange(5, 2)),
+        ),
+        ("eth-setup", None, None, format!("{:#}", as_json(&eth_setup)).into()),
         ("eth-setup", None, None, eth_setup.into()),
         ("raw", None, Some(BN254), known(BN254).points(0..3)),
     ];
@@ -379,6 +432,7 @@ fn mutated_public_files_are_read_or_refused() {
         ("ptau", Some("lagrange-2"), None, file("ptau/bn254_08.ptau")),
         ("zkey", None, None, file("plonk-zkey/bn254/circuit.zkey")),
         ("halo2-params", None, None, file("halo2/kzg_bn254_k6.srs")),
+        ("gnark-groth16", Some("z"), None, file("key-files/cubic_circuit.pk")),
     ];
     let [zkey, wtns] = ["circuit.zkey", "witness.wtns"]
         .map(|name| file(&format!("groth16/multiplier2-bn254/{name}")));
@@ -401,9 +455,12 @@ fn fuzz_all(mut keys: Vec<KeyFile>, zkey: Vec<u8>, wtns: Vec<u8>) {
             };
             scope.spawn(move || fuzz(format, original, read));
         }
-        for (format, original) in
-            [("wtns", &wtns[..]), ("text", b"12\n0x34\n"), ("hex", &[b'0'; 64])]
-        {
+        for (format, original) in [
+            ("wtns", &wtns[..]),
+            ("text", b"12\n0x34\n"),
+            ("hex", &[b'0'; 64]),
+            ("json", b"[\n \"12\",\n \"0x34\"\n]"),
+        ] {
             let format: ScalarFormat = format.parse().unwrap();
             let read = move |path: &Path| {
                 read_scalars(fs::read(path).unwrap(), format, BN254, false).is_ok()

@@ -4,15 +4,16 @@ use std::fs;
 
 use bucketworks_curves::{
     Group, PointCodec,
-    PointEncoding::{Gnark, GnarkCompressed, Raw, ZcashCompressed},
+    PointEncoding::{Gnark, GnarkCompressed, Raw, Zcash, ZcashCompressed},
     reference,
 };
 use num_bigint::BigUint;
+use serde_json::json;
 
 use crate::{
     harness::{Shell, vectors},
     key_files::section,
-    synthetic::{Ceremony, multiples},
+    synthetic::{Ceremony, as_json, multiples},
 };
 
 const MONOMIAL: &str =
@@ -28,16 +29,17 @@ fn msm(flags: &str) -> String {
 
 /// Checks that these flags read these multiples of the generator, in this order, and no more.
 #[track_caller]
-fn holds(shell: &Shell, flags: &str, group: Group, factors: &[BigUint]) {
-    let scalars: Vec<_> =
-        (1..=factors.len() as u32).map(|index| BigUint::from(999u32).pow(index)).collect();
+pub(crate) fn holds(shell: &Shell, flags: &str, group: Group, factors: &[BigUint]) {
+    let scalar =
+        |index: usize| BigUint::from(999u32).modpow(&index.into(), &group.parameters().order);
+    let scalars: Vec<_> = (1..=factors.len()).map(scalar).collect();
     shell.write("scalars", scalars.iter().map(|scalar| format!("{scalar}\n")).collect::<String>());
     let sum = scalars.iter().zip(factors).map(|(scalar, factor)| scalar * factor).sum();
     assert_eq!(shell.ok(&msm(flags)), hex::encode(multiples(group, Raw, &[sum])), "{flags}");
 }
 
 #[track_caller]
-fn refused(shell: &Shell, flags: &str, cause: &str) {
+pub(crate) fn refused(shell: &Shell, flags: &str, cause: &str) {
     shell.write("scalars", "1");
     shell.refuses(&msm(&format!("{flags} --offset 0 --trusted")), cause);
 }
@@ -60,12 +62,102 @@ fn a_blob_commits_to_its_polynomial() {
 
     let whole = ceremony.eth_setup(&basis, &powers);
     let saved = format!("\u{feff}{}", whole.to_uppercase().replace('\n', "\r\n\r\n"));
-    for file in [ceremony.eth_setup(&basis, &[]), saved, whole] {
+    let json = as_json(&whole);
+    let saved_json = format!("\u{feff}\r\n{json:#}").replace('\n', "\r\n");
+    let short = ceremony.eth_setup(&basis, &[]);
+    for file in [as_json(&short).to_string(), short, saved, saved_json, whole] {
         shell.write("file", file);
         assert_eq!(shell.ok(commit), commitment);
         holds(&shell, "eth-setup --group bls12-381-g2", ceremony.g2, &powers[..2]);
     }
     holds(&shell, "eth-setup --section monomial", ceremony.g1, &powers);
+    shell.write("file", json.to_string());
+    holds(&shell, "eth-setup --section monomial", ceremony.g1, &powers);
+}
+
+#[test]
+fn a_json_setup_is_checked_like_the_text_and_its_bad_lines_are_named() {
+    let (shell, ceremony) = (Shell::new(), Ceremony::bls12_381());
+    let (basis, powers) = (ceremony.lagrange(7, 8), ceremony.powers(8));
+    shell.write("file", as_json(&ceremony.eth_setup(&bit_reversed(&basis), &powers)).to_string());
+    refused(&shell, "eth-setup", WRONG_ORDER);
+
+    let good = as_json(&ceremony.eth_setup(&basis, &powers));
+    let off_curve = format!("0x80{}01", "00".repeat(46));
+    // The arrays are in alphabetical order, with a line for each point.
+    for (pointer, value, cause) in [
+        ("/g1_lagrange/1", json!(off_curve), "line 4: point 4 is not on the curve"),
+        ("/g1_monomial/7", json!("0x12"), "line 20: expected a point of 96 hex digits"),
+        ("/g1_lagrange/1", json!(1), "no array of strings `g1_lagrange`"),
+        ("/g1_lagrange", json!([]), "but found 0 and 8"),
+        ("/g2_monomial", json!(null), "no array of strings `g2_monomial`"),
+    ] {
+        let mut json = good.clone();
+        *json.pointer_mut(pointer).unwrap() = value;
+        shell.write("file", format!("{json:#}"));
+        refused(&shell, "eth-setup", cause);
+    }
+    shell.write("file", &format!("{good:#}")[..200]);
+    refused(&shell, "eth-setup", "line 4: expected JSON, but the file ends");
+}
+
+#[test]
+fn midnight_parameters_need_their_encoding() {
+    let (shell, ceremony) = (Shell::new(), Ceremony::bls12_381());
+    let (basis, powers) = (ceremony.lagrange(7, 8), ceremony.powers(8));
+    shell.write("file", ceremony.halo2_in(Zcash, &powers, &basis));
+    holds(&shell, "halo2-params --encoding zcash", ceremony.g1, &powers);
+    let lagrange = "halo2-params --encoding zcash --group bls12-381-g1 --section lagrange";
+    holds(&shell, lagrange, ceremony.g1, &basis);
+    for flags in ["halo2-params", "halo2-params --group bls12-381-g1"] {
+        refused(&shell, flags, "try `--group bls12-381-g1 --encoding zcash`");
+    }
+    shell.write("file", ceremony.halo2(&powers, &basis));
+    refused(&shell, lagrange, "leave `--encoding` out");
+}
+
+#[test]
+fn ipa_parameters_give_their_bases_on_both_pasta_curves() {
+    let shell = Shell::new();
+    for (group, other) in [(Group::Vesta, Group::Pallas), (Group::Pallas, Group::Vesta)] {
+        let (ceremony, flags) = (Ceremony::pasta(group), format!("halo2-params --group {group}"));
+        let (basis, powers) = (ceremony.lagrange(5, 32), ceremony.powers(32));
+        shell.write("file", ceremony.ipa(&powers, &basis));
+        holds(&shell, &flags, group, &powers);
+        holds(&shell, &format!("{flags} --section lagrange"), group, &basis);
+        for wrong in ["halo2-params".to_owned(), format!("halo2-params --group {other}")] {
+            refused(&shell, &wrong, &format!("try `--group {group}`"));
+        }
+        refused(&shell, &format!("{flags} --encoding raw"), "leave `--encoding` out");
+
+        let mut with_infinity = powers.clone();
+        with_infinity[5] = BigUint::ZERO;
+        let mut file = ceremony.ipa(&with_infinity, &basis);
+        shell.write("file", &file);
+        holds(&shell, &flags, group, &with_infinity);
+        // No point has x = 0, so a sign bit on infinity is an error.
+        for (last_byte, cause) in [(0x80, "is not on the curve"), (0x7f, "has a coordinate that")] {
+            file[4 + 32 * 5 + 31] = last_byte;
+            shell.write("file", &file);
+            shell.refuses(&msm(&flags), &format!("point 5 {cause}"));
+        }
+    }
+}
+
+/// The sum of `w^i L_i` commits to X, so it is the second point. A wrong sign anywhere would show.
+#[test]
+fn public_ipa_parameters_interpolate() {
+    let (Some(folder), shell) = (vectors("key-files"), Shell::new()) else { return };
+    shell.write("file", fs::read(folder.join("halo2_ipa_k8.bin")).unwrap());
+    let roots = Ceremony::pasta(Group::Vesta).domain(5, 256);
+    shell.write("scalars", roots.iter().map(|root| format!("{root}\n")).collect::<String>());
+    let sum = shell.ok(&msm("halo2-params --group vesta --section lagrange"));
+    shell.write("scalars", "1");
+    assert_eq!(shell.ok(&msm("halo2-params --group vesta --offset 1")), sum);
+    // The sums hold for the negated points too, so compare one's parity with its bit in the file.
+    let (second, file) = (hex::decode(sum).unwrap(), fs::read(shell.path("file")).unwrap());
+    assert_eq!(second[32] & 1, file[4 + 32 + 31] >> 7);
+    refused(&shell, "halo2-params", "try `--group vesta`");
 }
 
 #[test]

@@ -47,6 +47,17 @@ fn json_point(group: Group, factor: &BigUint) -> Value {
     }
 }
 
+/// The JSON form of a setup of [`Ceremony::eth_setup`].
+pub(crate) fn as_json(text: &str) -> Value {
+    let points: Vec<_> = text.lines().skip(2).map(|line| format!("0x{line}")).collect();
+    let count: usize = text.lines().next().unwrap().parse().unwrap();
+    let mut json = json!({ "g1_lagrange": points[..count], "g2_monomial": points[count..][..2] });
+    if points.len() > count + 2 {
+        json["g1_monomial"] = json!(points[count + 2..]);
+    }
+    json
+}
+
 fn words(words: &[usize]) -> Vec<u8> {
     words.iter().flat_map(|&word| (word as u32).to_le_bytes()).collect()
 }
@@ -57,7 +68,7 @@ fn prime(prime: &BigUint) -> Vec<u8> {
     [words(&[bytes.len()]), bytes].concat()
 }
 
-fn container(magic: &str, version: usize, sections: &[(usize, Vec<u8>)]) -> Vec<u8> {
+pub(crate) fn container(magic: &str, version: usize, sections: &[(usize, Vec<u8>)]) -> Vec<u8> {
     let mut file = [magic.into(), words(&[version, sections.len()])].concat();
     for (id, body) in sections {
         file.extend(words(&[*id, body.len(), 0]));
@@ -73,6 +84,11 @@ impl Ceremony {
 
     pub(crate) fn bls12_381() -> Self {
         Self { g1: Group::Bls12_381G1, g2: Group::Bls12_381G2, ..Self::bn254() }
+    }
+
+    /// It has no G2.
+    pub(crate) fn pasta(group: Group) -> Self {
+        Self { g1: group, g2: group, ..Self::bn254() }
     }
 
     fn order(&self) -> &'static BigUint {
@@ -132,8 +148,29 @@ impl Ceremony {
 
     /// halo2's parameters, with these multiples as their G1 points.
     pub(crate) fn halo2(&self, monomial: &[BigUint], lagrange: &[BigUint]) -> Vec<u8> {
+        self.halo2_in(PointEncoding::Montgomery, monomial, lagrange)
+    }
+
+    pub(crate) fn halo2_in(
+        &self,
+        encoding: PointEncoding,
+        monomial: &[BigUint],
+        lagrange: &[BigUint],
+    ) -> Vec<u8> {
         let (k, g1) = (monomial.len().ilog2() as usize, [monomial, lagrange].concat());
-        [words(&[k]), stored(self.g1, &g1), stored(self.g2, &self.powers(2))].concat()
+        let g2 = multiples(self.g2, encoding, &self.powers(2));
+        [words(&[k]), multiples(self.g1, encoding, &g1), g2].concat()
+    }
+
+    /// The parameters of Zcash's halo2, in which a point is x with the parity of y in its top bit.
+    pub(crate) fn ipa(&self, monomial: &[BigUint], lagrange: &[BigUint]) -> Vec<u8> {
+        let factors = [monomial, lagrange, &self.powers(2)].concat();
+        let mut file = words(&[monomial.len().ilog2() as usize]);
+        for point in multiples(self.g1, PointEncoding::Raw, &factors).chunks(64) {
+            file.extend(&point[..31]);
+            file.push(point[31] | point[32] << 7);
+        }
+        file
     }
 
     /// gnark's `kzg.ProvingKey`.

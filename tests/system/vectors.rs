@@ -55,6 +55,11 @@ fn ethereum_blobs_give_their_published_commitments() {
 
     shell.write("saved.txt", format!("\u{feff}{}", setup.to_uppercase().replace('\n', "\r\n\r\n")));
     assert_eq!(shell.ok("bases add saved.txt --format eth-setup"), id);
+    let points: Vec<_> = setup.lines().skip(2).map(|line| format!("0x{line}")).collect();
+    let (lagrange, g2, g1) = (&points[..4096], &points[4096..][..65], &points[4096 + 65..]);
+    let json = serde_json::json!({ "g1_lagrange": lagrange, "g2_monomial": g2, "g1_monomial": g1 });
+    shell.write("setup.json", format!("{json:#}"));
+    assert_eq!(shell.ok("bases add setup.json --format eth-setup"), id);
     shell.write("one", "1");
     for group in [Group::Bls12_381G1, Group::Bls12_381G2] {
         let first = format!(

@@ -1,6 +1,8 @@
 //! Groth16 proofs whose five MSMs run on a [`Provider`]: [`Prover`] for the keys of ark-groth16,
 //! and [`ZkeyProver`] for those of snarkjs.
 
+use std::fmt::Display;
+
 use ark_ec::{
     CurveGroup,
     pairing::Pairing,
@@ -109,8 +111,9 @@ impl<E: Groups> RegisteredKey<E> {
 
 /// Refuses a witness of another size than its key.
 fn expect_variables(witness: usize, key: usize) -> Result<(), Error> {
-    let wrong = || {
-        Error::Mismatch(format!("the witness has {witness} variables, but the key is for {key}"))
-    };
-    (witness == key).then_some(()).ok_or_else(wrong)
+    (witness == key).then_some(()).ok_or_else(|| wrong_variables(witness, key))
+}
+
+fn wrong_variables(witness: impl Display, key: impl Display) -> Error {
+    Error::Mismatch(format!("the witness has {witness} variables, but the key is for {key}"))
 }

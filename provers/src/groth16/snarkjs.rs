@@ -15,12 +15,13 @@ use bucketworks_curves::{PointCodec, typed};
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use super::{Groups, RegisteredKey, expect_variables, quotient::quotient};
+use super::{Groups, RegisteredKey, expect_variables, quotient::quotient, wrong_variables};
 use crate::{
-    Error, ScalarFormat,
+    Error, PointFormat,
     keys::zkey::{Query, Zkey},
-    read_scalars,
+    recognise::Kind,
     region::Region,
+    scalars::read_witness,
 };
 
 /// A proof and its public inputs, as the JSON that snarkjs writes and reads.
@@ -54,7 +55,11 @@ struct KeyPair<E: Groups> {
 impl<P: Provider> ZkeyProver<P> {
     /// Registers the five queries of a `.zkey` file with a provider, which checks them so.
     pub fn open(provider: P, path: &Path, check: Check) -> Result<Self, Error> {
-        let zkey = Zkey::open(Region::open(path)?)?;
+        let file = Region::open(path)?;
+        let zkey = Zkey::open(file.clone()).map_err(|error| {
+            let wanted = Kind::Points(PointFormat::Zkey);
+            Kind::of(&file).and_then(|found| found.instead_of(wanted, false)).unwrap_or(error)
+        })?;
         let keys = match zkey.groups[0] {
             Group::Bn254G1 => AnyKeyPair::Bn254(KeyPair::new(&provider, &zkey, check)?.into()),
             _ => AnyKeyPair::Bls12_381(KeyPair::new(&provider, &zkey, check)?.into()),
@@ -62,9 +67,18 @@ impl<P: Provider> ZkeyProver<P> {
         Ok(Self { provider, zkey, keys })
     }
 
-    /// Proves with fresh randomness, from the content of a `.wtns` file. The proof has been
-    /// verified, so a witness that does not fit the key is refused.
+    /// Proves with fresh randomness, from the content of a `.wtns` file or of its export as JSON.
+    /// The proof has been verified, so a witness that does not fit the key is refused.
     pub fn prove(&self, wtns: Vec<u8>) -> Result<SnarkjsProof, Error> {
+        self.prove_region(wtns.into())
+    }
+
+    /// The same from a file, which is not read whole if it is longer than the key allows.
+    pub fn prove_file(&self, witness: &Path) -> Result<SnarkjsProof, Error> {
+        self.prove_region(Region::open(witness)?)
+    }
+
+    fn prove_region(&self, wtns: Region) -> Result<SnarkjsProof, Error> {
         match &self.keys {
             AnyKeyPair::Bn254(keys) => keys.prove(&self.provider, &self.zkey, wtns, "bn128"),
             AnyKeyPair::Bls12_381(keys) => keys.prove(&self.provider, &self.zkey, wtns, "bls12381"),
@@ -122,11 +136,18 @@ impl<E: Groups<ScalarField: typed::Montgomery>> KeyPair<E> {
         &self,
         provider: &impl Provider,
         zkey: &Zkey,
-        wtns: Vec<u8>,
+        wtns: Region,
         curve: &str,
     ) -> Result<SnarkjsProof, Error> {
         let witness: Vec<E::ScalarField> = {
-            let scalars = read_scalars(wtns, ScalarFormat::Wtns, zkey.groups[0], false)?;
+            let scalars = match read_witness(wtns, zkey.groups[0], zkey.variables.into()) {
+                Err(Error::TooManyScalars { most, count }) => {
+                    let count =
+                        count.map_or(format!("more than {most}"), |count| count.to_string());
+                    return Err(wrong_variables(count, most));
+                }
+                read => read?,
+            };
             expect_variables(scalars.count() as usize, zkey.variables as usize)?;
             let scalar = |bytes| typed::from_le(bytes).expect("a canonical scalar");
             scalars.canonical()?.par_chunks(zkey.groups[0].scalar_bytes()).map(scalar).collect()

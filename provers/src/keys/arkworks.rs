@@ -2,6 +2,9 @@
 //!
 //! It has no magic, curve id or mark of compression. Its vectors have little-endian 64-bit counts,
 //! so a wrong curve or encoding shows as a walk that does not end with the file.
+//!
+//! An `.arkzkey` goes on with the constraint matrices: six counts, of which the first is that of the
+//! public inputs, and three lists of rows. We need none of them, and check only that first count.
 
 use bucketworks_client::{
     Check, Group,
@@ -9,7 +12,7 @@ use bucketworks_client::{
     Points,
 };
 
-use crate::{Error, PointOptions, region::Region};
+use crate::{Error, PointFormat, PointOptions, region::Region};
 
 /// Each with its place in the file, and whether it is in G1 (0) or in G2 (1).
 const SECTIONS: [(&str, (usize, usize)); 5] =
@@ -23,15 +26,13 @@ pub(crate) fn read(file: Region, options: &PointOptions) -> Result<Points, Error
         Some((group, None)) => format!("{group} has no pairing"),
         Some((_, Some(groups))) => match queries(file.clone(), groups, encoding) {
             Ok(mut queries) => return Ok(queries.swap_remove(place)),
-            Err(error) => error.to_string(),
+            Err(error) => {
+                let what = PointFormat::ArkworksGroth16.description();
+                error.reading(&format!("{what} in {}", groups[0])).to_string()
+            }
         },
     };
-    let curves =
-        Group::ALL.iter().filter_map(|&group| super::pair(group).filter(|both| both[0] == group));
-    let mut readings = curves.flat_map(|groups| [(groups, ArkworksCompressed), (groups, Arkworks)]);
-    let advice = match readings
-        .find(|&(groups, encoding)| queries(file.clone(), groups, encoding).is_ok())
-    {
+    let advice = match find(&file) {
         Some((groups, encoding)) => {
             format!("; try group `{}` and encoding `{encoding}`", groups[side])
         }
@@ -39,6 +40,18 @@ pub(crate) fn read(file: Region, options: &PointOptions) -> Result<Points, Error
         None => String::new(),
     };
     Err(Error::Mismatch(problem + &advice))
+}
+
+pub(crate) fn fits(file: &Region) -> bool {
+    find(file).is_some()
+}
+
+/// The curve and the encoding in which the file is a key.
+fn find(file: &Region) -> Option<([Group; 2], PointEncoding)> {
+    let curves =
+        Group::ALL.iter().filter_map(|&group| super::pair(group).filter(|both| both[0] == group));
+    let mut readings = curves.flat_map(|groups| [(groups, ArkworksCompressed), (groups, Arkworks)]);
+    readings.find(|&(groups, encoding)| queries(file.clone(), groups, encoding).is_ok())
 }
 
 fn queries(
@@ -53,14 +66,21 @@ fn queries(
     };
     let alpha = file.take_points("alpha", 1, g1)?;
     file.take_points("beta, gamma and delta", 3, g2)?;
-    vector(&mut file, "gamma_abc", g1)?;
+    let inputs = vector(&mut file, "gamma_abc", g1)?.count();
     file.take_points("beta and delta", 2, g1)?;
     let queries = SECTIONS.iter().map(|&(name, (_, side))| vector(&mut file, name, [g1, g2][side]));
     let queries = queries.collect::<Result<_, _>>()?;
-    file.finish("the file")?;
+    // The constant one is an input, so a file of zeros is no key.
+    if inputs == 0 {
+        return Err(Error::Mismatch("it has no point for the constant input".to_owned()));
+    }
+    let matrices = file.clone().take_array::<{ (6 + 3) * 8 }>("the matrices");
+    if !matrices.is_ok_and(|counts| counts.starts_with(&inputs.to_le_bytes())) {
+        file.finish("the file")?;
+    }
     // Some curves have points of the same size.
     match super::starts_well(&alpha, 1, Check::Subgroup)? {
         true => Ok(queries),
-        false => Err(Error::Mismatch(format!("the key's first point is not in {}", groups[0]))),
+        false => Err(Error::Mismatch("its first point is not in that group".to_owned())),
     }
 }

@@ -7,7 +7,7 @@
 use bucketworks_client::{Check, Points};
 use bucketworks_curves::{Partial, PointCodec, negate};
 
-use crate::Error;
+use crate::{Error, PointOptions};
 
 /// Summing takes one read and one addition a point, before any progress is shown. Of a larger
 /// basis, only the start is checked.
@@ -37,6 +37,39 @@ impl ExpectedSums {
         let all = power(0)?.unwrap_or_else(|| powers.group().generator());
         Ok(Self { all, alternating: if count > 1 { power(count / 2)? } else { None } })
     }
+}
+
+/// The chosen section of a file that has powers of tau and their Lagrange form, in natural order.
+///
+/// Most setups start with the generator, but halo2's `from_parts` takes the powers of any point.
+/// Those are accepted if the Lagrange points agree with them.
+pub(super) fn choose(bases: [Points; 2], options: &PointOptions) -> Result<Points, Error> {
+    if !wants_lagrange(options)? && point(&bases[0], 0)? != Some(bases[0].group().generator()) {
+        check_pair(&bases)?;
+    }
+    choose_unrelated(bases, options)
+}
+
+/// The same, where the monomial points are unrelated ones, as those of an inner product argument
+/// are. The Lagrange points are still their Fourier transform.
+pub(super) fn choose_unrelated(
+    bases: [Points; 2],
+    options: &PointOptions,
+) -> Result<Points, Error> {
+    let lagrange = wants_lagrange(options)?;
+    if lagrange {
+        check_pair(&bases)?;
+    }
+    Ok(bases[usize::from(lagrange)].clone())
+}
+
+fn wants_lagrange(options: &PointOptions) -> Result<bool, Error> {
+    options.section(&[("monomial", false), ("lagrange", true)], Some("monomial"))
+}
+
+fn check_pair([monomial, lagrange]: &[Points; 2]) -> Result<(), Error> {
+    let sums = ExpectedSums::of(monomial, lagrange.count())?;
+    check_lagrange("the points of `lagrange`", lagrange, BasisOrder::Natural, &sums)
 }
 
 /// Refuses powers of tau that do not start with the generator. An error calls them `what`.

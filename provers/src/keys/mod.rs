@@ -10,6 +10,7 @@ mod basis;
 pub(crate) mod eth_setup;
 pub(crate) mod gnark;
 pub(crate) mod halo2;
+mod pasta;
 pub(crate) mod ptau;
 pub(crate) mod zkey;
 

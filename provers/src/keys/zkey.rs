@@ -13,6 +13,7 @@ use crate::{
 
 const GROTH16: u32 = 1;
 const PLONK: u32 = 2;
+const FFLONK: u32 = 10;
 
 /// The points of a Groth16 key, by the id of their section.
 #[derive(Clone, Copy)]
@@ -40,6 +41,11 @@ impl Zkey {
     pub(crate) fn open(file: Region) -> Result<Self, Error> {
         let file = Container::open(file, "zkey", 1)?;
         let protocol = file.section(1, "the protocol")?.take_u32("the protocol")?;
+        if protocol == FFLONK {
+            return Err(Error::Mismatch(
+                "this is an FFLONK key, not a Groth16 or a PLONK key".to_owned(),
+            ));
+        }
         if ![GROTH16, PLONK].contains(&protocol) {
             return Err(Error::Mismatch(format!(
                 "the key's protocol, {protocol}, is neither Groth16 nor PLONK"
@@ -54,7 +60,7 @@ impl Zkey {
         let (variables, public, domain) = (count()?, count()?, count()?);
         if public >= variables || !domain.is_power_of_two() {
             return Err(Error::Mismatch(format!(
-                "the header is damaged: it has {public} public variables of {variables}, and a domain of {domain}"
+                "expected fewer public inputs than variables and a domain that is a power of two, but the header has {public}, {variables} and {domain}"
             )));
         }
         let groups = super::pair(g1).expect("the curves of snarkjs have pairings");
