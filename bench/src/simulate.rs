@@ -5,17 +5,13 @@
 //! modelled additions on all its cores. Scalars are uniform. Tasks never fail and are never hedged, so
 //! of the scheduler only `Attempts` takes no part.
 
-use std::{
-    cmp::Reverse,
-    collections::{BinaryHeap, VecDeque},
-    num::NonZeroU32,
-    path::PathBuf,
-    time::Duration,
-};
+use std::{cmp::Reverse, collections::BinaryHeap, num::NonZeroU32, path::PathBuf, time::Duration};
 
 use anyhow::Result;
 use bucketworks_backend::{Layout, uniform_cost};
-use bucketworks_coordinator::schedule::{self, BaseRange, Cost, Feed, Load, Pressure, TaskSize};
+use bucketworks_coordinator::schedule::{
+    self, BaseRange, CallQueue, Class, Cost, Feed, Load, Pressure, Queue, TaskSize,
+};
 use bucketworks_curves::{CHUNK_POINTS, Digest};
 use bucketworks_proto::{piece_items, v1::Split};
 use plotters::chart::SeriesLabelPosition;
@@ -70,7 +66,6 @@ struct SimulatedTask {
     bits: usize,
     /// What the scheduler takes it to be, in additions.
     work: f64,
-    size: TaskSize,
     /// What the worker really needs.
     seconds: f64,
 }
@@ -86,18 +81,11 @@ enum Event {
     Piece(usize),
 }
 
-/// One coordinator's calls of one size to one worker.
-#[derive(Default, Clone)]
-struct CallQueue {
-    in_flight: usize,
-    waiting: VecDeque<usize>,
-}
-
 #[derive(Default)]
 struct SimulatedCoordinator {
-    /// For each worker. The queues are by [`TaskSize`].
+    /// For each worker.
     loads: Vec<Load>,
-    calls: Vec<[CallQueue; 2]>,
+    calls: Vec<CallQueue>,
     feeds: Vec<Feed>,
     /// The scalars of this job that it has read, and those of them that are still in memory.
     read: u64,
@@ -269,7 +257,8 @@ impl<'a> Simulation<'a> {
             let coordinator = &mut self.coordinators[index];
             let loads: Vec<_> =
                 names.iter().map(String::as_str).zip(coordinator.loads.clone()).collect();
-            let workers = schedule::estimates(Duration::from_secs_f64(self.now), &loads);
+            let workers =
+                schedule::estimates(Duration::from_secs_f64(self.now), Class::Normal, &loads);
             let range = index as u64 * length..(index as u64 + 1) * length;
             let bases = BaseRange { group: BN254, chunks: &chunks, range };
             coordinator.feeds = schedule::feeds(&bases, Split::Unspecified, &workers, BUDGET);
@@ -316,8 +305,8 @@ impl<'a> Simulation<'a> {
             let size = TaskSize::of(work, self.scenario.speed());
             let slowness = if worker == 0 { self.args.slow_worker.get().into() } else { 1.0 };
             let seconds = slowness * self.args.compute(points, bits, self.scenario.cores);
-            loads[worker].started(work);
-            calls[worker][size as usize].waiting.push_back(self.tasks.len());
+            loads[worker].started(Duration::from_secs_f64(self.now), Class::Normal, work);
+            calls[worker].enter(self.tasks.len() as u64, 0, size, work);
             self.tasks.push(SimulatedTask {
                 coordinator,
                 share,
@@ -325,21 +314,16 @@ impl<'a> Simulation<'a> {
                 points,
                 bits,
                 work,
-                size,
                 seconds,
             });
-            self.send_next(coordinator, worker, size);
+            self.send_next(coordinator, worker);
         }
     }
 
     /// Sends the first task that waits in a queue, if the queue has room for another call.
-    fn send_next(&mut self, coordinator: usize, worker: usize, size: TaskSize) {
+    fn send_next(&mut self, coordinator: usize, worker: usize) {
         let SimulatedCoordinator { calls, link_free, .. } = &mut self.coordinators[coordinator];
-        let CallQueue { in_flight, waiting } = &mut calls[worker][size as usize];
-        let Some(task) = waiting.pop_front_if(|_| *in_flight < size.calls_in_flight()) else {
-            return;
-        };
-        *in_flight += 1;
+        let Some(task) = calls[worker].next_due().map(|ticket| ticket as usize) else { return };
         let SimulatedTask { points, bits, .. } = self.tasks[task];
         let bytes = 8 * points * bits.div_ceil(64) as u64;
         *link_free = link_free.max(self.now) + bytes as f64 / self.args.rate(self.scenario);
@@ -354,16 +338,16 @@ impl<'a> Simulation<'a> {
     }
 
     fn finish(&mut self, task: usize) {
-        let SimulatedTask { coordinator, share, worker, points, bits, work, size, seconds } =
+        let SimulatedTask { coordinator, share, worker, points, bits, work, seconds } =
             self.tasks[task];
         let SimulatedCoordinator { feeds, loads, calls, held, .. } =
             &mut self.coordinators[coordinator];
         feeds[share].finished();
-        loads[worker].ended(work);
+        loads[worker].ended(Duration::from_secs_f64(self.now), Class::Normal, work);
         loads[worker].observe(Duration::from_secs_f64(self.now), work, seconds);
-        calls[worker][size as usize].in_flight -= 1;
+        calls[worker].leave(task as u64);
         *held -= points as f64 * bits as f64 / 254.0;
-        self.send_next(coordinator, worker, size);
+        self.send_next(coordinator, worker);
         if self.coordinators[coordinator].blocked {
             self.read(coordinator);
         }

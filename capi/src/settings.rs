@@ -8,13 +8,14 @@ use bytesize::ByteSize;
 use crate::error::{Error, Result};
 
 /// Every setting. `token_file` follows `token`, so in the environment it wins, as in the CLI.
-const NAMES: [&str; 15] = [
+const NAMES: [&str; 16] = [
     "server",
     "token",
     "token_file",
     "ca",
     "timeout",
     "retries",
+    "priority",
     "fallback",
     "min_cluster_terms",
     "backend",
@@ -104,6 +105,7 @@ impl Settings {
                 self.connect.timeout = Some(timeout.map_err(|error| error.to_string())?);
             }
             "retries" => self.connect.retries = parse(value, "a whole number")?,
+            "priority" => self.connect.priority = parse(value, "high, normal or low")?,
             "fallback" => self.fallback = switch(value)?,
             "min_cluster_terms" => self.min_cluster_terms = parse(value, "a whole number")?,
             "backend" => {

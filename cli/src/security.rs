@@ -74,7 +74,7 @@ impl ServerTls {
 pub(crate) struct CoordinatorSecurity {
     #[command(flatten)]
     listener: ServerTls,
-    /// Accept only the bearer tokens in this file. Each line is `compute TOKEN`, `prove TOKEN` or `manage TOKEN`
+    /// Accept only the bearer tokens in this file. Each line is `compute TOKEN`, `prove TOKEN` or `manage TOKEN`, and may go on with `label=NAME` and `max-priority=high|normal|low`
     #[arg(long, value_name = "FILE", env = "BUCKETWORKS_TOKENS")]
     tokens: Option<PathBuf>,
 }

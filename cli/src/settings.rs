@@ -44,6 +44,15 @@ pub(crate) struct CoordinatorFlags {
     /// Memory for one-shot bases. Each job's must fit
     #[arg(long, value_name = "SIZE", env = "BUCKETWORKS_ONE_SHOT_MEMORY", default_value = "1GiB")]
     one_shot_memory: ByteSize,
+    /// Memory for points on their way between clients, workers and the store
+    #[arg(long, value_name = "SIZE", env = "BUCKETWORKS_CHUNK_MEMORY", default_value = "256MiB")]
+    chunk_memory: ByteSize,
+    /// A job or an upload that has waited this long for memory is told to try again
+    #[arg(long, value_name = "SECONDS", env = "BUCKETWORKS_MAX_WAIT", default_value = "60", value_parser = flags::seconds)]
+    max_wait: Duration,
+    /// A client that falls 30 s behind this much data a second is cut off. With 0, only a silent one is
+    #[arg(long, value_name = "SIZE", env = "BUCKETWORKS_MIN_RATE", default_value = "32KiB")]
+    min_rate: ByteSize,
     /// The most that all leased sets may take in the store. Give every coordinator the same
     #[arg(long, value_name = "SIZE", env = "BUCKETWORKS_LEASE_LIMIT", default_value = "4GiB")]
     lease_limit: ByteSize,
@@ -109,6 +118,9 @@ impl CoordinatorFlags {
             jobs: self.max_jobs.get(),
             scalar_memory: self.scalar_memory.0,
             one_shot_memory: self.one_shot_memory.0,
+            chunk_memory: self.chunk_memory.0,
+            max_wait: self.max_wait,
+            min_rate: self.min_rate.0,
             leased_bytes: self.lease_limit.0,
         };
         let (Self { audit_rate, hedge_after, .. }, (tls, tokens)) =

@@ -1,7 +1,7 @@
 //! `bucketworks status`.
 
 use anyhow::Result;
-use bucketworks_client::WorkerStatus;
+use bucketworks_client::{LabelStatus, WorkerStatus};
 use bytesize::ByteSize;
 use serde_json::json;
 
@@ -22,6 +22,27 @@ fn cells(worker: &WorkerStatus) -> [String; 10] {
     ]
 }
 
+fn label_cells(label: &LabelStatus) -> [String; 4] {
+    [
+        label.label.clone(),
+        label.jobs.to_string(),
+        ByteSize(label.buffered_bytes).to_string(),
+        format!("{:.1}s", label.worker_time.as_secs_f64()),
+    ]
+}
+
+/// Aligned columns, with a line break before each row.
+fn table<const N: usize>(head: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = [head.map(str::to_owned)].into_iter().chain(rows).collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
+    let line = |row: &[String; N]| {
+        let cells =
+            row.iter().enumerate().map(|(column, cell)| format!("{cell:0$}  ", width(column)));
+        format!("\n{}", cells.collect::<String>().trim_end())
+    };
+    rows.iter().map(line).collect()
+}
+
 pub(crate) async fn run(server: &Server) -> Result<Output> {
     let status = server.connect().await?.status().await?;
     let head = [
@@ -36,16 +57,24 @@ pub(crate) async fn run(server: &Server) -> Result<Output> {
         "tables",
         "warm points",
     ];
-    let rows: Vec<_> =
-        [head.map(str::to_owned)].into_iter().chain(status.workers.iter().map(cells)).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
     let mut text =
         format!("jobs in progress: {}, holding {}\n", status.jobs, ByteSize(status.buffered_bytes));
-    for row in &rows {
-        let cells =
-            row.iter().enumerate().map(|(column, cell)| format!("{cell:0$}  ", width(column)));
-        text = text + "\n" + cells.collect::<String>().trim_end();
+    text += &table(head, status.workers.iter().map(cells));
+    if status.labels.iter().any(|one| one.label != "default") {
+        let head = ["label", "jobs", "holding", "computed"];
+        text += &format!(
+            "\n{}\n\nthis token has the label {}, and priorities up to {}",
+            table(head, status.labels.iter().map(label_cells)),
+            status.label,
+            status.max_priority
+        );
     }
+    let labels = status.labels.iter().map(|label| {
+        json!({
+            "label": label.label, "jobs": label.jobs, "buffered_bytes": label.buffered_bytes,
+            "worker_seconds": label.worker_time.as_secs_f64(),
+        })
+    });
     let workers = status.workers.iter().map(|worker| {
         json!({
             "name": worker.name, "address": worker.address, "state": worker.state.to_string(),
@@ -55,6 +84,10 @@ pub(crate) async fn run(server: &Server) -> Result<Output> {
             "table_bytes": worker.table_bytes, "points": worker.points, "warm_points": worker.warm_points,
         })
     });
-    let json = json!({ "jobs": status.jobs, "buffered_bytes": status.buffered_bytes, "workers": workers.collect::<Vec<_>>() });
+    let json = json!({
+        "jobs": status.jobs, "buffered_bytes": status.buffered_bytes,
+        "workers": workers.collect::<Vec<_>>(), "labels": labels.collect::<Vec<_>>(),
+        "label": status.label, "max_priority": status.max_priority.to_string(),
+    });
     Ok(Output { text, json })
 }

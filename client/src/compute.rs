@@ -33,7 +33,8 @@ impl Client {
     }
 
     /// If the cluster has lost registered bases, they go again. A damaged chunk shows only when a
-    /// worker asks for it, so there may be a second round.
+    /// worker asks for it, so there may be a second round. Every coordinator names the lost set in its
+    /// message, and a failure about any other set, such as a mistyped name, is the caller's to see.
     async fn attempt(&self, link: Link, job: &Job) -> Result<v1::ComputeResponse, Error> {
         let mut sets = Vec::new();
         for msm in &job.msms {
@@ -45,15 +46,19 @@ impl Client {
         }
         let mut repairs = if sets.is_empty() { 0 } else { 2 };
         loop {
-            let header = job.header(&mut name_on_a_cluster)?;
+            let mut header = job.header(&mut name_on_a_cluster)?;
+            header.set_priority(job.priority.unwrap_or(self.connection.priority).message());
             let (job, progress) = (job.clone(), self.progress.clone());
             let mut service = MsmServiceClient::new(link.clone());
             let call = |messages| async move { service.compute(messages).await };
             match Self::stream(call, move |send| job.send(header, send, &*progress)).await {
                 Err(Error::Failed(Failure {
                     reason: Reason::ChunksMissing | Reason::UnknownBases,
+                    message,
                     ..
-                })) if repairs > 0 => repairs -= 1,
+                })) if repairs > 0 && sets.iter().any(|set| message.contains(&set.id)) => {
+                    repairs -= 1
+                }
                 settled => return settled,
             }
             for set in &sets {

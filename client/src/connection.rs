@@ -16,7 +16,7 @@ use tonic::{
     transport::{Certificate, Channel, ClientTlsConfig, Endpoint},
 };
 
-use crate::Error;
+use crate::{Error, Priority};
 
 /// The pause before the first retry, which then doubles, and the longest that any is.
 const PAUSE: Duration = Duration::from_millis(100);
@@ -45,12 +45,21 @@ pub struct ConnectOptions {
     /// A job goes to one more coordinator for each this many scalars, up to all of them. By default
     /// 2^22.
     pub scalars_per_coordinator: NonZeroU64,
+    /// That of every job which [has none of its own](crate::Job::priority).
+    pub priority: Priority,
 }
 
 impl Default for ConnectOptions {
     fn default() -> Self {
         let scalars_per_coordinator = const { NonZeroU64::new(1 << 22).unwrap() };
-        Self { token: None, ca: None, timeout: None, retries: 8, scalars_per_coordinator }
+        Self {
+            token: None,
+            ca: None,
+            timeout: None,
+            retries: 8,
+            scalars_per_coordinator,
+            priority: Priority::Normal,
+        }
     }
 }
 
@@ -62,6 +71,7 @@ pub(crate) struct Connection {
     timeout: Option<Duration>,
     retries: u32,
     scalars_per_coordinator: NonZeroU64,
+    pub(crate) priority: Priority,
 }
 
 /// What every request of one attempt carries.
@@ -153,7 +163,7 @@ impl Connection {
         let (mut channels, first): (Vec<_>, _) =
             (endpoints.iter().map(Endpoint::connect_lazy).collect(), failed % count);
         channels[first] = channel;
-        let ConnectOptions { timeout, retries, scalars_per_coordinator, .. } = *options;
+        let ConnectOptions { timeout, retries, scalars_per_coordinator, priority, .. } = *options;
         Ok(Self {
             channels,
             current: first.into(),
@@ -161,6 +171,7 @@ impl Connection {
             timeout,
             retries,
             scalars_per_coordinator,
+            priority,
         })
     }
 

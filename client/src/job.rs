@@ -13,7 +13,7 @@ use std::{
 use bucketworks_curves::{Check, Group, PointEncoding, ScalarCodec, ScalarEncoding};
 use bytes::Bytes;
 
-use crate::{Error, Failure, InputError, Points, upload::Registered};
+use crate::{Error, Failure, InputError, Points, Priority, upload::Registered};
 
 /// Scalars in a stated encoding. They are secret, so this type cannot be printed.
 #[derive(Clone)]
@@ -178,6 +178,7 @@ pub struct Job {
     pub(crate) vectors: Vec<Scalars>,
     pub(crate) one_shot: Vec<(Points, Check)>,
     pub(crate) split: Split,
+    pub(crate) priority: Option<Priority>,
 }
 
 impl Job {
@@ -202,6 +203,12 @@ impl Job {
     /// Forces a split.
     pub fn split(&mut self, split: Split) -> &mut Self {
         self.split = split;
+        self
+    }
+
+    /// Gives it another priority than [that of its connection](crate::ConnectOptions::priority).
+    pub fn priority(&mut self, priority: Priority) -> &mut Self {
+        self.priority = Some(priority);
         self
     }
 

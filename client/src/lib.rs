@@ -34,6 +34,7 @@ mod job;
 #[cfg(feature = "engine")]
 mod local;
 mod points;
+mod priority;
 mod provider;
 mod spread;
 mod status;
@@ -55,8 +56,9 @@ use connection::Connection;
 pub use error::Error;
 pub use job::{Bases, Job, Msm, Scalars, Split, Vector};
 pub use points::Points;
+pub use priority::Priority;
 pub use provider::Provider;
-pub use status::{Status, WorkerState, WorkerStatus};
+pub use status::{LabelStatus, Status, WorkerState, WorkerStatus};
 pub use sum::{Share, Sum, Timings};
 pub use upload::Upload;
 

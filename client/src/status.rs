@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bucketworks_proto::v1::{self, cluster_service_client::ClusterServiceClient};
 
-use crate::{Client, Error, seconds};
+use crate::{Client, Error, Priority, seconds};
 
 /// The cluster, as one coordinator sees it.
 #[derive(Clone, Debug)]
@@ -16,6 +16,26 @@ pub struct Status {
     pub buffered_bytes: u64,
     /// By name.
     pub workers: Vec<WorkerStatus>,
+    /// Every label that a token has, in order. A coordinator from before labels has none.
+    pub labels: Vec<LabelStatus>,
+    /// The label of this client's token.
+    pub label: String,
+    /// The highest priority that this client's jobs can have.
+    pub max_priority: Priority,
+}
+
+/// The work of all the tokens with one label, on one coordinator.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct LabelStatus {
+    /// The label.
+    pub label: String,
+    /// Its jobs and uploads in progress.
+    pub jobs: u32,
+    /// The memory that they have set aside.
+    pub buffered_bytes: u64,
+    /// The arithmetic of its finished tasks since the coordinator started.
+    pub worker_time: Duration,
 }
 
 /// Whether a worker gets work.
@@ -72,8 +92,15 @@ impl Client {
             let status = ClusterServiceClient::new(link).get_status(v1::GetStatusRequest {}).await;
             status.map_err(Error::from_status)
         };
-        let v1::GetStatusResponse { jobs, buffered_bytes, workers } =
-            self.connection.call(call).await?.into_inner();
+        let status = self.connection.call(call).await?.into_inner();
+        let max_priority = Priority::from_message(status.max_priority());
+        let v1::GetStatusResponse { jobs, buffered_bytes, workers, labels, label, .. } = status;
+        let labels = labels.into_iter().map(|one| LabelStatus {
+            label: one.label,
+            jobs: one.jobs,
+            buffered_bytes: one.buffered_bytes,
+            worker_time: seconds(one.worker_seconds),
+        });
         let worker = |worker: v1::WorkerStatus| WorkerStatus {
             state: match worker.state() {
                 v1::WorkerState::Ready => WorkerState::Ready,
@@ -94,6 +121,7 @@ impl Client {
             points: worker.points,
             warm_points: worker.warm_points,
         };
-        Ok(Status { jobs, buffered_bytes, workers: workers.into_iter().map(worker).collect() })
+        let (workers, labels) = (workers.into_iter().map(worker).collect(), labels.collect());
+        Ok(Status { jobs, buffered_bytes, workers, labels, label, max_priority })
     }
 }

@@ -20,9 +20,9 @@ pub struct Sum {
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Timings {
-    /// Checking the header, finding the bases, and waiting for the first data and for memory for it.
+    /// Checking the header, finding the bases, and waiting for the first data.
     pub admit: Duration,
-    /// Reading and checking the data. Workers may be computing already.
+    /// Reading and checking the data, with any waits for memory. Workers may be computing already.
     pub receive: Duration,
     /// From the last scalar to the last partial sum.
     pub compute: Duration,

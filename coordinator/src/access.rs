@@ -1,24 +1,15 @@
-//! Bearer tokens, and what each allows.
+//! Checking a call's bearer token against what the call does.
 
-use std::{collections::HashMap, str::FromStr, sync::Arc};
-
-use bucketworks_proto::{Failure, Reason, v1::UploadHeader};
+use bucketworks_proto::{
+    Failure, Reason,
+    v1::{Priority, UploadHeader},
+};
 use tonic::{Request, Status, service::Interceptor};
 
-/// Shorter tokens could be guessed.
-const SHORTEST: usize = 16;
-
-/// What a token allows, beside looking at bases and at the cluster.
-#[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString)]
-#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
-enum Role {
-    /// Running jobs.
-    Compute,
-    /// Running jobs, and leasing bases.
-    Prove,
-    /// Adding, leasing, preparing and removing bases.
-    Manage,
-}
+use crate::{
+    schedule::{Class, Party},
+    tokens::{Grant, Role, Tokens},
+};
 
 /// What a call does, if not every token may do it.
 #[derive(Clone, Copy)]
@@ -46,116 +37,64 @@ impl Action {
     }
 }
 
-/// The tokens that a coordinator accepts. It keeps only their hashes, so a lookup's time tells
-/// nothing about them.
-#[derive(Clone)]
-pub struct Tokens(Arc<HashMap<blake3::Hash, Vec<Role>>>);
-
-/// Why a file of tokens is refused. It never repeats the line.
-#[derive(Debug, PartialEq, thiserror::Error)]
-pub enum TokensError {
-    /// A line is not a role and a token.
-    #[error("line {0}: expected `compute TOKEN`, `prove TOKEN` or `manage TOKEN`")]
-    Line(usize),
-    /// A token is too short, or cannot go in a header.
-    #[error("line {0}: a token needs at least {SHORTEST} visible ASCII characters")]
-    Weak(usize),
-    /// Nobody could use the coordinator.
-    #[error("there are no tokens")]
-    Empty,
-}
-
-impl FromStr for Tokens {
-    type Err = TokensError;
-
-    /// Each line is a role and a token. Blank lines and those that start with `#` are skipped.
-    fn from_str(text: &str) -> Result<Self, TokensError> {
-        let mut tokens = HashMap::<_, Vec<_>>::new();
-        for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
-            match line.split_whitespace().collect::<Vec<_>>()[..] {
-                [] => {}
-                [comment, ..] if comment.starts_with('#') => {}
-                [role, token] => {
-                    let role = role.parse().map_err(|_| TokensError::Line(number))?;
-                    if token.len() < SHORTEST || !token.bytes().all(|byte| byte.is_ascii_graphic())
-                    {
-                        return Err(TokensError::Weak(number));
-                    }
-                    tokens.entry(blake3::hash(token.as_bytes())).or_default().push(role);
-                }
-                _ => return Err(TokensError::Line(number)),
-            }
-        }
-        if tokens.is_empty() { Err(TokensError::Empty) } else { Ok(Self(Arc::new(tokens))) }
-    }
-}
-
-/// Turns a call away from its headers alone, or notes its roles. With no tokens anyone may do anything.
+/// Turns a call away from its headers alone, or notes its grant. With no tokens anyone may do anything.
 #[derive(Clone)]
 pub(crate) struct TokenCheck(pub(crate) Option<Tokens>);
 
-/// The roles of a call's token.
-#[derive(Clone, Default)]
-pub(crate) struct Roles(Vec<Role>);
-
 impl Interceptor for TokenCheck {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        let roles = match &self.0 {
-            None => vec![Role::Compute, Role::Manage],
-            Some(Tokens(tokens)) => {
+        let grant = match &self.0 {
+            None => {
+                Grant { roles: vec![Role::Compute, Role::Manage], label: 0, ceiling: Class::High }
+            }
+            Some(tokens) => {
                 let header =
                     request.metadata().get("authorization").and_then(|value| value.to_str().ok());
                 let bearer = header.and_then(|header| header.split_once(' '));
                 let token = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-                let roles =
-                    token.and_then(|(_, token)| tokens.get(&blake3::hash(token.trim().as_bytes())));
+                let grant = token.and_then(|(_, token)| tokens.grant(token.trim()));
                 let cause = if token.is_some() {
                     "the token is not known"
                 } else {
                     "this coordinator needs a bearer token"
                 };
-                roles.ok_or_else(|| Failure::new(Reason::Unauthenticated, cause))?.clone()
+                grant.ok_or_else(|| Failure::new(Reason::Unauthenticated, cause))?.clone()
             }
         };
-        request.extensions_mut().insert(Roles(roles));
+        request.extensions_mut().insert(grant);
         Ok(request)
     }
 }
 
-impl Roles {
+impl Grant {
+    /// That of a call which has passed the [`TokenCheck`]. Any other has no roles.
     pub(crate) fn of<T>(request: &Request<T>) -> Self {
-        request.extensions().get().cloned().unwrap_or_default()
+        let none = Self { roles: Vec::new(), label: 0, ceiling: Class::Low };
+        request.extensions().get().cloned().unwrap_or(none)
     }
 
     pub(crate) fn allow(&self, action: Action) -> Result<(), Failure> {
-        if action.roles().iter().any(|role| self.0.contains(role)) {
+        if action.roles().iter().any(|role| self.roles.contains(role)) {
             return Ok(());
         }
         let tokens: Vec<_> =
             action.roles().iter().map(|role| format!("a `{role}` token")).collect();
         Err(Failure::new(Reason::PermissionDenied, format!("this needs {}", tokens.join(" or "))))
     }
+
+    /// For a job that asks for this priority. Lowering it, rather than refusing it, lets an operator
+    /// change a ceiling without breaking provers.
+    pub(crate) fn job_party(&self, priority: Priority) -> Party {
+        Party { label: self.label, class: Class::from(priority).max(self.ceiling) }
+    }
+
+    pub(crate) fn upload_party(&self) -> Party {
+        Party { label: self.label, class: Class::Upload }
+    }
 }
 
 /// The message of a call whose token allows this action.
 pub(crate) fn require<T>(action: Action, request: Request<T>) -> Result<T, Failure> {
-    Roles::of(&request).allow(action)?;
+    Grant::of(&request).allow(action)?;
     Ok(request.into_inner())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_file_as_people_save_it_gives_the_same_tokens() {
-        let tokens = |text: &str| text.parse::<Tokens>().map(|tokens| tokens.0);
-        let clean = tokens("compute 0123456789abcdef\nmanage 0123456789abcdef").unwrap();
-        let saved =
-            "\u{feff}# provers\r\n\r\n  Compute\t0123456789abcdef \r\nMANAGE 0123456789abcdef\r\n";
-        assert_eq!(tokens(saved), Ok(clean));
-        assert_eq!(tokens("\n0123456789abcdef"), Err(TokensError::Line(2)));
-        assert_eq!(tokens("compute short"), Err(TokensError::Weak(1)));
-        assert_eq!(tokens("# none"), Err(TokensError::Empty));
-    }
 }

@@ -1,48 +1,87 @@
-//! Memory that jobs reserve for what they hold.
+//! Memory that jobs and uploads reserve for what they hold. [`Memory`] decides who gets it.
 //!
-//! A reservation is granted whole, in order of arrival. While a job waits for one, what it already
-//! has from the same budget goes to the workers. So half-sent jobs cannot deadlock.
+//! The three budgets cannot deadlock each other. Whoever holds memory for chunks waits for no other
+//! memory, and the scalars of a job that waits go to the workers meanwhile.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use prometheus::IntGauge;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use bucketworks_proto::Failure;
+use tokio::time::{Instant, timeout};
 
-/// Permits are counted in 32 bits, so each stands for this many bytes.
-const UNIT: u64 = 1024;
+use crate::{
+    gate::{Gate, Permit},
+    metrics::{Metrics, Resource},
+    schedule::{Memory, Party},
+};
+
+/// When a client that waited in vain should try again.
+const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 pub(crate) struct Budget {
-    free: Arc<Semaphore>,
-    units: u32,
-    reserved: IntGauge,
+    gate: Arc<Gate<Memory>>,
+    resource: Resource,
+    max_wait: Duration,
+    metrics: Arc<Metrics>,
 }
 
-/// Returns its bytes when dropped.
+/// An account in a budget. It returns its bytes when dropped.
 pub(crate) struct Reservation {
-    permit: OwnedSemaphorePermit,
-    reserved: IntGauge,
+    budget: Arc<Budget>,
+    permit: Permit<Memory>,
+    party: Party,
+    held: u64,
 }
 
 impl Budget {
-    pub(crate) fn new(bytes: u64, reserved: IntGauge) -> Self {
-        let units = bytes.div_ceil(UNIT).try_into().unwrap_or(u32::MAX);
-        Self { free: Arc::new(Semaphore::new(units as usize)), units, reserved }
+    pub(crate) fn new(
+        memory: Memory,
+        resource: Resource,
+        max_wait: Duration,
+        metrics: Arc<Metrics>,
+    ) -> Arc<Self> {
+        Arc::new(Self { gate: Gate::new(memory), resource, max_wait, metrics })
+    }
+
+    /// A reservation that holds nothing yet, and may grow to `declared` bytes.
+    pub(crate) fn open(self: &Arc<Self>, party: Party, declared: u64) -> Reservation {
+        let permit = self.gate.permit();
+        permit.update(|memory, ticket| memory.open(ticket, party, declared));
+        Reservation { budget: self.clone(), permit, party, held: 0 }
     }
 
     /// Waits for `bytes`, or for the whole budget if that is less.
-    pub(crate) async fn reserve(&self, bytes: u64) -> Reservation {
-        let units = bytes.div_ceil(UNIT).min(self.units.into());
-        let permit = self.free.clone().acquire_many_owned(units as u32).await;
-        self.reserved.add((units * UNIT) as i64);
-        Reservation {
-            permit: permit.expect("the semaphore is never closed"),
-            reserved: self.reserved.clone(),
+    pub(crate) async fn reserve(
+        self: &Arc<Self>,
+        party: Party,
+        bytes: u64,
+    ) -> Result<Reservation, Failure> {
+        self.open(party, bytes).grow(bytes).await
+    }
+}
+
+impl Reservation {
+    /// Waits for `bytes` more, or for the rest of what was declared if that is less.
+    pub(crate) async fn grow(mut self, bytes: u64) -> Result<Self, Failure> {
+        let Budget { resource, max_wait, metrics, .. } = &*self.budget;
+        let bytes = self.permit.update(|memory, ticket| memory.request(ticket, bytes));
+        if bytes > 0 {
+            let start = Instant::now();
+            let granted = timeout(*max_wait, self.permit.due()).await;
+            metrics.waited(*resource, self.party.class, start.elapsed());
+            if granted.is_err() {
+                let memory = <&str>::from(resource).replace('_', " ");
+                let message = format!("the coordinator's {memory} stayed full for {max_wait:?}");
+                return Err(Failure::overloaded(message, RETRY_AFTER));
+            }
+            self.held += bytes;
+            metrics.buffered(self.party.label, bytes as i64);
         }
+        Ok(self)
     }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        self.reserved.sub(self.permit.num_permits() as i64 * UNIT as i64);
+        self.budget.metrics.buffered(self.party.label, -(self.held as i64));
     }
 }

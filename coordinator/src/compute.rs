@@ -11,47 +11,58 @@ use bucketworks_proto::{
     v1::{ComputeHeader, ComputeRequest, ComputeResponse, MsmResult, Points, Timings},
 };
 use bytes::Bytes;
-use futures::TryStreamExt;
 use tokio::task::spawn_blocking;
 use tracing::Instrument;
 
 use crate::{
     State,
+    admission::Place,
+    budget::Reservation,
     dispatch::{Dispatch, ScalarPiece, Tally},
     exchange::ChunkSource,
     job::AdmittedJob,
     manifest::Manifest,
-    schedule::CLIENT_IDLE_TIMEOUT,
-    validate,
+    schedule::{CLIENT_IDLE_TIMEOUT, Party},
+    validate::{Chunk, Chunks, PointSource},
 };
+
+/// One-shot bases of up to this size are not reserved, and neither is a job's first piece of scalars.
+/// So a small job never waits for a large one's memory.
+const UNRESERVED_ONE_SHOT_BYTES: u64 = 256 << 10;
 
 /// Counts a job when it is dropped, which is all that happens to one whose client has gone.
 struct JobCounter<'a> {
     state: &'a State,
     group: &'static str,
-    label: &'static str,
+    party: Party,
+    outcome: &'static str,
 }
 
 impl Drop for JobCounter<'_> {
     fn drop(&mut self) {
-        self.state.metrics.jobs.with_label_values(&[self.group, self.label]).inc();
+        self.state.metrics.job_ended(self.party, self.group, self.outcome);
     }
 }
 
 pub(crate) async fn compute(
     state: &Arc<State>,
+    party: Party,
     header: ComputeHeader,
     reader: Reader<ComputeRequest>,
 ) -> Result<ComputeResponse, Failure> {
     let id: Arc<str> = format!("{:016x}", rand::random::<u64>()).into();
-    let span = tracing::info_span!("job", job = &*id);
+    let (label, priority) = (&state.labels[party.label], <&str>::from(party.class));
+    let span = tracing::info_span!("job", job = &*id, label, priority);
     let (start, mut counter) =
-        (Instant::now(), JobCounter { state, group: "unknown", label: "cancelled" });
+        (Instant::now(), JobCounter { state, group: "unknown", party, outcome: "cancelled" });
     let response = async {
-        let _permit = state.admit()?;
-        let job = AdmittedJob::new(state, id, header).await?;
+        let place = Place::take(state, party)?;
+        let job = AdmittedJob::new(state, id, party, header).await?;
         counter.group = job.msms[0].output.group().name();
-        let response = run(state, &job, reader, start).await?;
+        let response = tokio::select! {
+            response = run(state, &job, reader, start) => response?,
+            failure = place.displaced() => return Err(failure),
+        };
         let mut points = 0;
         for msm in &job.msms {
             let length = msm.scalars.end - msm.scalars.start;
@@ -60,17 +71,20 @@ pub(crate) async fn compute(
         }
         let seconds = start.elapsed().as_secs_f64();
         state.metrics.job_duration.observe(seconds);
+        state.metrics.priority_duration.with_label_values(&[priority]).observe(seconds);
         tracing::info!(group = counter.group, msms = job.msms.len(), points, seconds, "job done");
         Ok::<_, Failure>(response)
     };
     let response = response.instrument(span.clone()).await;
-    counter.label = match &response {
+    counter.outcome = match &response {
         Ok(_) => "ok",
         Err(failure) if failure.reason == Reason::Overloaded => "overloaded",
+        Err(failure) if failure.reason == Reason::Cancelled => "cancelled",
         Err(failure) if failure.reason.is_callers() => "refused",
         Err(_) => "failed",
     };
-    response.inspect_err(|failure| tracing::info!(parent: &span, %failure, "job {}", counter.label))
+    response
+        .inspect_err(|failure| tracing::info!(parent: &span, %failure, "job {}", counter.outcome))
 }
 
 async fn run(
@@ -84,16 +98,20 @@ async fn run(
         state.metrics.phase_duration.with_label_values(&[phase]).observe(seconds);
         seconds
     };
-    // A header alone reserves nothing.
     reader.fill().await?;
-    let _reservation = state.one_shot.reserve(job.one_shot_bytes).await;
     let admit_seconds = lap("admit");
 
-    let mut one_shot = Vec::new();
+    let declared = Some(job.one_shot_bytes).filter(|&bytes| bytes > UNRESERVED_ONE_SHOT_BYTES);
+    let reservation = state.one_shot_memory.open(job.party, declared.unwrap_or(0));
+    let (mut source, mut one_shot) =
+        (PointSource { reader, one_shot: Some(reservation) }, Vec::new());
     for (index, points) in job.one_shot.iter().enumerate() {
-        let bases = read_bases(state, &mut reader, points).await;
-        one_shot.push(bases.map_err(among("one-shot set", index, job.one_shot.len()))?);
+        let read = read_bases(state, job.party, source, points).await;
+        let (rest, bases) = read.map_err(among("one-shot set", index, job.one_shot.len()))?;
+        source = rest;
+        one_shot.push(bases);
     }
+    let PointSource { mut reader, one_shot: _reservation } = source;
     let sources = job.msms.iter().map(|msm| match &msm.bases {
         MsmBases::Stored(manifest) => ChunkSource { manifest: manifest.clone(), one_shot: None },
         MsmBases::OneShot(index) => one_shot[*index].clone(),
@@ -127,25 +145,25 @@ async fn run(
 }
 
 async fn read_bases(
-    state: &State,
-    reader: &mut Reader<ComputeRequest>,
+    state: &Arc<State>,
+    party: Party,
+    source: PointSource<ComputeRequest>,
     points: &Points,
-) -> Result<ChunkSource, Failure> {
-    let chunks = validate::chunks(
-        &state.fleet,
-        reader,
-        points,
-        false,
-        (0..chunk_count(points.count)).collect(),
-    )?;
-    let (digests, raw): (Vec<_>, Vec<_>) =
-        chunks.map_ok(|chunk| (chunk.digest, chunk.raw)).try_collect().await?;
+) -> Result<(PointSource<ComputeRequest>, ChunkSource), Failure> {
+    let indices = (0..chunk_count(points.count)).collect();
+    let mut chunks = Chunks::start(state, party, source, points, indices)?;
+    let (mut digests, mut all) = (Vec::new(), Vec::new());
+    while let Some(Chunk { digest, raw, .. }) = chunks.next().await? {
+        digests.push(digest);
+        all.push(raw);
+    }
     let manifest = Manifest::new(points.codec()?.group(), points.count, points.check()?, digests);
-    Ok(ChunkSource { manifest: Arc::new(manifest), one_shot: Some(raw.into()) })
+    let bases = ChunkSource { manifest: Arc::new(manifest), one_shot: Some(all.into()) };
+    Ok((chunks.finish().await?, bases))
 }
 
 /// A piece is reserved once it is in hand, so a stalled client holds no memory for what it has not
-/// sent. A job's first is free, so a small job never waits for a large one's memory.
+/// sent.
 async fn read_scalars(
     state: &State,
     job: &AdmittedJob,
@@ -160,14 +178,30 @@ async fn read_scalars(
             let piece = read_piece(reader, codec, first, (range.end - first) as usize);
             let scalars = dispatch.during(piece, CLIENT_IDLE_TIMEOUT).await?;
             let scalars = scalars.map_err(among("vector", vector, job.vectors.len()))?;
-            let reserve = state.scalars.reserve(if read == 0 { 0 } else { scalars.len() as u64 });
-            let reservation = dispatch.during(reserve, Duration::ZERO).await?.into();
+            let bytes = if read == 0 { 0 } else { scalars.len() as u64 };
+            let reservation = reserve_scalars(state, job.party, bytes, dispatch).await?.into();
             read += range.end - first;
             let pace = start.elapsed().as_secs_f64() / read as f64;
             dispatch.arrived(ScalarPiece { vector, range, scalars, reservation }, pace).await?;
         }
     }
     Ok(())
+}
+
+/// A job that waits for its own tasks to free memory is making progress, so only another wait fails.
+async fn reserve_scalars(
+    state: &State,
+    party: Party,
+    bytes: u64,
+    dispatch: &mut Dispatch<'_>,
+) -> Result<Reservation, Failure> {
+    loop {
+        let reserve = state.scalar_memory.reserve(party, bytes);
+        match dispatch.during(reserve, Duration::ZERO).await? {
+            Err(_) if dispatch.has_tasks() => {}
+            settled => return settled,
+        }
+    }
 }
 
 async fn read_piece(

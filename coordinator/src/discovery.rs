@@ -2,13 +2,16 @@
 //!
 //! Names are looked up anew each time, since Docker's DNS has a TTL of ten minutes. A worker is its
 //! instance and not its address, so one that takes over another's address starts afresh.
+//!
+//! Each host and each address has a loop of its own, so one that is slow or dead changes nothing for
+//! the others.
 
 use std::{
     collections::{BTreeMap, btree_map::Entry},
     convert::Infallible,
     io,
     net::SocketAddr,
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::Arc,
     time::Duration,
 };
 
@@ -18,23 +21,42 @@ use bucketworks_proto::{
         DescribeRequest, DescribeResponse, PROTOCOL, worker_service_client::WorkerServiceClient,
     },
 };
-use futures::{
-    FutureExt,
-    future::{BoxFuture, join_all},
-};
+use futures::{FutureExt, StreamExt, future::BoxFuture, stream};
 use tokio::time::{sleep, timeout};
 use tonic::transport::{Channel, ClientTlsConfig};
 use tonic_health::pb::{
     HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
 };
 
-use crate::{fleet::Fleet, member::Member};
+use crate::{State, spawn_owned};
 
-/// How often workers are looked for: seldom while every address answers, often otherwise.
-const SETTLED_POLL: Duration = Duration::from_secs(2);
-const EAGER_POLL: Duration = Duration::from_millis(100);
-/// How long a lookup or a health check may take.
+/// How often a host is looked up and an address is checked.
+const POLL: Duration = Duration::from_secs(2);
+/// The pause after a first failure, which doubles up to [`POLL`]. It is also the least between checks.
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
+/// glibc waits 5 s for each of up to three nameservers, so this lets the last of them answer.
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// The failures in a row of a lookup or a check.
+#[derive(Default)]
+struct Failures {
+    count: u32,
+    last_cause: Option<String>,
+}
+
+impl Failures {
+    /// Counts one, and returns whether its cause is new, and so worth a line in the log.
+    fn add(&mut self, cause: &str) -> bool {
+        self.count = self.count.saturating_add(1);
+        self.last_cause.replace(cause.to_owned()).as_deref() != Some(cause)
+    }
+
+    /// Until the next try.
+    fn pause(&self) -> Duration {
+        self.count.checked_sub(1).map_or(POLL, |more| POLL.min(FIRST_PAUSE * (1 << more.min(8))))
+    }
+}
 
 /// Looks up `host:port`.
 pub type Resolver =
@@ -66,63 +88,94 @@ impl Discovery {
         Ok(endpoint.tls_config(tls.clone().domain_name(name))?.connect_lazy())
     }
 
-    /// Keeps a fleet's membership current. Calls that are running on a worker outlive its absence.
-    pub(crate) async fn watch(&self, fleet: &Fleet) -> Infallible {
-        let mut addresses = vec![Vec::new(); self.hosts.len()];
-        // With each channel, why it last failed, so that the log says so once.
-        let mut channels = BTreeMap::<SocketAddr, (Channel, Option<String>)>::new();
+    /// Waits for the next lookup of a host that finds something. Others leave the last answer in force.
+    async fn look_up(&self, host: &str, state: &State) -> Vec<SocketAddr> {
+        let mut failures = Failures::default();
         loop {
-            for (host, addresses) in self.hosts.iter().zip(&mut addresses) {
-                // A lookup that fails or finds nothing keeps the last answer.
-                match timeout(PROBE_TIMEOUT, (self.resolver)(host.clone())).await {
-                    Ok(Ok(found)) if !found.is_empty() => *addresses = found,
-                    _ => tracing::debug!(host, "the lookup found nothing"),
-                }
-                for &address in addresses.iter() {
-                    if let Entry::Vacant(entry) = channels.entry(address) {
-                        match self.channel(host, address) {
-                            Ok(channel) => _ = entry.insert((channel, None)),
-                            Err(error) => {
-                                tracing::error!(host, ?error, "cannot set up a connection")
-                            }
-                        }
-                    }
-                }
+            let cause = match timeout(LOOKUP_TIMEOUT, (self.resolver)(host.to_owned())).await {
+                Ok(Ok(found)) if !found.is_empty() => return found,
+                Ok(Ok(_)) => "it has no address".to_owned(),
+                Ok(Err(error)) => error.to_string(),
+                Err(_) => format!("no answer came in {LOOKUP_TIMEOUT:?}"),
+            };
+            state.metrics.lookup_failures.inc();
+            if failures.add(&cause) {
+                tracing::warn!(host, cause, "cannot look up the workers");
             }
-            channels.retain(|address, _| addresses.iter().any(|found| found.contains(address)));
+            sleep(failures.pause()).await;
+        }
+    }
+}
 
-            let checks = channels.iter_mut().map(async |(address, (channel, last_fault))| {
-                let answer = timeout(PROBE_TIMEOUT, probe(channel.clone())).await;
-                match answer.unwrap_or_else(|_| Err("it does not answer".to_owned())) {
-                    Ok(about) => {
-                        *last_fault = None;
-                        let address = address.to_string();
-                        let new = |about| Member::new(about, address.clone(), channel.clone());
-                        // A worker with two addresses is found only at the one that it joined by.
-                        Some(
-                            Some(fleet.join(about, new)).filter(|member| member.address == address),
-                        )
-                    }
-                    Err(cause) => {
-                        if last_fault.replace(cause.clone()).as_ref() != Some(&cause) {
-                            tracing::warn!(%address, cause, "no usable worker");
-                        }
-                        None
-                    }
+/// Keeps the fleet's membership current. Calls that are running on a worker outlive its absence.
+pub(crate) async fn watch(state: &Arc<State>) -> Infallible {
+    let discovery = &state.discovery;
+    let mut lookups = stream::SelectAll::new();
+    for (index, host) in discovery.hosts.iter().enumerate() {
+        let answers = stream::unfold(Duration::ZERO, move |pause| async move {
+            sleep(pause).await;
+            Some(((index, discovery.look_up(host, state).await), POLL))
+        });
+        lookups.push(answers.boxed());
+    }
+    let (mut addresses, mut watchers) = (vec![Vec::new(); discovery.hosts.len()], BTreeMap::new());
+    while let Some((index, found)) = lookups.next().await {
+        for &address in &found {
+            let Entry::Vacant(entry) = watchers.entry(address) else { continue };
+            let host = &discovery.hosts[index];
+            match discovery.channel(host, address) {
+                Ok(channel) => {
+                    let watcher = AddressWatcher { state: state.clone(), address, channel };
+                    entry.insert(spawn_owned(watcher.run()));
                 }
-            });
-            let found: Vec<Option<Option<Arc<Member>>>> =
-                join_all(checks.collect::<Vec<_>>()).await;
-            let complete = addresses.iter().all(|found| !found.is_empty())
-                && found.iter().all(Option::is_some);
-            let found: Vec<_> = found.into_iter().flatten().flatten().collect();
-            found.iter().for_each(|member| member.suspect.store(false, Relaxed));
-            fleet.retain(&found);
-            sleep(EAGER_POLL).await;
-            if complete {
-                timeout(SETTLED_POLL, fleet.next_failed_call()).await.ok();
+                Err(error) => tracing::error!(host, ?error, "cannot set up a connection"),
             }
         }
+        addresses[index] = found;
+        watchers.retain(|address, _| addresses.iter().any(|found| found.contains(address)));
+    }
+    std::future::pending().await
+}
+
+/// Checks one address for as long as a host has it. Its worker leaves the fleet when it is dropped.
+struct AddressWatcher {
+    state: Arc<State>,
+    address: SocketAddr,
+    channel: Channel,
+}
+
+impl AddressWatcher {
+    async fn run(self) -> Infallible {
+        let (fleet, address) = (&self.state.fleet, self.address.to_string());
+        let mut failures = Failures::default();
+        loop {
+            let answer = timeout(PROBE_TIMEOUT, probe(self.channel.clone())).await;
+            let member = match answer.unwrap_or_else(|_| Err("it does not answer".to_owned())) {
+                Ok(about) => {
+                    failures = Failures::default();
+                    fleet.found(about, &address, &self.channel)
+                }
+                Err(cause) => {
+                    if failures.add(&cause) {
+                        tracing::warn!(%address, cause, "no usable worker");
+                    }
+                    fleet.lost(&address);
+                    None
+                }
+            };
+            sleep(FIRST_PAUSE).await;
+            let rest = failures.pause() - FIRST_PAUSE;
+            match member {
+                Some(member) => _ = timeout(rest, member.check_now.notified()).await,
+                None => sleep(rest).await,
+            }
+        }
+    }
+}
+
+impl Drop for AddressWatcher {
+    fn drop(&mut self) {
+        self.state.fleet.lost(&self.address.to_string());
     }
 }
 

@@ -139,6 +139,10 @@ impl<'a> Dispatch<'a> {
         }
     }
 
+    pub(crate) fn has_tasks(&self) -> bool {
+        !self.tasks.is_empty()
+    }
+
     /// Waits for every task, and returns each MSM's tally and the seconds that workers computed.
     pub(crate) async fn finish(mut self) -> Result<(Vec<Tally>, f64), Failure> {
         while let Some(done) = self.tasks.join_next().await {
@@ -148,7 +152,7 @@ impl<'a> Dispatch<'a> {
         let mut seconds = 0.0;
         for (position, done) in self.done {
             let (OpenShare { msm, feed: Feed { bits, .. }, .. }, worker) =
-                (&self.shares[position], done.member.about.name.clone());
+                (&self.shares[position], done.member.name.clone());
             if done.member.is_ejected() {
                 let message =
                     format!("worker {worker} did part of this job and has since failed an audit");
@@ -164,7 +168,7 @@ impl<'a> Dispatch<'a> {
     async fn place(&mut self, index: usize, scalar_bytes: usize) -> Result<(), Failure> {
         let (msm, manifest) = (&self.job.msms[index], &self.sources[index].manifest);
         let (group, length) = (manifest.group, msm.scalars.end - msm.scalars.start);
-        let usable = self.state.fleet.ready(group).await?;
+        let usable = self.state.fleet.ready(group, self.job.party.class).await?;
         let range = msm.base_offset..msm.base_offset + length;
         let bases = BaseRange { group, chunks: &manifest.digests, range };
         let workers: Vec<_> = usable.iter().map(MemberEstimate::worker).collect();
@@ -184,6 +188,7 @@ impl<'a> Dispatch<'a> {
         if feed.take(pressure).is_some() {
             let task = OutgoingTask {
                 job: self.job.id.clone(),
+                party: self.job.party,
                 source: self.sources[*msm].clone(),
                 terms: std::mem::take(pending),
                 bits: feed.bits.clone(),

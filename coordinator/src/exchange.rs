@@ -1,12 +1,12 @@
 //! One exchange with a worker: scalars out, any bases that it lacks, a partial sum back.
 
-use std::{ops::Range, sync::Arc};
+use std::{ops::Range, sync::Arc, time::Duration};
 
 use bucketworks_curves::{CHUNK_POINTS, Check, chunk_range};
 use bucketworks_proto::{
     Failure, Reason, pieces,
     worker::v1::{
-        RunTaskRequest, Span, Sum, TaskHeader, run_task_request::Part,
+        RunTaskRequest, RunTaskResponse, Span, Sum, TaskHeader, run_task_request::Part,
         run_task_response::Part as Reply,
     },
 };
@@ -15,10 +15,20 @@ use futures::{
     FutureExt, StreamExt,
     stream::{self, BoxStream},
 };
-use tokio::sync::mpsc;
+use tokio::{
+    sync::mpsc,
+    time::{Instant, timeout_at},
+};
 use tokio_stream::wrappers::ReceiverStream;
+use tonic::Streaming;
 
-use crate::{State, catalog::chunks_missing, manifest::Manifest, member::Member};
+use crate::{
+    State, budget::Reservation, catalog::chunks_missing, manifest::Manifest, member::Member,
+    schedule::Party,
+};
+
+/// How long getting one chunk may take. A worker gives up after 30 s, and cannot tell why it waited.
+const CHUNK_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Where a task's bases come from.
 #[derive(Clone)]
@@ -30,6 +40,29 @@ pub(crate) struct ChunkSource {
 
 pub(crate) fn bad_reply(what: &str) -> Failure {
     Failure::new(Reason::Internal, format!("the reply {what}"))
+}
+
+/// A chunk whose memory is reserved until the last piece of it has been sent.
+struct ReservedChunk {
+    raw: Bytes,
+    _reservation: Reservation,
+}
+
+impl AsRef<[u8]> for ReservedChunk {
+    fn as_ref(&self) -> &[u8] {
+        &self.raw
+    }
+}
+
+/// The next part of a worker's reply. If it says that its data stalled, that is no fault of the job's
+/// client, whose data is all here.
+async fn next_reply(replies: &mut Streaming<RunTaskResponse>) -> Result<Option<Reply>, Failure> {
+    match replies.message().await.map_err(Failure::from) {
+        Err(Failure { reason: Reason::Stalled, message, .. }) => {
+            Err(Failure::new(Reason::Unavailable, format!("{message} from the coordinator")))
+        }
+        reply => Ok(reply?.and_then(|reply| reply.part)),
+    }
 }
 
 impl ChunkSource {
@@ -64,16 +97,18 @@ impl ChunkSource {
     pub(crate) async fn prepare(
         &self,
         state: &State,
+        party: Party,
         member: &Member,
         spans: &[Range<u64>],
     ) -> Result<(), Failure> {
         let header = TaskHeader { prepare: true, ..self.header(spans, 0..1) };
-        self.exchange(state, member, spans, header, stream::empty().boxed()).await.map(drop)
+        self.exchange(state, party, member, spans, header, stream::empty().boxed()).await.map(drop)
     }
 
     pub(crate) async fn exchange(
         &self,
         state: &State,
+        party: Party,
         member: &Member,
         spans: &[Range<u64>],
         header: TaskHeader,
@@ -86,14 +121,14 @@ impl ChunkSource {
         let (mut client, request) = (member.client(), parts.map(RunTaskRequest::from).boxed());
         let mut replies = client.run_task(request).boxed().await?.into_inner();
 
-        let Some(Reply::Missing(missing)) = replies.message().await?.and_then(|reply| reply.part)
-        else {
+        let Some(Reply::Missing(missing)) = next_reply(&mut replies).await? else {
             return Err(bad_reply("does not start with the missing chunks"));
         };
         'spans: for span in missing.spans {
             let span =
                 spans.get(span as usize).ok_or_else(|| bad_reply("names an unknown span"))?;
-            let chunk = self.chunk(state, span.start as usize / CHUNK_POINTS).await?;
+            let chunk =
+                self.chunk(state, party, member, span.start as usize / CHUNK_POINTS).await?;
             for piece in pieces(chunk, self.manifest.group.point_bytes()) {
                 if points.send(Part::Points(piece)).await.is_err() {
                     // The worker has given up, and its reply says why.
@@ -103,20 +138,40 @@ impl ChunkSource {
         }
         drop(points);
 
-        match replies.message().await?.and_then(|reply| reply.part) {
+        match next_reply(&mut replies).await? {
             Some(Reply::Sum(sum)) => Ok(sum),
             _ => Err(bad_reply("has no partial sum")),
         }
     }
 
-    async fn chunk(&self, state: &State, index: usize) -> Result<Bytes, Failure> {
+    async fn chunk(
+        &self,
+        state: &State,
+        party: Party,
+        member: &Member,
+        index: usize,
+    ) -> Result<Bytes, Failure> {
         let Self { manifest, one_shot } = self;
         if let Some(chunks) = one_shot {
             return Ok(chunks[index].clone());
         }
-        match state.catalog.chunk(&manifest.id.to_string(), index, manifest.check).await? {
-            Some(chunk) => Ok(chunk),
-            None => Err(chunks_missing(manifest, &state.catalog.missing(manifest).await?)),
-        }
+        let (_read, deadline) = (member.store_read(), Instant::now() + CHUNK_TIMEOUT);
+        // Redis's reply is buffered once, and then copied.
+        let range = chunk_range(index, manifest.count);
+        let bytes = 2 * (range.end - range.start) * manifest.group.point_bytes() as u64;
+        let full = |_| Failure::overloaded("there is no memory for a chunk", Duration::ZERO);
+        let reservation = state.chunk_memory.reserve(party, bytes);
+        let _reservation = timeout_at(deadline, reservation).await.map_err(full)??;
+
+        let read = async {
+            match state.catalog.chunk(&manifest.id.to_string(), index, manifest.check).await? {
+                Some(raw) => Ok(Bytes::from_owner(ReservedChunk { raw, _reservation })),
+                None => Err(chunks_missing(manifest, &state.catalog.missing(manifest).await?)),
+            }
+        };
+        let message = "the store is too slow to give a worker its bases";
+        timeout_at(deadline, read)
+            .await
+            .map_err(|_| Failure::new(Reason::StoreUnavailable, message))?
     }
 }

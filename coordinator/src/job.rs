@@ -8,13 +8,14 @@ use std::{
 use bucketworks_curves::ScalarCodec;
 use bucketworks_proto::{
     CheckedJob, CheckedMsm, Failure, KeptBases,
-    v1::{ComputeHeader, Points, Split, msm::Source},
+    v1::{ComputeHeader, Points, Priority, Split, msm::Source},
 };
 
-use crate::{State, at_most, manifest::Manifest};
+use crate::{State, at_most, manifest::Manifest, schedule::Party};
 
 pub(crate) struct AdmittedJob {
     pub(crate) id: Arc<str>,
+    pub(crate) party: Party,
     pub(crate) msms: Vec<CheckedMsm<Arc<Manifest>>>,
     /// Each vector's codec and count.
     pub(crate) vectors: Vec<(ScalarCodec, u64)>,
@@ -28,8 +29,10 @@ impl AdmittedJob {
     pub(crate) async fn new(
         state: &State,
         id: Arc<str>,
+        party: Party,
         header: ComputeHeader,
     ) -> Result<Self, Failure> {
+        Priority::try_from(header.priority).map_err(|_| Failure::invalid("unknown priority"))?;
         let limits = &state.limits;
         for (what, count) in [
             ("MSMs", header.msms.len()),
@@ -62,6 +65,14 @@ impl AdmittedJob {
             KeptBases { set: set.clone(), group: set.group, count: set.count }
         })?;
         vectors.iter().try_for_each(|&(_, count)| at_most("scalars", count, limits.points))?;
-        Ok(Self { id, msms, vectors, one_shot: header.one_shot_bases, one_shot_bytes, split })
+        Ok(Self {
+            id,
+            party,
+            msms,
+            vectors,
+            one_shot: header.one_shot_bases,
+            one_shot_bytes,
+            split,
+        })
     }
 }

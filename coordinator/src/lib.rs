@@ -14,14 +14,14 @@ use bucketworks_proto::{
     },
 };
 use bucketworks_store::Store;
-use prometheus::{IntGauge, Registry};
-use tokio::{
-    net::TcpListener,
-    sync::{OwnedSemaphorePermit, Semaphore},
-};
+use futures::{FutureExt, future::RemoteHandle};
+use prometheus::Registry;
+use tokio::net::TcpListener;
 use tonic::{service::Routes, transport::ServerTlsConfig};
+use tracing::Instrument;
 
 mod access;
+mod admission;
 mod budget;
 mod catalog;
 mod compute;
@@ -29,6 +29,7 @@ mod discovery;
 mod dispatch;
 mod exchange;
 mod fleet;
+mod gate;
 mod job;
 mod leases;
 mod manifest;
@@ -39,17 +40,20 @@ pub mod schedule;
 mod service;
 mod status;
 mod task;
+mod tokens;
 mod upload;
 mod validate;
 
 use access::TokenCheck;
-pub use access::{Tokens, TokensError};
 use budget::Budget;
 use catalog::Catalog;
 pub use discovery::{Discovery, Resolver};
 use fleet::Fleet;
+use gate::Gate;
 use leases::LeaseTimer;
-use metrics::Metrics;
+use metrics::{Metrics, Resource};
+use schedule::{Memory, Places};
+pub use tokens::{Tokens, TokensError};
 
 /// How a coordinator is set up.
 pub struct Config {
@@ -71,7 +75,7 @@ pub struct Config {
     pub tokens: Option<Tokens>,
 }
 
-/// What a coordinator refuses from the header alone.
+/// What a coordinator refuses, and how much it holds.
 #[derive(Clone, Copy)]
 pub struct Limits {
     /// Points in a base set, and scalars in a vector.
@@ -84,6 +88,12 @@ pub struct Limits {
     pub scalar_memory: u64,
     /// Bytes of one-shot bases that are held at once. Each job's must fit.
     pub one_shot_memory: u64,
+    /// Bytes of points on their way between clients, workers and the store.
+    pub chunk_memory: u64,
+    /// How long a job or an upload waits for memory before it is told to try again.
+    pub max_wait: Duration,
+    /// The bytes a second that a client must keep up while its data is awaited. Zero means any.
+    pub min_rate: u64,
     /// Bytes of `raw` points in all the leased sets of the store.
     pub leased_bytes: u64,
 }
@@ -99,6 +109,15 @@ fn at_most(what: &str, count: u64, limit: u64) -> Result<(), Failure> {
     Ok(())
 }
 
+/// Runs a task for as long as its handle lives, in the current span.
+fn spawn_owned<T: Send + 'static>(
+    task: impl Future<Output = T> + Send + 'static,
+) -> RemoteHandle<T> {
+    let (task, handle) = task.in_current_span().remote_handle();
+    tokio::spawn(task);
+    handle
+}
+
 /// A coordinator that is ready to serve.
 #[derive(Clone)]
 pub struct Coordinator(Arc<State>);
@@ -109,40 +128,16 @@ struct State {
     tls: Option<ServerTlsConfig>,
     token_check: TokenCheck,
     discovery: Discovery,
-    job_permits: Arc<Semaphore>,
+    /// Those of the tokens. A party names one by its position.
+    labels: Arc<[String]>,
+    places: Arc<Gate<Places>>,
     catalog: Catalog,
     lease_timer: LeaseTimer,
     fleet: Fleet,
-    scalars: Budget,
-    one_shot: Budget,
-    metrics: Metrics,
-}
-
-/// Counts a job or an upload among those in progress, for as long as it lives.
-struct JobPermit {
-    _permit: OwnedSemaphorePermit,
-    active: IntGauge,
-}
-
-impl Drop for JobPermit {
-    fn drop(&mut self) {
-        self.active.dec();
-    }
-}
-
-impl State {
-    /// Refuses a job or an upload if [`Limits::jobs`] are in progress already.
-    fn admit(&self) -> Result<JobPermit, Failure> {
-        let permit = self.job_permits.clone().try_acquire_owned().map_err(|_| {
-            let backlogs = self.fleet.usable(None).into_iter().map(|estimate| estimate.backlog);
-            Failure::overloaded(
-                format!("{} jobs are in progress, which is the limit", self.limits.jobs),
-                schedule::retry_hint(backlogs),
-            )
-        })?;
-        self.metrics.active_jobs.inc();
-        Ok(JobPermit { _permit: permit, active: self.metrics.active_jobs.clone() })
-    }
+    scalar_memory: Arc<Budget>,
+    one_shot_memory: Arc<Budget>,
+    chunk_memory: Arc<Budget>,
+    metrics: Arc<Metrics>,
 }
 
 impl Coordinator {
@@ -151,8 +146,17 @@ impl Coordinator {
         Config { discovery, store, limits, audit_rate, hedge_after, lease_time, tls, tokens }: Config,
         registry: &Registry,
     ) -> Result<Self, ServeError> {
-        let metrics = Metrics::register(registry)?;
-        let limit = limits.scalar_memory.saturating_add(limits.one_shot_memory);
+        let labels = match &tokens {
+            Some(tokens) => tokens.labels.clone(),
+            None => [tokens::DEFAULT_LABEL.to_owned()].into(),
+        };
+        let metrics = Arc::new(Metrics::register(registry, &labels)?);
+        let budget = |bytes, resource| {
+            let memory = Memory::new(bytes, labels.len() > 1);
+            Budget::new(memory, resource, limits.max_wait, metrics.clone())
+        };
+        let budgets = [limits.scalar_memory, limits.one_shot_memory, limits.chunk_memory];
+        let limit = budgets.into_iter().fold(0, u64::saturating_add);
         metrics.buffer_limit.set(limit.try_into().unwrap_or(i64::MAX));
         metrics.lease_limit.set(limits.leased_bytes.try_into().unwrap_or(i64::MAX));
         let durations = metrics.store_duration.clone();
@@ -166,12 +170,14 @@ impl Coordinator {
             tls,
             token_check: TokenCheck(tokens),
             discovery,
-            job_permits: Arc::new(Semaphore::new(limits.jobs as usize)),
+            places: Gate::new(Places::new(limits.jobs as usize)),
             catalog: Catalog::new(store).with_lease_limit(limits.leased_bytes),
             lease_timer: LeaseTimer::new(lease_time),
             fleet: Fleet::new(hedge_after, metrics.clone()),
-            scalars: Budget::new(limits.scalar_memory, metrics.buffered_bytes.clone()),
-            one_shot: Budget::new(limits.one_shot_memory, metrics.buffered_bytes.clone()),
+            scalar_memory: budget(limits.scalar_memory, Resource::ScalarMemory),
+            one_shot_memory: budget(limits.one_shot_memory, Resource::OneShotMemory),
+            chunk_memory: budget(limits.chunk_memory, Resource::ChunkMemory),
+            labels,
             metrics,
         })))
     }
@@ -193,7 +199,7 @@ impl Coordinator {
             .add_service(ClusterServiceServer::with_interceptor(self.clone(), check()));
         tokio::select! {
             served = transport::serve(listener, self.0.tls.clone(), routes, DESCRIPTORS, shutdown) => served,
-            never = self.0.discovery.watch(&self.0.fleet) => match never {},
+            never = discovery::watch(&self.0) => match never {},
             never = self.0.fleet.report_backlog() => match never {},
             never = self.0.catalog.sweep_hourly() => match never {},
             never = leases::collect_regularly(&self.0) => match never {},

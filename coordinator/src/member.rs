@@ -8,32 +8,47 @@ use std::{
     time::{Duration, Instant},
 };
 
+use bucketworks_curves::Group;
 use bucketworks_proto::worker::v1::{
     DescribeResponse, MAX_MESSAGE_BYTES, worker_service_client::WorkerServiceClient,
 };
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::Notify;
 use tonic::transport::Channel;
 
-use crate::schedule::{Load, TaskSize};
+use crate::{
+    gate::{Gate, Permit},
+    metrics::{Metrics, Resource},
+    schedule::{CallQueue, Class, Load, Party, TaskSize},
+};
 
 pub(crate) struct Member {
-    pub(crate) about: DescribeResponse,
+    pub(crate) name: String,
+    pub(crate) instance: String,
     pub(crate) address: String,
+    /// As of its last health check.
+    about: Mutex<DescribeResponse>,
     channel: Channel,
-    large_calls: Semaphore,
-    small_calls: Semaphore,
+    calls: [Arc<Gate<CallQueue>>; Class::ALL.len()],
     load: Mutex<Load>,
     /// A call has failed since it last passed a health check.
     pub(crate) suspect: AtomicBool,
     /// It lost an audit.
     pub(crate) ejected: AtomicBool,
+    /// It is no longer found at its address.
+    pub(crate) absent: AtomicBool,
+    /// Has its next health check made at once.
+    pub(crate) check_now: Notify,
 }
 
 /// Counts a call in its member's load for as long as it lives.
 pub(crate) struct Call {
     pub(crate) member: Arc<Member>,
+    party: Party,
     work: f64,
 }
+
+/// For as long as it lives, its member is waiting for the store.
+pub(crate) struct StoreRead<'a>(&'a Member);
 
 /// The time that every member's [`Load`] goes by.
 pub(crate) fn load_clock() -> Duration {
@@ -41,28 +56,51 @@ pub(crate) fn load_clock() -> Duration {
     START.elapsed()
 }
 
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 impl PartialEq for Member {
     fn eq(&self, other: &Self) -> bool {
-        self.about.instance == other.about.instance
+        self.instance == other.instance
     }
 }
 
 impl Member {
     pub(crate) fn new(about: DescribeResponse, address: String, channel: Channel) -> Self {
         Self {
-            load: Mutex::new(Load::new(about.speed)),
-            about,
+            name: about.name.clone(),
+            instance: about.instance.clone(),
             address,
+            load: Mutex::new(Load::new(about.speed)),
+            about: Mutex::new(about),
             channel,
-            large_calls: Semaphore::new(TaskSize::Large.calls_in_flight()),
-            small_calls: Semaphore::new(TaskSize::Small.calls_in_flight()),
+            calls: Class::ALL.map(|_| Gate::new(CallQueue::default())),
             suspect: false.into(),
             ejected: false.into(),
+            absent: false.into(),
+            check_now: Notify::new(),
         }
     }
 
     pub(crate) fn client(&self) -> WorkerServiceClient<Channel> {
         WorkerServiceClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    pub(crate) fn about(&self) -> DescribeResponse {
+        lock(&self.about).clone()
+    }
+
+    /// It has passed a health check. Its speed and groups may have changed, as when a GPU fails.
+    pub(crate) fn passed_check(&self, about: DescribeResponse) {
+        self.load().described(load_clock(), about.speed, about.tasks);
+        *lock(&self.about) = about;
+        self.suspect.store(false, Relaxed);
+        self.absent.store(false, Relaxed);
+    }
+
+    pub(crate) fn knows(&self, group: Group) -> bool {
+        lock(&self.about).groups.iter().any(|name| name == group.name())
     }
 
     pub(crate) fn is_ejected(&self) -> bool {
@@ -73,40 +111,46 @@ impl Member {
         self.suspect.load(Relaxed)
     }
 
-    pub(crate) fn load(&self) -> Load {
-        *self.lock()
+    pub(crate) fn load(&self) -> MutexGuard<'_, Load> {
+        lock(&self.load)
     }
 
-    /// Notes that this much work took this long.
-    pub(crate) fn observe(&self, work: f64, seconds: f64) {
-        self.lock().observe(load_clock(), work, seconds);
+    pub(crate) fn call(self: &Arc<Self>, party: Party, work: f64) -> Call {
+        self.load().started(load_clock(), party.class, work);
+        Call { member: self.clone(), party, work }
     }
 
-    pub(crate) fn call(self: &Arc<Self>, work: f64) -> Call {
-        self.lock().started(work);
-        Call { member: self.clone(), work }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Load> {
-        self.load.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(crate) fn store_read(&self) -> StoreRead<'_> {
+        self.load().read_started();
+        StoreRead(self)
     }
 }
 
 impl Call {
-    pub(crate) fn is_small(&self) -> bool {
-        TaskSize::of(self.work, self.member.about.speed) == TaskSize::Small
+    pub(crate) fn size(&self) -> TaskSize {
+        TaskSize::of(self.work, self.member.load().stated_speed())
     }
 
-    /// Waits for room among the calls of its own size.
-    pub(crate) async fn permit(&self) -> SemaphorePermit<'_> {
-        let permits =
-            if self.is_small() { &self.member.small_calls } else { &self.member.large_calls };
-        permits.acquire().await.expect("the semaphore is never closed")
+    /// Waits for its turn among the calls of its class. That is bounded by the calls ahead of it, which
+    /// end or fail, and by each other label's getting no more than its share.
+    pub(crate) async fn permit(&self, metrics: &Metrics) -> Permit<CallQueue> {
+        let (Party { label, class }, size, start) = (self.party, self.size(), Instant::now());
+        let permit = self.member.calls[class as usize].permit();
+        permit.update(|queue, ticket| queue.enter(ticket, label, size, self.work));
+        permit.due().await;
+        metrics.waited(Resource::Worker, class, start.elapsed());
+        permit
     }
 }
 
 impl Drop for Call {
     fn drop(&mut self) {
-        self.member.lock().ended(self.work);
+        self.member.load().ended(load_clock(), self.party.class, self.work);
+    }
+}
+
+impl Drop for StoreRead<'_> {
+    fn drop(&mut self) {
+        self.0.load().read_ended(load_clock());
     }
 }

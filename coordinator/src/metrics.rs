@@ -1,18 +1,50 @@
-//! A coordinator's Prometheus metrics. Every label has a small, fixed set of values.
+//! A coordinator's Prometheus metrics. Every label has a small set of values that is fixed at the start.
+
+use std::time::Duration;
 
 use bucketworks_curves::Group;
 use prometheus::{
-    Gauge, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts,
-    Registry, exponential_buckets, register_gauge_with_registry,
-    register_histogram_vec_with_registry as histograms,
+    Counter, Gauge, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge,
+    Opts, Registry, exponential_buckets, register_counter_vec_with_registry,
+    register_gauge_with_registry, register_histogram_vec_with_registry as histograms,
     register_histogram_with_registry as histogram,
     register_int_counter_vec_with_registry as counters,
-    register_int_counter_with_registry as counter, register_int_gauge_with_registry as gauge,
+    register_int_counter_with_registry as counter, register_int_gauge_vec_with_registry,
+    register_int_gauge_with_registry as gauge,
 };
+use strum::VariantArray;
 
-#[derive(Clone)]
+use crate::schedule::{Class, Party};
+
+const JOB_OUTCOMES: [&str; 5] = ["ok", "refused", "overloaded", "failed", "cancelled"];
+
+/// What a job or an upload can wait for. The memories are named after their flags.
+#[derive(Clone, Copy, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub(crate) enum Resource {
+    ScalarMemory,
+    OneShotMemory,
+    ChunkMemory,
+    Worker,
+}
+
+/// The series of one token label.
+pub(crate) struct LabelMetrics {
+    pub(crate) name: String,
+    pub(crate) active_jobs: IntGauge,
+    pub(crate) buffered_bytes: IntGauge,
+    /// By priority.
+    pub(crate) worker_seconds: [Counter; Class::PRIORITIES.len()],
+    displaced: IntCounter,
+}
+
 pub(crate) struct Metrics {
-    pub(crate) jobs: IntCounterVec,
+    pub(crate) labels: Vec<LabelMetrics>,
+    label_jobs: IntCounterVec,
+    pub(crate) priority_duration: HistogramVec,
+    wait_duration: HistogramVec,
+    pub(crate) lookup_failures: IntCounter,
+    jobs: IntCounterVec,
     pub(crate) points: IntCounterVec,
     pub(crate) job_duration: Histogram,
     pub(crate) phase_duration: HistogramVec,
@@ -32,13 +64,56 @@ pub(crate) struct Metrics {
 }
 
 impl Metrics {
-    pub(crate) fn register(registry: &Registry) -> prometheus::Result<Self> {
+    pub(crate) fn register(registry: &Registry, labels: &[String]) -> prometheus::Result<Self> {
         let opts = |name: &str, help: &str| Opts::new(name, help).namespace("bucketworks");
         let buckets = exponential_buckets(0.000_25, 2.0, 24)?;
         let seconds = |name, help| HistogramOpts::from(opts(name, help)).buckets(buckets.clone());
         let counters = |name, help, labels: &[&str]| counters!(opts(name, help), labels, registry);
         let gauge = |name, help| gauge!(opts(name, help), registry);
+        let by_label = |name, help| {
+            register_int_gauge_vec_with_registry!(opts(name, help), &["label"], registry)
+        };
+        let active_jobs = by_label("label_active_jobs", "Jobs and uploads in progress")?;
+        let buffered_bytes = by_label("label_buffered_bytes", "Memory that they have set aside")?;
+        let displaced = counters(
+            "label_displaced_total",
+            "Jobs and uploads that lost their place",
+            &["label"],
+        )?;
+        let worker_seconds = register_counter_vec_with_registry!(
+            opts("label_worker_seconds_total", "The arithmetic of finished tasks"),
+            &["label", "priority"],
+            registry
+        )?;
+        let label_metrics = |name: &String| LabelMetrics {
+            name: name.clone(),
+            active_jobs: active_jobs.with_label_values(&[name]),
+            buffered_bytes: buffered_bytes.with_label_values(&[name]),
+            worker_seconds: Class::PRIORITIES
+                .map(|class| worker_seconds.with_label_values(&[name.as_str(), class.into()])),
+            displaced: displaced.with_label_values(&[name]),
+        };
         let metrics = Self {
+            labels: labels.iter().map(label_metrics).collect(),
+            label_jobs: counters(
+                "label_jobs_total",
+                "Jobs, by their token's label",
+                &["label", "priority", "outcome"],
+            )?,
+            priority_duration: histograms!(
+                seconds("priority_job_duration_seconds", "From header to result, by priority"),
+                &["priority"],
+                registry
+            )?,
+            wait_duration: histograms!(
+                seconds("wait_duration_seconds", "Waits for memory, or for a turn at a worker"),
+                &["resource", "class"],
+                registry
+            )?,
+            lookup_failures: counter!(
+                opts("dns_failures_total", "Lookups of workers that found no address"),
+                registry
+            )?,
             jobs: counters(
                 "jobs_total",
                 "Jobs, by the group of their first MSM",
@@ -61,10 +136,7 @@ impl Metrics {
                 registry
             )?,
             active_jobs: gauge("active_jobs", "Jobs and uploads in progress")?,
-            buffered_bytes: gauge(
-                "buffered_bytes",
-                "Memory set aside for scalars and one-shot bases",
-            )?,
+            buffered_bytes: gauge("buffered_bytes", "Memory set aside for scalars and points")?,
             workers: gauge("workers", "Workers that can take work")?,
             buffer_limit: gauge("buffer_limit_bytes", "The most that may be set aside")?,
             backlog: register_gauge_with_registry!(
@@ -89,7 +161,7 @@ impl Metrics {
         };
         // A series that first appears at 1 has no rate.
         for group in Group::ALL.iter().map(|group| group.name()).chain(["unknown"]) {
-            for outcome in ["ok", "refused", "overloaded", "failed", "cancelled"] {
+            for outcome in JOB_OUTCOMES {
                 metrics.jobs.with_label_values(&[group, outcome]);
             }
         }
@@ -106,6 +178,54 @@ impl Metrics {
         ] {
             values.iter().for_each(|value| drop(histograms.with_label_values(&[value])));
         }
+        for priority in Class::PRIORITIES.map(<&str>::from) {
+            metrics.priority_duration.with_label_values(&[priority]);
+            for (label, outcome) in
+                labels.iter().flat_map(|label| JOB_OUTCOMES.map(|one| (label, one)))
+            {
+                metrics.label_jobs.with_label_values(&[label.as_str(), priority, outcome]);
+            }
+        }
+        for (resource, class) in
+            Resource::VARIANTS.iter().flat_map(|one| Class::ALL.map(|class| (one, class)))
+        {
+            metrics.wait_duration.with_label_values(&[<&str>::from(resource), class.into()]);
+        }
         Ok(metrics)
+    }
+
+    pub(crate) fn job_ended(&self, party: Party, group: &str, outcome: &str) {
+        self.jobs.with_label_values(&[group, outcome]).inc();
+        let label = self.labels[party.label].name.as_str();
+        self.label_jobs.with_label_values(&[label, party.class.into(), outcome]).inc();
+    }
+
+    /// Changes the count of jobs and uploads in progress.
+    pub(crate) fn active(&self, label: usize, change: i64) {
+        self.labels[label].active_jobs.add(change);
+        self.active_jobs.add(change);
+    }
+
+    /// Changes the count of reserved bytes.
+    pub(crate) fn buffered(&self, label: usize, change: i64) {
+        self.labels[label].buffered_bytes.add(change);
+        self.buffered_bytes.add(change);
+    }
+
+    pub(crate) fn displaced(&self, label: usize) {
+        self.labels[label].displaced.inc();
+    }
+
+    pub(crate) fn waited(&self, resource: Resource, class: Class, time: Duration) {
+        let labels = [<&str>::from(resource), class.into()];
+        self.wait_duration.with_label_values(&labels).observe(time.as_secs_f64());
+    }
+
+    /// A worker says that a task of a job took this long.
+    pub(crate) fn computed(&self, party: Party, seconds: f64) {
+        let counter = self.labels[party.label].worker_seconds.get(party.class as usize);
+        if let Some(counter) = counter.filter(|_| (0.0..f64::INFINITY).contains(&seconds)) {
+            counter.inc_by(seconds);
+        }
     }
 }

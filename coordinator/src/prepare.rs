@@ -6,7 +6,7 @@ use bucketworks_curves::BasesId;
 use bucketworks_proto::{
     Failure, Reason,
     v1::Warmth,
-    worker::v1::{ForgetRequest, GetWarmthRequest},
+    worker::v1::{DescribeRequest, ForgetRequest, GetWarmthRequest},
 };
 use futures::{
     FutureExt, Stream,
@@ -21,7 +21,7 @@ use crate::{
     fleet::MemberEstimate,
     manifest::Manifest,
     member::Member,
-    schedule::{self, BaseRange},
+    schedule::{self, BaseRange, Class, Party},
 };
 
 const POLL: Duration = Duration::from_millis(100);
@@ -33,7 +33,22 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 async fn ask(member: &Member, manifest: &Manifest) -> Result<Warmth, Failure> {
     let request = GetWarmthRequest { set: manifest.id.to_string().into() };
     let warmth = member.client().get_warmth(request).await?.into_inner().warmth.unwrap_or_default();
-    Ok(Warmth { worker: member.about.name.clone(), ..warmth })
+    Ok(Warmth { worker: member.name.clone(), ..warmth })
+}
+
+/// Of a worker that was given some of the set. One that has restarted since is not busy either, so
+/// that is a failure, after which the SDK prepares the set again.
+async fn progress(member: &Member, manifest: &Manifest) -> Result<Warmth, Failure> {
+    let warmth = ask(member, manifest).await?;
+    if !warmth.busy {
+        let about = member.client().describe(DescribeRequest {}).await?.into_inner();
+        if about.instance != member.instance || warmth.points == 0 {
+            member.check_now.notify_one();
+            let message = format!("worker {} lost these bases while it prepared them", member.name);
+            return Err(Failure::new(Reason::Unavailable, message));
+        }
+    }
+    Ok(warmth)
 }
 
 /// Of the workers that hold some of the set.
@@ -61,7 +76,7 @@ async fn spans_to_warm(
     state: &State,
     manifest: &Manifest,
 ) -> Result<Vec<(Arc<Member>, Vec<Range<u64>>)>, Failure> {
-    let usable = state.fleet.ready(manifest.group).await?;
+    let usable = state.fleet.ready(manifest.group, Class::Upload).await?;
     let bases =
         BaseRange { group: manifest.group, chunks: &manifest.digests, range: 0..manifest.count };
     let workers: Vec<_> = usable.iter().map(MemberEstimate::worker).collect();
@@ -73,6 +88,7 @@ async fn spans_to_warm(
 /// done. The workers go on if the caller leaves.
 pub(crate) async fn prepare(
     state: Arc<State>,
+    party: Party,
     manifest: Arc<Manifest>,
 ) -> Result<impl Stream<Item = Result<Vec<Warmth>, Failure>>, Failure> {
     let source = ChunkSource { manifest: manifest.clone(), one_shot: None };
@@ -81,7 +97,7 @@ pub(crate) async fn prepare(
     let handovers = shares.iter().map(|(member, spans)| {
         let handover = async move {
             for spans in spans.chunks(CALL_CHUNKS) {
-                source.prepare(state, member, spans).await?;
+                source.prepare(state, party, member, spans).await?;
             }
             Ok::<_, Failure>(())
         };
@@ -95,7 +111,8 @@ pub(crate) async fn prepare(
         async move {
             let Some(pause) = pause else { return Ok(None) };
             sleep(pause).await;
-            let all = try_join_all(members.iter().map(|member| ask(member, &manifest))).await?;
+            let all =
+                try_join_all(members.iter().map(|member| progress(member, &manifest))).await?;
             if let Some(Warmth { worker, failure, .. }) =
                 all.iter().find(|one| !one.failure.is_empty())
             {

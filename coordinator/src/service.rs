@@ -1,21 +1,25 @@
 //! The gRPC handlers, which only convert and forward.
 
 use bucketworks_proto::{
-    Failure, Reader,
+    Failure, Reader, Reason,
     v1::{
         bases_service_server::BasesService, cluster_service_server::ClusterService,
         msm_service_server::MsmService, *,
     },
 };
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use tokio::sync::oneshot;
 use tonic::{Request, Response, Status, Streaming};
+use tracing::Instrument;
 
 use crate::{
     Coordinator,
-    access::{Action, Roles, require},
+    access::{Action, require},
+    admission::Place,
     compute::compute,
     prepare,
     status::status,
+    tokens::Grant,
     upload::IncomingUpload,
 };
 
@@ -27,15 +31,18 @@ impl MsmService for Coordinator {
         &self,
         request: Request<Streaming<ComputeRequest>>,
     ) -> RpcResult<ComputeResponse> {
+        let grant = Grant::of(&request);
         let (header, reader) = Reader::open(require(Action::RunJob, request)?).await?;
-        Ok(Response::new(compute(&self.0, header, reader).await?))
+        let (party, reader) =
+            (grant.job_party(header.priority()), reader.with_min_rate(self.0.limits.min_rate));
+        Ok(Response::new(compute(&self.0, party, header, reader).await?))
     }
 }
 
 #[tonic::async_trait]
 impl ClusterService for Coordinator {
-    async fn get_status(&self, _: Request<GetStatusRequest>) -> RpcResult<GetStatusResponse> {
-        Ok(Response::new(status(&self.0).await))
+    async fn get_status(&self, request: Request<GetStatusRequest>) -> RpcResult<GetStatusResponse> {
+        Ok(Response::new(status(&self.0, &Grant::of(&request)).await))
     }
 }
 
@@ -47,15 +54,25 @@ impl BasesService for Coordinator {
         &self,
         request: Request<Streaming<UploadBasesRequest>>,
     ) -> RpcResult<UploadBasesResponse> {
-        let (roles, state) = (Roles::of(&request), self.0.clone());
+        let (grant, state) = (Grant::of(&request), self.0.clone());
         // A token that may not even lease is turned away before its header is waited for.
         let (header, reader) = Reader::open(require(Action::Lease, request)?).await?;
-        roles.allow(Action::of_upload(&header))?;
+        grant.allow(Action::of_upload(&header))?;
+        let (party, reader) = (grant.upload_party(), reader.with_min_rate(state.limits.min_rate));
+        let span = tracing::info_span!("upload", label = state.labels[party.label]);
         // Spawned, because this future is dropped when the client goes, and the upload must clear up.
-        let upload = tokio::spawn(async move {
-            let _permit = state.admit()?;
-            IncomingUpload::new(&state, header).await?.run(reader).await
-        });
+        let (_present, gone) = oneshot::channel::<()>();
+        let upload = async move {
+            let place = Place::take(&state, party)?;
+            let stop = async {
+                tokio::select! {
+                    failure = place.displaced() => failure,
+                    _ = gone => Failure::new(Reason::Cancelled, "the client has gone"),
+                }
+            };
+            IncomingUpload::new(&state, header).await?.run(party, reader, stop).await
+        };
+        let upload = tokio::spawn(upload.instrument(span));
         Ok(Response::new(UploadBasesResponse {
             bases: Some(upload.await.map_err(Failure::from)??),
         }))
@@ -65,9 +82,9 @@ impl BasesService for Coordinator {
         &self,
         request: Request<FindMissingChunksRequest>,
     ) -> RpcResult<FindMissingChunksResponse> {
-        let (roles, header) =
-            (Roles::of(&request), request.into_inner().header.unwrap_or_default());
-        roles.allow(Action::of_upload(&header))?;
+        let (grant, header) =
+            (Grant::of(&request), request.into_inner().header.unwrap_or_default());
+        grant.allow(Action::of_upload(&header))?;
         let upload = IncomingUpload::new(&self.0, header).await?;
         Ok(Response::new(FindMissingChunksResponse { missing_chunks: upload.missing().await? }))
     }
@@ -96,8 +113,9 @@ impl BasesService for Coordinator {
         &self,
         request: Request<PrepareBasesRequest>,
     ) -> RpcResult<Self::PrepareBasesStream> {
+        let party = Grant::of(&request).upload_party();
         let manifest = self.0.catalog.resolve(&require(Action::Manage, request)?.bases).await?;
-        let reports = prepare::prepare(self.0.clone(), manifest.into()).await?;
+        let reports = prepare::prepare(self.0.clone(), party, manifest.into()).await?;
         Ok(Response::new(
             reports.map_ok(|workers| PrepareBasesResponse { workers }).err_into().boxed(),
         ))

@@ -3,19 +3,19 @@
 use std::time::Duration;
 
 use bucketworks_proto::{
-    v1::{GetStatusResponse, WorkerState, WorkerStatus},
+    v1::{GetStatusResponse, LabelStatus, Priority, WorkerState, WorkerStatus},
     worker::v1::DescribeRequest,
 };
 use futures::future::join_all;
 use tokio::time::timeout;
 
-use crate::State;
+use crate::{State, schedule::Class, tokens::Grant};
 
-/// A worker that takes longer to describe itself is shown as it was when it joined.
+/// A worker that takes longer to describe itself is shown as of its last health check.
 const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(crate) async fn status(state: &State) -> GetStatusResponse {
-    let (members, usable) = (state.fleet.members(), state.fleet.usable(None));
+pub(crate) async fn status(state: &State, grant: &Grant) -> GetStatusResponse {
+    let (members, usable) = (state.fleet.members(), state.fleet.usable(None, Class::Upload));
     let workers = members.iter().map(async |member| {
         let fresh = timeout(DESCRIBE_TIMEOUT, member.client().describe(DescribeRequest {})).await;
         let fresh = fresh.ok().and_then(Result::ok).map(tonic::Response::into_inner);
@@ -25,7 +25,7 @@ pub(crate) async fn status(state: &State) -> GetStatusResponse {
             (_, Some(_), Some(_)) => WorkerState::Ready,
             _ => WorkerState::Failing,
         };
-        let about = fresh.unwrap_or_else(|| member.about.clone());
+        let about = fresh.unwrap_or_else(|| member.about());
         WorkerStatus {
             name: about.name,
             address: member.address.clone(),
@@ -44,7 +44,16 @@ pub(crate) async fn status(state: &State) -> GetStatusResponse {
     });
     let mut workers = join_all(workers.collect::<Vec<_>>()).await;
     workers.sort_by(|a, b| a.name.cmp(&b.name));
+    let labels = state.metrics.labels.iter().map(|metrics| LabelStatus {
+        label: metrics.name.clone(),
+        jobs: metrics.active_jobs.get() as u32,
+        buffered_bytes: metrics.buffered_bytes.get() as u64,
+        worker_seconds: metrics.worker_seconds.iter().map(|seconds| seconds.get()).sum(),
+    });
     GetStatusResponse {
+        labels: labels.collect(),
+        label: state.labels[grant.label].clone(),
+        max_priority: Priority::from(grant.ceiling).into(),
         jobs: state.metrics.active_jobs.get() as u32,
         buffered_bytes: state.metrics.buffered_bytes.get() as u64,
         workers,

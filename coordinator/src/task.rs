@@ -3,7 +3,7 @@
 use std::{ops::Range, sync::Arc};
 
 use bucketworks_curves::{Check, Partial, PointCodec};
-use bucketworks_proto::{Failure, worker::v1::TaskHeader};
+use bucketworks_proto::{Failure, v1::Priority, worker::v1::TaskHeader};
 use bytes::Bytes;
 use futures::{FutureExt, StreamExt, stream};
 
@@ -12,8 +12,8 @@ use crate::{
     budget::Reservation,
     exchange::{ChunkSource, bad_reply},
     fleet::FleetCall,
-    member::{Call, Member},
-    schedule::Cost,
+    member::{Call, Member, load_clock},
+    schedule::{Cost, Party, TaskSize},
 };
 
 /// Some points of an MSM, with whole scalars.
@@ -28,6 +28,7 @@ pub(crate) struct Terms {
 /// All that it takes to send a task to a worker, and to send it again.
 pub(crate) struct OutgoingTask {
     pub(crate) job: Arc<str>,
+    pub(crate) party: Party,
     pub(crate) source: ChunkSource,
     pub(crate) terms: Terms,
     pub(crate) bits: Range<u32>,
@@ -65,7 +66,8 @@ impl OutgoingTask {
         let points: u64 = self.terms.spans.iter().map(|span| span.end - span.start).sum();
         let work = Cost(group).task(points as f64, self.bits.len() as f64);
         let audit = rand::random_bool(state.audit_rate);
-        let fleet_call = FleetCall { group, work, preferred: Some(member.call(work)), audit };
+        let (party, preferred) = (self.party, Some(member.call(self.party, work)));
+        let fleet_call = FleetCall { group, party, work, preferred, audit };
         async move {
             let attempt = |call, tables| self.attempt(&state, call, tables).boxed();
             let (member, Answer { point, seconds }) =
@@ -80,7 +82,7 @@ impl OutgoingTask {
     }
 
     async fn attempt(&self, state: &State, call: Call, tables: bool) -> Result<Answer, Failure> {
-        let _permit = call.permit().await;
+        let _permit = call.permit(&state.metrics).await;
         // Bits are cut as each message leaves, so that a job's windows never all sit in memory.
         let (group, bits) = (self.source.manifest.group, self.bits.clone());
         let scalars = stream::iter(self.terms.scalars.clone()).map(move |scalars| {
@@ -93,17 +95,22 @@ impl OutgoingTask {
         let header = TaskHeader {
             job: self.job.to_string(),
             task,
-            small: call.is_small(),
+            small: call.size() == TaskSize::Small,
+            priority: Priority::from(self.party.class).into(),
             tables,
             ..self.source.header(spans, self.bits.clone())
         };
-        let sum = self.source.exchange(state, &call.member, spans, header, scalars.boxed()).await?;
+        let (member, party) = (&call.member, self.party);
+        let sum =
+            self.source.exchange(state, party, member, spans, header, scalars.boxed()).await?;
         if sum.task != task || sum.point.len() != group.point_bytes() {
             return Err(bad_reply("is not for this task"));
         }
         let point = PointCodec::raw(group).decode(&sum.point, 0, Check::Curve);
         let point = point.map_err(|_| bad_reply("is not on the curve"))?;
-        call.member.observe(sum.additions as f64 * Cost(group).addition(), sum.seconds);
+        let work = sum.additions as f64 * Cost(group).addition();
+        member.load().observe(load_clock(), work, sum.seconds);
+        state.metrics.computed(party, sum.seconds);
         Ok(Answer { point, seconds: sum.seconds })
     }
 }

@@ -4,31 +4,43 @@
 //! and stored in the set's own folder, where an upload that was cut off finds it again. Without
 //! them, chunks wait in a folder of the upload's own and move once the id is known.
 
-use bucketworks_curves::chunk_count;
+use std::{pin::pin, sync::Arc};
+
+use bucketworks_curves::{CHUNK_POINTS, Digest, chunk_count};
 use bucketworks_proto::{
     Failure, Reader,
     v1::{BaseSet, Points, UploadBasesRequest, UploadHeader},
 };
-use futures::{Stream, TryStreamExt};
 
 use crate::{
     State, at_most,
     catalog::{Draft, check_name},
     manifest::Manifest,
-    validate::{self, Chunk},
+    schedule::Party,
+    validate::{Chunk, Chunks, PointSource},
 };
 
 /// A header that is within the limits and does not contradict itself or the store.
 pub(crate) struct IncomingUpload<'a> {
-    state: &'a State,
+    state: &'a Arc<State>,
     header: UploadHeader,
     points: Points,
     /// What the declared digests make of the set.
     declared: Option<Manifest>,
 }
 
+/// Where an upload's chunks go as they arrive.
+enum Destination<'a, 'catalog> {
+    Declared(&'a mut Draft<'catalog>),
+    /// A folder of the upload's own.
+    Staging(&'a str),
+}
+
 impl<'a> IncomingUpload<'a> {
-    pub(crate) async fn new(state: &'a State, mut header: UploadHeader) -> Result<Self, Failure> {
+    pub(crate) async fn new(
+        state: &'a Arc<State>,
+        mut header: UploadHeader,
+    ) -> Result<Self, Failure> {
         let points = header.points.take().unwrap_or_default();
         let group = points.codec()?.group();
         at_most("points", points.count, state.limits.points)?;
@@ -76,18 +88,27 @@ impl<'a> IncomingUpload<'a> {
         }
     }
 
-    /// Must run to its end even if the client has gone, so that it can clear up.
-    pub(crate) async fn run(&self, reader: Reader<UploadBasesRequest>) -> Result<BaseSet, Failure> {
+    /// Must run to its end even if the client has gone, so that it can clear up. If `stop` resolves
+    /// while points are still due, the upload fails with that.
+    pub(crate) async fn run(
+        &self,
+        party: Party,
+        reader: Reader<UploadBasesRequest>,
+        stop: impl Future<Output = Failure>,
+    ) -> Result<BaseSet, Failure> {
         let catalog = &self.state.catalog;
         let manifest = match &self.declared {
             Some(manifest) => {
                 let mut draft = catalog.draft(manifest.clone()).await?;
-                let received = self.receive_declared(reader, &mut draft).await;
+                let destination = Destination::Declared(&mut draft);
+                let received = self.receive(party, reader, stop, destination).await.map(drop);
                 draft.finish(received, self.name(), self.header.replace).await?
             }
             None => {
                 let staging = format!("{:032x}", rand::random::<u128>());
-                let stored = self.store_undeclared(reader, &staging).await;
+                let received = self.receive(party, reader, stop, Destination::Staging(&staging));
+                let stored =
+                    async { self.move_staged(party, &staging, received.await?).await }.await;
                 catalog.clear_up(&staging).await;
                 stored?
             }
@@ -108,54 +129,57 @@ impl<'a> IncomingUpload<'a> {
         self.state.catalog.with_known_check(manifest).await
     }
 
-    /// The chunks that the client sends, validated.
-    fn chunks<'r>(
-        &'r self,
-        reader: &'r mut Reader<UploadBasesRequest>,
-    ) -> Result<impl Stream<Item = Result<Chunk, Failure>> + 'r, Failure> {
+    /// Stores the chunks that the client sends, once they are validated, and returns their digests.
+    async fn receive(
+        &self,
+        party: Party,
+        reader: Reader<UploadBasesRequest>,
+        stop: impl Future<Output = Failure>,
+        mut destination: Destination<'_, '_>,
+    ) -> Result<Vec<Digest>, Failure> {
         let sent = (0..chunk_count(self.points.count))
             .filter(|&index| self.header.skipped_chunks.binary_search(&(index as u32)).is_err());
-        validate::chunks(&self.state.fleet, reader, &self.points, true, sent.collect())
-    }
-
-    async fn receive_declared(
-        &self,
-        mut reader: Reader<UploadBasesRequest>,
-        draft: &mut Draft<'_>,
-    ) -> Result<(), Failure> {
-        let mut chunks = Box::pin(self.chunks(&mut reader)?);
-        while let Some(Chunk { index, raw, digest }) = chunks.try_next().await? {
-            if draft.manifest().digests[index] != digest {
-                return Err(Failure::invalid(format!(
-                    "chunk {index} does not match its declared digest"
-                )));
+        let source = PointSource { reader, one_shot: None };
+        let mut chunks = Chunks::start(self.state, party, source, &self.points, sent.collect())?;
+        let (mut stop, mut digests) = (pin!(stop), Vec::new());
+        // A write is never dropped halfway, since it could then land after the clearing up.
+        while let Some(Chunk { index, raw, digest, transit: _transit }) = tokio::select! {
+            biased;
+            chunk = chunks.next() => chunk?,
+            failure = &mut stop => return Err(failure),
+        } {
+            match &mut destination {
+                Destination::Declared(draft) if draft.manifest().digests[index] != digest => {
+                    let message = format!("chunk {index} does not match its declared digest");
+                    return Err(Failure::invalid(message));
+                }
+                Destination::Declared(draft) => draft.put_chunk(index, raw).await?,
+                Destination::Staging(folder) => {
+                    self.state.catalog.put_chunk(folder, index, self.points.check()?, raw).await?;
+                }
             }
-            draft.put_chunk(index, raw).await?;
-        }
-        drop(chunks);
-        reader.finish().await
-    }
-
-    /// Receives the chunks into the folder `staging`, and then copies them to their set's.
-    async fn store_undeclared(
-        &self,
-        mut reader: Reader<UploadBasesRequest>,
-        staging: &str,
-    ) -> Result<Manifest, Failure> {
-        let (catalog, check) = (&self.state.catalog, self.points.check()?);
-        let (mut chunks, mut digests) = (Box::pin(self.chunks(&mut reader)?), Vec::new());
-        while let Some(Chunk { index, raw, digest }) = chunks.try_next().await? {
-            catalog.put_chunk(staging, index, check, raw).await?;
             digests.push(digest);
         }
-        drop(chunks);
-        reader.finish().await?;
+        chunks.finish().await?.reader.finish().await?;
+        Ok(digests)
+    }
 
+    /// Copies the chunks in the folder `staging` to their set's, and commits it.
+    async fn move_staged(
+        &self,
+        party: Party,
+        staging: &str,
+        digests: Vec<Digest>,
+    ) -> Result<Manifest, Failure> {
+        let (catalog, check) = (&self.state.catalog, self.points.check()?);
         let manifest =
             Manifest::new(self.points.codec()?.group(), self.points.count, check, digests);
         let mut draft = catalog.draft(self.admit(manifest).await?).await?;
         let copy = async {
             for index in catalog.missing(draft.manifest()).await? {
+                // It is read into two buffers, and written from two more.
+                let bytes = 4 * CHUNK_POINTS * draft.manifest().group.point_bytes();
+                let _transit = self.state.chunk_memory.reserve(party, bytes as u64).await?;
                 if let Some(raw) = catalog.chunk(staging, index as usize, check).await? {
                     draft.put_chunk(index as usize, raw).await?;
                 }

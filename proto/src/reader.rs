@@ -6,7 +6,8 @@
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
-use tonic::Streaming;
+use tokio::time::{Instant, timeout};
+use tonic::{Code, Status, Streaming};
 
 use crate::{Failure, Reason, from_status, v1, worker};
 
@@ -80,9 +81,43 @@ request!(v1::UploadBasesRequest, v1::upload_bases_request::Part, v1::UploadHeade
 request!(v1::ComputeRequest, v1::compute_request::Part, v1::ComputeHeader, Points => Point, Scalars => Scalar);
 request!(worker::v1::RunTaskRequest, worker::v1::run_task_request::Part, worker::v1::TaskHeader, Points => Point, Scalars => Scalar);
 
-async fn in_time<T>(read: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-    let stalled = |_| Failure::new(Reason::Stalled, format!("no data came for {IDLE:?}"));
-    tokio::time::timeout(IDLE, read).await.map_err(stalled)?
+/// How much longer a sender may keep its reader waiting. Waiting uses the time up, and each byte
+/// that arrives earns some back, up to [`IDLE`]. Time in which nobody asks for data does not count.
+struct Allowance {
+    left: Duration,
+    /// In bytes a second. With zero, any byte earns all the time back.
+    min_rate: u64,
+}
+
+impl Allowance {
+    fn update(&mut self, waited: Duration, bytes: usize) {
+        let earned = Duration::try_from_secs_f64(bytes as f64 / self.min_rate as f64);
+        self.left =
+            self.left.saturating_sub(waited).saturating_add(earned.unwrap_or(IDLE)).min(IDLE);
+    }
+
+    fn used_up(&self) -> Failure {
+        let message = match self.left == IDLE {
+            true => format!("no data came for {IDLE:?}"),
+            false => format!("the data came at less than {} bytes a second", self.min_rate),
+        };
+        Failure::new(Reason::Stalled, message)
+    }
+}
+
+/// Why a request could not be read, which is never this server's fault. tonic's own complaints about
+/// the bytes have no source, unlike the errors of a connection.
+fn unreadable(status: Status) -> Failure {
+    let about_the_bytes = std::error::Error::source(&status).is_none();
+    let reason = match status.code() {
+        Code::OutOfRange => return from_status(status),
+        Code::Internal if about_the_bytes && status.message().contains("EOF") => {
+            Reason::WrongLength
+        }
+        Code::Internal if about_the_bytes => Reason::InvalidRequest,
+        _ => Reason::Cancelled,
+    };
+    Failure::new(reason, status.message()).within("the request cannot be read")
 }
 
 /// Reads whole items from a stream that is cut anywhere.
@@ -90,16 +125,25 @@ pub struct Reader<M> {
     stream: Streaming<M>,
     /// What is left of the last message.
     rest: (Item, Bytes),
+    allowance: Allowance,
 }
 
 impl<M: Request> Reader<M> {
     /// Reads the header.
     pub async fn open(stream: Streaming<M>) -> Result<(M::Header, Self), Failure> {
-        let mut reader = Self { stream, rest: (Item::Point, Bytes::new()) };
-        match in_time(reader.next()).await? {
+        let allowance = Allowance { left: IDLE, min_rate: 0 };
+        let mut reader = Self { stream, rest: (Item::Point, Bytes::new()), allowance };
+        match timeout(IDLE, reader.next()).await.map_err(|_| reader.allowance.used_up())?? {
             Some(StreamPart::Header(header)) => Ok((header, reader)),
             _ => Err(Failure::invalid("the stream must start with a header")),
         }
+    }
+
+    /// The same reader, which also fails once its sender is 30 s behind this many bytes a second.
+    #[must_use]
+    pub fn with_min_rate(mut self, min_rate: u64) -> Self {
+        self.allowance.min_rate = min_rate;
+        self
     }
 
     /// Reads `count` items of `size` bytes. Errors call the first of them number `first`.
@@ -141,7 +185,14 @@ impl<M: Request> Reader<M> {
 
     /// Waits for data, and returns whether there is any. Empty messages buy a sender no time.
     pub async fn fill(&mut self) -> Result<bool, Failure> {
-        in_time(self.skip_to_data()).await
+        if !self.rest.1.is_empty() {
+            return Ok(true);
+        }
+        let start = Instant::now();
+        let filled = timeout(self.allowance.left, self.skip_to_data()).await;
+        let filled = filled.map_err(|_| self.allowance.used_up())?;
+        self.allowance.update(start.elapsed(), self.rest.1.len());
+        filled
     }
 
     async fn skip_to_data(&mut self) -> Result<bool, Failure> {
@@ -158,11 +209,37 @@ impl<M: Request> Reader<M> {
     }
 
     async fn next(&mut self) -> Result<Option<StreamPart<M::Header>>, Failure> {
-        let message = self.stream.message().await.map_err(from_status)?;
+        let message = self.stream.message().await.map_err(unreadable)?;
         message
             .map(|message| {
                 message.into_part().ok_or_else(|| Failure::invalid("a message is empty"))
             })
             .transpose()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many messages of this size are read, up to 100, if each takes 20 s to come.
+    fn messages(min_rate: u64, bytes: usize) -> usize {
+        let (mut allowance, pause) = (Allowance { left: IDLE, min_rate }, Duration::from_secs(20));
+        // What was sent fast earlier buys no more than the usual time.
+        allowance.update(Duration::ZERO, 1 << 30);
+        let in_time = |_: &usize| {
+            let in_time = pause < allowance.left;
+            allowance.update(pause, bytes);
+            in_time
+        };
+        (0..100).take_while(in_time).count()
+    }
+
+    #[test]
+    fn a_sender_below_the_rate_runs_out_of_time() {
+        assert_eq!(messages(1000, 1), 1);
+        assert_eq!(messages(1000, 19_000), 10);
+        assert_eq!(messages(1000, 20_000), 100);
+        assert_eq!(messages(0, 1), 100);
     }
 }

@@ -18,7 +18,9 @@ pub(crate) struct Draft<'a> {
 
 /// Whether an upload that ended like this is likely to be sent again as it was.
 fn is_resumable(failure: &Failure) -> bool {
-    !failure.reason.is_callers() || matches!(failure.reason, Reason::WrongLength | Reason::Stalled)
+    let cut_off =
+        matches!(failure.reason, Reason::WrongLength | Reason::Stalled | Reason::Cancelled);
+    cut_off || !failure.reason.is_callers()
 }
 
 impl Catalog {

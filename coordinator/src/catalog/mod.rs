@@ -31,7 +31,7 @@
 //! To spare an upload the failure above, it *pins* its set while it runs, and the chunks of a pinned
 //! set are not deleted. The invariant does not depend on pins.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, atomic::AtomicBool};
 
 use bucketworks_curves::BasesId;
 use bucketworks_proto::{Failure, Reason};
@@ -65,6 +65,8 @@ pub(crate) struct Catalog {
     lease_limit: u64,
     /// The manifests of recent jobs by id, for when the store is down.
     remembered: Arc<Mutex<LruCache<String, Arc<Manifest>>>>,
+    /// A lookup has timed out, and none has been answered since.
+    stalled: Arc<AtomicBool>,
 }
 
 fn failure(error: Error) -> Failure {
@@ -101,7 +103,8 @@ fn set_key(id: impl std::fmt::Display) -> String {
 impl Catalog {
     pub(crate) fn new(store: Store) -> Self {
         let remembered = Arc::new(Mutex::new(LruCache::new(lookup::REMEMBERED)));
-        Self { locks: Locks::new(store.clone()), store, lease_limit: u64::MAX, remembered }
+        let locks = Locks::new(store.clone());
+        Self { locks, store, lease_limit: u64::MAX, remembered, stalled: Arc::default() }
     }
 
     /// Whether an object is there, sound or damaged.

@@ -9,13 +9,14 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{Fleet, MemberEstimate};
 use crate::{
-    member::{Call, Member},
-    schedule::{Attempts, Candidate, Step},
+    member::{Call, Member, load_clock},
+    schedule::{Attempts, Candidate, Class, Party, Step},
 };
 
 /// A call that any worker of a group can answer.
 pub(crate) struct FleetCall {
     pub(crate) group: Group,
+    pub(crate) party: Party,
     /// In additions; see [`Cost`](crate::schedule::Cost).
     pub(crate) work: f64,
     /// Where to try first. This call is already counted in its member's load.
@@ -28,7 +29,7 @@ impl Fleet {
     /// Attempts that are still running at the end are dropped, which cancels them on their workers.
     pub(crate) async fn attempt<'a, A: Clone + PartialEq>(
         &self,
-        FleetCall { group, work, mut preferred, audit }: FleetCall,
+        FleetCall { group, party, work, mut preferred, audit }: FleetCall,
         call: impl Fn(Call, bool) -> BoxFuture<'a, Result<A, Failure>>,
     ) -> Result<(Arc<Member>, A), Failure> {
         let first = preferred.as_ref().map(|call| call.member.clone());
@@ -36,11 +37,17 @@ impl Fleet {
         let (mut running, count) = (FuturesUnordered::new(), |outcome| {
             self.metrics.task_attempts.with_label_values(&[outcome]).inc();
         });
+        let mut last = None;
         loop {
             drop(preferred.take());
-            match attempts.next(start.elapsed(), &self.candidates(group, work)) {
+            match attempts.next(start.elapsed(), &self.candidates(group, party.class, work)) {
                 Step::Start { worker, tables } => {
-                    let result = call(worker.call(work), tables);
+                    // If this is a hedge, the verdict on the late worker needs to know who else uses it.
+                    let hedge = !audit && !running.is_empty();
+                    if let Some(late) = last.replace(worker.clone()).filter(|_| hedge) {
+                        late.check_now.notify_one();
+                    }
+                    let result = call(worker.call(party, work), tables);
                     running.push(async { (worker, result.await) });
                 }
                 Step::Wait(until) => tokio::select! {
@@ -58,7 +65,7 @@ impl Fleet {
                 Step::Done { worker, answer, wrong, overtaken } => {
                     (0..running.len()).for_each(|_| count("overtaken"));
                     if let Some(slow) = overtaken {
-                        slow.observe(work, start.elapsed().as_secs_f64());
+                        slow.load().overtaken(load_clock());
                     }
                     if audit {
                         self.record_audit(wrong);
@@ -75,14 +82,13 @@ impl Fleet {
         }
     }
 
-    fn candidates(&self, group: Group, work: f64) -> Vec<Candidate<Arc<Member>>> {
-        let candidate = |MemberEstimate { member, speed, backlog }| Candidate {
-            suspect: member.is_suspect(),
-            worker: member,
-            backlog,
-            seconds: work / speed,
+    fn candidates(&self, group: Group, class: Class, work: f64) -> Vec<Candidate<Arc<Member>>> {
+        let candidate = |MemberEstimate { member, speed, backlog }| {
+            let (suspect, outranked) =
+                (member.is_suspect(), member.load().outranked(load_clock(), class));
+            Candidate { worker: member, backlog, seconds: work / speed, suspect, outranked }
         };
-        self.estimates(Some(group)).into_iter().map(candidate).collect()
+        self.estimates(Some(group), class).into_iter().map(candidate).collect()
     }
 
     /// If the fault may be the worker's own, makes it a suspect and names it in the failure.
@@ -90,10 +96,10 @@ impl Fleet {
         if !matches!(failure.reason, Reason::Unavailable | Reason::Internal) {
             return failure;
         }
-        tracing::warn!(worker = member.about.name, %failure, "a call failed");
+        tracing::warn!(worker = member.name, %failure, "a call failed");
         member.suspect.store(true, Relaxed);
-        self.failed_calls.notify_one();
-        failure.within(format_args!("on worker {}", member.about.name))
+        member.check_now.notify_one();
+        failure.within(format_args!("on worker {}", member.name))
     }
 
     /// Counts an audit that reached a verdict, and ejects the worker that it found wrong, if any.
@@ -103,7 +109,7 @@ impl Fleet {
             .with_label_values(&[if wrong.is_some() { "settled" } else { "agreed" }])
             .inc();
         if let Some(wrong) = wrong.filter(|wrong| !wrong.ejected.swap(true, Relaxed)) {
-            tracing::error!(worker = wrong.about.name, "worker ejected: it returned a wrong sum");
+            tracing::error!(worker = wrong.name, "worker ejected: it returned a wrong sum");
             self.metrics.ejections.inc();
             self.metrics.workers.set(self.count() as i64);
         }

@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use super::Fleet;
 use crate::{
     member::{Member, load_clock},
-    schedule::{self, WorkerEstimate},
+    schedule::{self, Class, WorkerEstimate},
 };
 
 /// How long a job waits for a first worker.
@@ -24,21 +24,19 @@ pub(crate) struct MemberEstimate {
 
 impl MemberEstimate {
     pub(crate) fn worker(&self) -> WorkerEstimate<'_> {
-        WorkerEstimate { name: &self.member.about.name, speed: self.speed, backlog: self.backlog }
+        WorkerEstimate { name: &self.member.name, speed: self.speed, backlog: self.backlog }
     }
 }
 
 impl Fleet {
-    /// Every member that is not ejected and knows the group, if one is given.
-    pub(super) fn estimates(&self, group: Option<Group>) -> Vec<MemberEstimate> {
+    /// Every member that is not ejected and knows the group, if one is given. Its backlog is the work
+    /// that would not yield to this class.
+    pub(super) fn estimates(&self, group: Option<Group>, class: Class) -> Vec<MemberEstimate> {
         let mut members = self.members();
-        members.retain(|member| {
-            let knows = |group: Group| member.about.groups.iter().any(|name| name == group.name());
-            !member.is_ejected() && group.is_none_or(knows)
-        });
-        let loads: Vec<_> =
-            members.iter().map(|member| (&*member.about.name, member.load())).collect();
-        let estimates = schedule::estimates(load_clock(), &loads).into_iter().zip(&members);
+        members
+            .retain(|member| !member.is_ejected() && group.is_none_or(|group| member.knows(group)));
+        let loads: Vec<_> = members.iter().map(|member| (&*member.name, *member.load())).collect();
+        let estimates = schedule::estimates(load_clock(), class, &loads).into_iter().zip(&members);
         let estimates = estimates.map(|(WorkerEstimate { speed, backlog, .. }, member)| {
             MemberEstimate { member: member.clone(), speed, backlog }
         });
@@ -46,16 +44,22 @@ impl Fleet {
     }
 
     /// The members to give new shares to, of one group or of any.
-    pub(crate) fn usable(&self, group: Option<Group>) -> Vec<MemberEstimate> {
-        schedule::avoid_suspects(self.estimates(group), |estimate| estimate.member.is_suspect())
+    pub(crate) fn usable(&self, group: Option<Group>, class: Class) -> Vec<MemberEstimate> {
+        schedule::avoid_suspects(self.estimates(group, class), |estimate| {
+            estimate.member.is_suspect()
+        })
     }
 
     /// The usable members, once there is at least one.
-    pub(crate) async fn ready(&self, group: Group) -> Result<Vec<MemberEstimate>, Failure> {
+    pub(crate) async fn ready(
+        &self,
+        group: Group,
+        class: Class,
+    ) -> Result<Vec<MemberEstimate>, Failure> {
         let mut changes = self.members.subscribe();
         let some = async {
             loop {
-                match self.usable(Some(group)) {
+                match self.usable(Some(group), class) {
                     usable if usable.is_empty() => changes.changed().await.ok(),
                     usable => return usable,
                 };
@@ -71,7 +75,8 @@ impl Fleet {
             let sums = |(work, speed), one: MemberEstimate| {
                 (work + one.backlog * one.speed, speed + one.speed)
             };
-            let (work, speed) = self.estimates(None).into_iter().fold((0.0, 0.0), sums);
+            let (work, speed) =
+                self.estimates(None, Class::Upload).into_iter().fold((0.0, 0.0), sums);
             self.metrics.backlog.set(if speed > 0.0 { work / speed } else { 0.0 });
             tokio::time::sleep(Duration::from_millis(250)).await;
         }

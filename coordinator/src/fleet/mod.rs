@@ -1,9 +1,13 @@
 //! The fleet: the workers that this coordinator has found, which are called its members.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use bucketworks_proto::worker::v1::DescribeResponse;
-use tokio::sync::{Notify, watch};
+use tokio::sync::watch;
+use tonic::transport::Channel;
 
 use crate::{member::Member, metrics::Metrics};
 
@@ -16,68 +20,77 @@ pub(crate) use estimates::MemberEstimate;
 pub(crate) struct Fleet {
     /// Ejected ones included.
     members: watch::Sender<Vec<Arc<Member>>>,
-    failed_calls: Notify,
     hedge_after: Duration,
-    metrics: Metrics,
+    metrics: Arc<Metrics>,
 }
 
 impl Fleet {
-    pub(crate) fn new(hedge_after: Duration, metrics: Metrics) -> Self {
-        Self {
-            members: watch::Sender::default(),
-            failed_calls: Notify::new(),
-            hedge_after,
-            metrics,
-        }
+    pub(crate) fn new(hedge_after: Duration, metrics: Arc<Metrics>) -> Self {
+        Self { members: watch::Sender::default(), hedge_after, metrics }
     }
 
     pub(crate) fn members(&self) -> Vec<Arc<Member>> {
         self.members.borrow().clone()
     }
 
-    /// The member with this instance, which joins if it is new.
-    pub(crate) fn join(
+    /// A worker has passed a health check at an address. Returns its member, which joins if it is new.
+    /// A worker with two addresses is found only at the one that it joined by.
+    pub(crate) fn found(
         &self,
         about: DescribeResponse,
-        new: impl FnOnce(DescribeResponse) -> Member,
-    ) -> Arc<Member> {
-        if let Some(known) =
-            self.members().into_iter().find(|known| known.about.instance == about.instance)
-        {
-            return known;
-        }
-        tracing::info!(
-            worker = about.name,
-            backend = about.backend,
-            threads = about.threads,
-            "worker joined"
-        );
-        let member = Arc::new(new(about));
-        self.members.send_modify(|members| members.push(member.clone()));
-        member
+        address: &str,
+        channel: &Channel,
+    ) -> Option<Arc<Member>> {
+        self.change(|members| {
+            mark_absent(members, address);
+            if let Some(known) = members.iter().find(|known| known.instance == about.instance) {
+                return (known.address == address).then(|| {
+                    known.passed_check(about);
+                    known.clone()
+                });
+            }
+            let DescribeResponse { name, backend, threads, .. } = &about;
+            tracing::info!(worker = name, backend, threads, "worker joined");
+            members.push(Arc::new(Member::new(about, address.to_owned(), channel.clone())));
+            members.last().cloned()
+        })
     }
 
-    /// Drops the members that were not found. An ejected one is kept, so that it stays ejected.
-    pub(crate) fn retain(&self, found: &[Arc<Member>]) {
+    /// There is no usable worker at this address any more.
+    pub(crate) fn lost(&self, address: &str) {
+        self.change(|members| mark_absent(members, address));
+    }
+
+    /// Makes a change, and drops the members that are absent after it. An ejected one is kept until
+    /// another has its name, so that it stays ejected.
+    fn change<T: Default>(&self, change: impl FnOnce(&mut Vec<Arc<Member>>) -> T) -> T {
+        let mut result = T::default();
         self.members.send_modify(|members| {
-            let replaced =
-                |member: &Member| found.iter().any(|new| new.about.name == member.about.name);
+            result = change(members);
+            let present = members.iter().filter(|member| !member.absent.load(Relaxed));
+            let names: Vec<_> = present.map(|member| member.name.clone()).collect();
             let gone = |member: &mut Arc<Member>| {
-                !found.contains(member) && (!member.is_ejected() || replaced(member))
+                member.absent.load(Relaxed)
+                    && (!member.is_ejected() || names.contains(&member.name))
             };
             members
                 .extract_if(.., gone)
-                .for_each(|member| tracing::warn!(worker = member.about.name, "worker left"));
+                .for_each(|member| tracing::warn!(worker = member.name, "worker left"));
+            self.metrics.workers.set(usable_count(members) as i64);
         });
-        self.metrics.workers.set(self.count() as i64);
-    }
-
-    /// Resolves when a call has failed, which is a reason to check the members at once.
-    pub(crate) async fn next_failed_call(&self) {
-        self.failed_calls.notified().await;
+        result
     }
 
     pub(crate) fn count(&self) -> usize {
-        self.members.borrow().iter().filter(|member| !member.is_ejected()).count()
+        usable_count(&self.members.borrow())
     }
+}
+
+fn usable_count(members: &[Arc<Member>]) -> usize {
+    members.iter().filter(|member| !member.is_ejected()).count()
+}
+
+fn mark_absent(members: &[Arc<Member>], address: &str) {
+    let there = members.iter().filter(|member| member.address == address);
+    there.for_each(|member| member.absent.store(true, Relaxed));
 }

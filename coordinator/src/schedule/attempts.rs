@@ -1,6 +1,7 @@
 //! One task's attempts: retries, hedges and audits.
 //!
-//! A *hedge* is a second attempt beside one that is late; the first answer wins.
+//! A *hedge* is a second attempt beside one that is late; the first answer wins. Time in which
+//! its worker has more urgent work does not make an attempt late.
 //!
 //! Exactly one answer is ever accepted, so a late or repeated one cannot be added twice. An audited
 //! task needs two workers to agree, and whoever then disagrees with them is wrong.
@@ -31,6 +32,8 @@ pub struct Candidate<W> {
     pub seconds: f64,
     /// It has just failed a call, so it comes last.
     pub suspect: bool,
+    /// How long ago it last had more urgent work than this task, if it ever had.
+    pub outranked: Option<Duration>,
 }
 
 /// What to do next.
@@ -61,14 +64,21 @@ pub enum Step<W, A> {
     Fail(Failure),
 }
 
+/// An attempt that has not ended.
+struct Running<W> {
+    worker: W,
+    /// How long it may take, and the time from which it is therefore late.
+    allowed: Duration,
+    late: Duration,
+}
+
 /// The state of one task, on workers `W` that give answers `A`. Times count from any fixed moment.
 pub struct Attempts<W, A> {
     preferred: Option<W>,
     audit: bool,
     /// No attempt is late sooner than this.
     hedge_after: Duration,
-    /// With the time from which each is late.
-    running: Vec<(W, Duration)>,
+    running: Vec<Running<W>>,
     failed: Vec<(W, Failure)>,
     /// Workers that said they were busy, and when.
     busy: Vec<(W, Duration)>,
@@ -96,14 +106,16 @@ impl<W: Clone + PartialEq, A: Clone + PartialEq> Attempts<W, A> {
 
     /// An attempt has ended.
     pub fn finished(&mut self, now: Duration, worker: W, result: Result<A, Failure>) {
-        let Some(position) = self.running.iter().position(|(running, _)| *running == worker) else {
+        let Some(position) = self.running.iter().position(|running| running.worker == worker)
+        else {
             return;
         };
         self.running.remove(position);
         match result {
             Ok(answer) => {
-                let earlier = self.running[..position].first().filter(|(_, late)| *late <= now);
-                self.overtaken = earlier.map(|(worker, _)| worker.clone());
+                let earlier =
+                    self.running[..position].first().filter(|running| running.late <= now);
+                self.overtaken = earlier.map(|running| running.worker.clone());
                 self.answers.push((worker, answer));
                 self.waiting = None;
             }
@@ -124,6 +136,7 @@ impl<W: Clone + PartialEq, A: Clone + PartialEq> Attempts<W, A> {
         if let Some(step) = self.verdict() {
             return step;
         }
+        self.excuse_outranked(now, fleet);
         let needed = self.answers_needed();
         if let Some(failure) = self.final_failure() {
             // A hedge that fails must not end an attempt that is only late.
@@ -154,6 +167,16 @@ impl<W: Clone + PartialEq, A: Clone + PartialEq> Attempts<W, A> {
         self.answers.windows(2).any(|pair| pair[0].1 != pair[1].1)
     }
 
+    /// Starts an attempt's time again from when its worker last had more urgent work.
+    fn excuse_outranked(&mut self, now: Duration, fleet: &[Candidate<W>]) {
+        for Running { worker, allowed, late } in &mut self.running {
+            let candidate = fleet.iter().find(|candidate| candidate.worker == *worker);
+            if let Some(ago) = candidate.and_then(|candidate| candidate.outranked) {
+                *late = now.saturating_sub(ago).saturating_add((*allowed).max(RECHECK)).max(*late);
+            }
+        }
+    }
+
     /// How many more answers could settle the task. An audit starts with two, and then takes one more.
     fn answers_needed(&self) -> usize {
         if self.audit && self.answers.is_empty() { 2 } else { 1 }
@@ -162,7 +185,7 @@ impl<W: Clone + PartialEq, A: Clone + PartialEq> Attempts<W, A> {
     /// The workers that are neither running the task nor have answered it.
     fn uninvolved<'a>(&self, fleet: &'a [Candidate<W>]) -> Result<Vec<&'a Candidate<W>>, Failure> {
         let involved = |worker: &W| {
-            self.running.iter().any(|(other, _)| other == worker)
+            self.running.iter().any(|running| running.worker == *worker)
                 || self.answers.iter().any(|(other, _)| other == worker)
         };
         let mut free: Vec<_> =
@@ -201,7 +224,7 @@ impl<W: Clone + PartialEq, A: Clone + PartialEq> Attempts<W, A> {
         if self.running.len() > needed {
             return Some(Step::Wait(None));
         }
-        let first_late = self.running.iter().map(|&(_, late)| late).min();
+        let first_late = self.running.iter().map(|running| running.late).min();
         first_late.filter(|&late| now < late).map(|late| Step::Wait(Some(late)))
     }
 
@@ -216,8 +239,9 @@ impl<W: Clone + PartialEq, A: Clone + PartialEq> Attempts<W, A> {
     fn start(&mut self, now: Duration, candidate: &Candidate<W>) -> Step<W, A> {
         let Candidate { worker, backlog, seconds, .. } = candidate;
         let allowed = Duration::try_from_secs_f64(LATE_FACTOR * (backlog + seconds));
-        let late = now.saturating_add(allowed.unwrap_or(Duration::MAX).max(self.hedge_after));
-        self.running.push((worker.clone(), late));
+        let allowed = allowed.unwrap_or(Duration::MAX).max(self.hedge_after);
+        let late = now.saturating_add(allowed);
+        self.running.push(Running { worker: worker.clone(), allowed, late });
         let tables = self.preferred.as_ref() == Some(worker) && self.answers.is_empty();
         Step::Start { worker: worker.clone(), tables }
     }
@@ -275,6 +299,10 @@ mod tests {
 
     const SECOND: Duration = Duration::from_secs(1);
 
+    fn idle(worker: usize) -> Candidate<usize> {
+        Candidate { worker, backlog: 0.0, seconds: 1.0, suspect: false, outranked: None }
+    }
+
     /// Runs a task on idle workers 0, 1, ..., where `reply` says how long each takes and what it
     /// answers. Returns the attempts, whether each had tables, and the last step.
     fn run(
@@ -282,9 +310,7 @@ mod tests {
         audit: bool,
         reply: impl Fn(usize) -> (u32, Result<u8, Reason>),
     ) -> (Vec<(usize, bool)>, Step<usize, u8>) {
-        let fleet: Vec<_> = (0..workers)
-            .map(|worker| Candidate { worker, backlog: 0.0, seconds: 1.0, suspect: false })
-            .collect();
+        let fleet: Vec<_> = (0..workers).map(idle).collect();
         let (mut attempts, mut now) = (Attempts::new(Some(0), audit, SECOND), Duration::ZERO);
         let (mut started, mut running) = (Vec::new(), Vec::<(Duration, usize)>::new());
         loop {
@@ -354,6 +380,16 @@ mod tests {
     }
 
     #[test]
+    fn a_task_that_was_put_aside_is_late_only_once_it_has_had_its_time() {
+        let fleet = |ago| [Candidate { outranked: Some(ago * SECOND), ..idle(0) }, idle(1)];
+        let mut attempts = Attempts::<_, u8>::new(Some(0), false, SECOND);
+        attempts.next(Duration::ZERO, &fleet(0));
+        assert_eq!(attempts.next(60 * SECOND, &fleet(0)), Step::Wait(Some(63 * SECOND)));
+        assert_eq!(attempts.next(63 * SECOND, &fleet(1)), Step::Wait(Some(65 * SECOND)));
+        assert_eq!(attempts.next(65 * SECOND, &fleet(3)), Step::Start { worker: 1, tables: false });
+    }
+
+    #[test]
     fn a_hedge_that_fails_leaves_the_late_attempt_running() {
         for reason in [Reason::ChunksMissing, Reason::Internal] {
             let reply = |worker| if worker == 0 { (20, Ok(7)) } else { (1, Err(reason)) };
@@ -363,12 +399,7 @@ mod tests {
 
     #[test]
     fn only_one_run_of_an_audit_has_tables_even_if_it_starts_second() {
-        let fleet = [0, 1].map(|worker| Candidate {
-            worker,
-            backlog: 0.0,
-            seconds: 1.0,
-            suspect: worker == 0,
-        });
+        let fleet = [Candidate { suspect: true, ..idle(0) }, idle(1)];
         let mut attempts = Attempts::<_, u8>::new(Some(0), true, SECOND);
         assert_eq!(attempts.next(SECOND, &fleet), Step::Start { worker: 1, tables: false });
         assert_eq!(attempts.next(SECOND, &fleet), Step::Start { worker: 0, tables: true });

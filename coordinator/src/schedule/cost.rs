@@ -56,9 +56,9 @@ impl TaskSize {
         if work / speed < SMALL_SECONDS { Self::Small } else { Self::Large }
     }
 
-    /// How many calls of this size a coordinator has in flight on one worker. Two large ones let the
+    /// How many calls of this size and of one class a coordinator has in flight on one worker. Two large ones let the
     /// scalars of the second travel while the first computes.
-    pub fn calls_in_flight(self) -> usize {
+    pub(super) fn calls_in_flight(self) -> usize {
         match self {
             Self::Small => 8,
             Self::Large => 2,

@@ -40,7 +40,7 @@ pub enum Reason {
     ChunksMissing,
     /// The store has no room for the set. It keeps what it had.
     StoreFull,
-    /// The client stopped sending.
+    /// The client stopped sending, or sent too slowly.
     Stalled,
     /// The call's timeout passed.
     DeadlineExceeded,
@@ -56,7 +56,7 @@ pub enum Reason {
     Unavailable,
     /// Something that should not happen did.
     Internal,
-    /// The caller cancelled the call of an engine in its own process.
+    /// The caller cancelled the call. Only an engine in its own process can still tell it so.
     Cancelled,
 }
 

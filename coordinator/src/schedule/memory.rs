@@ -1,0 +1,253 @@
+//! Who gets a coordinator's memory.
+//!
+//! An *account* declares how much it will need in all, and then asks for that a part at a time, as
+//! its data arrives. So a slow client holds only what it has sent. Three rules decide a request:
+//!
+//! 1. **Ceilings.** Memory cannot be taken back, so some is kept free. Each class, together with
+//!    those below it, stays under a ceiling, and so does each party if there are several labels. An
+//!    account that is larger than a ceiling may still have that much.
+//! 2. **No deadlock.** After the grant, there must be an order in which all the unfinished accounts
+//!    can get the rest of what they declared. This is the banker's algorithm.
+//! 3. **Shares.** Of the requests that may be granted, the first is that of the party which holds
+//!    least for its weight. One that holds nothing is therefore not starved.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::{Class, Party, Queue, Ticket};
+
+/// Accounts whose sum has a ceiling.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Scope {
+    /// This class, and the less urgent ones.
+    From(Class),
+    Party(Party),
+}
+
+fn scopes(party: Party) -> impl Iterator<Item = Scope> {
+    let classes = Class::ALL.into_iter().filter(move |&class| class <= party.class);
+    classes.map(Scope::From).chain([Scope::Party(party)])
+}
+
+#[derive(Clone, Copy)]
+struct Account {
+    party: Party,
+    declared: u64,
+    held: u64,
+}
+
+/// What is held in each scope.
+#[derive(Default)]
+struct Totals(HashMap<Scope, u64>);
+
+impl Totals {
+    fn of(&self, scope: Scope) -> u64 {
+        self.0.get(&scope).copied().unwrap_or(0)
+    }
+
+    fn add(&mut self, party: Party, bytes: u64) {
+        scopes(party).for_each(|scope| *self.0.entry(scope).or_default() += bytes);
+    }
+
+    fn subtract(&mut self, party: Party, bytes: u64) {
+        scopes(party).for_each(|scope| *self.0.entry(scope).or_default() -= bytes);
+    }
+}
+
+/// One budget. As a [`Queue`], it names the accounts whose request has been granted.
+pub(crate) struct Memory {
+    capacity: u64,
+    several_labels: bool,
+    accounts: HashMap<Ticket, Account>,
+    /// The accounts that hold some of what they declared, but not all.
+    unfinished: BTreeSet<Ticket>,
+    totals: Totals,
+    /// Oldest first, with the bytes that each asks for.
+    requests: Vec<(Ticket, u64)>,
+}
+
+impl Memory {
+    pub(crate) fn new(capacity: u64, several_labels: bool) -> Self {
+        let (accounts, unfinished, totals, requests) = Default::default();
+        Self { capacity, several_labels, accounts, unfinished, totals, requests }
+    }
+
+    /// Opens an account. One that is larger than the whole budget counts as that.
+    pub(crate) fn open(&mut self, ticket: Ticket, party: Party, declared: u64) {
+        let declared = declared.min(self.capacity);
+        self.accounts.insert(ticket, Account { party, declared, held: 0 });
+    }
+
+    /// Asks for more bytes, up to what was declared, and returns how many that is. An account has one
+    /// request at a time. A request for none does not wait, and is not named as due.
+    pub(crate) fn request(&mut self, ticket: Ticket, bytes: u64) -> u64 {
+        let Account { declared, held, .. } = self.accounts[&ticket];
+        let bytes = bytes.min(declared - held);
+        self.requests.extend((bytes > 0).then_some((ticket, bytes)));
+        bytes
+    }
+
+    fn ceiling(&self, scope: Scope) -> u64 {
+        match scope {
+            Scope::From(Class::High) => self.capacity,
+            Scope::From(Class::Normal) => self.capacity / 8 * 7,
+            Scope::From(Class::Low) => self.capacity / 4 * 3,
+            Scope::From(Class::Upload) => self.capacity / 2,
+            Scope::Party(party) if self.several_labels => {
+                self.ceiling(Scope::From(party.class)) / 4 * 3
+            }
+            Scope::Party(_) => self.capacity,
+        }
+    }
+
+    fn fits(&self, totals: &Totals, account: Account, bytes: u64) -> bool {
+        let limit = |scope| self.ceiling(scope).max(account.declared);
+        scopes(account.party).all(|scope| bytes <= limit(scope).saturating_sub(totals.of(scope)))
+    }
+
+    /// Whether every account could finish if this one had `bytes` more. Those that have all they
+    /// declared wait for nothing here, so they count as having left.
+    fn is_safe(&self, ticket: Ticket, bytes: u64) -> bool {
+        let mut grown = self.accounts[&ticket];
+        grown.held += bytes;
+        if grown.held == grown.declared {
+            return true;
+        }
+        let others = self.unfinished.iter().filter(|&&other| other != ticket);
+        let mut left: Vec<_> = others.map(|other| self.accounts[other]).chain([grown]).collect();
+        left.sort_by_key(|account| account.declared - account.held);
+        let mut totals = Totals::default();
+        left.iter().for_each(|account| totals.add(account.party, account.held));
+        loop {
+            let before = left.len();
+            left.retain(|&account| {
+                let finishes = self.fits(&totals, account, account.declared - account.held);
+                if finishes {
+                    totals.subtract(account.party, account.held);
+                }
+                !finishes
+            });
+            if left.is_empty() || left.len() == before {
+                return left.is_empty();
+            }
+        }
+    }
+}
+
+impl Queue for Memory {
+    fn next_due(&mut self) -> Option<Ticket> {
+        let fitting =
+            self.requests.iter().enumerate().filter_map(|(position, &(ticket, bytes))| {
+                let account @ Account { party, .. } = self.accounts[&ticket];
+                let usage = || party.usage(self.totals.of(Scope::Party(party)));
+                self.fits(&self.totals, account, bytes).then(|| (usage(), position, ticket, bytes))
+            });
+        let mut fitting: Vec<_> = fitting.collect();
+        fitting.sort_unstable();
+        let (_, position, ticket, bytes) =
+            fitting.into_iter().find(|&(.., ticket, bytes)| self.is_safe(ticket, bytes))?;
+
+        self.requests.remove(position);
+        let account = self.accounts.get_mut(&ticket)?;
+        account.held += bytes;
+        self.totals.add(account.party, bytes);
+        if account.held < account.declared {
+            self.unfinished.insert(ticket);
+        } else {
+            self.unfinished.remove(&ticket);
+        }
+        Some(ticket)
+    }
+
+    fn leave(&mut self, ticket: Ticket) {
+        if let Some(Account { party, held, .. }) = self.accounts.remove(&ticket) {
+            self.totals.subtract(party, held);
+        }
+        self.unfinished.remove(&ticket);
+        self.requests.retain(|&(other, _)| other != ticket);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ops::Range;
+
+    use rand::{RngExt, SeedableRng, rngs::StdRng};
+
+    use super::*;
+    use crate::schedule::party::all_due;
+
+    const NORMAL: Party = Party { label: 0, class: Class::Normal };
+
+    /// Asks for one byte on each of these tickets, and returns how many are granted at once.
+    fn flood(memory: &mut Memory, tickets: Range<Ticket>, label: usize, class: Class) -> usize {
+        for ticket in tickets {
+            memory.open(ticket, Party { label, class }, 1);
+            memory.request(ticket, 1);
+        }
+        all_due(memory).len()
+    }
+
+    #[test]
+    fn each_class_finds_memory_that_those_below_it_could_not_take() {
+        let mut memory = Memory::new(64, false);
+        let floods = Class::ALL.into_iter().rev().zip((0..).step_by(100));
+        let granted = floods.map(|(class, first)| flood(&mut memory, first..first + 99, 0, class));
+        assert_eq!(granted.collect::<Vec<_>>(), [32, 16, 8, 8]);
+    }
+
+    #[test]
+    fn a_second_label_starts_at_once_and_ends_with_half() {
+        let mut memory = Memory::new(64, true);
+        assert_eq!(flood(&mut memory, 0..800, 0, Class::Normal), 42);
+        assert_eq!(flood(&mut memory, 1000..1100, 1, Class::Normal), 14);
+        for ticket in 0..42 {
+            memory.leave(ticket);
+            all_due(&mut memory);
+        }
+        let held = |label| memory.totals.of(Scope::Party(Party { label, ..NORMAL }));
+        assert_eq!((held(0), held(1)), (28, 28));
+    }
+
+    #[test]
+    fn a_low_request_is_not_starved_by_older_high_ones() {
+        let mut memory = Memory::new(64, false);
+        flood(&mut memory, 0..800, 0, Class::High);
+        assert_eq!(flood(&mut memory, 1000..1001, 0, Class::Low), 0);
+        memory.leave(0);
+        assert_eq!(all_due(&mut memory), [1000]);
+    }
+
+    #[test]
+    fn declaring_everything_holds_up_only_those_who_need_everything() {
+        let mut memory = Memory::new(64, false);
+        for (ticket, declared, bytes, granted) in [(0, 64, 1, 1), (1, 40, 40, 1), (2, 64, 1, 0)] {
+            memory.open(ticket, NORMAL, declared);
+            memory.request(ticket, bytes);
+            assert_eq!(all_due(&mut memory).len(), granted, "account {ticket}");
+        }
+        memory.leave(0);
+        assert_eq!(all_due(&mut memory), [2]);
+    }
+
+    #[test]
+    fn accounts_that_grow_in_any_order_all_finish_within_the_budget() {
+        for seed in 0..200 {
+            let (mut random, mut memory) = (StdRng::seed_from_u64(seed), Memory::new(64, true));
+            let mut runnable: Vec<Ticket> = (0..12).collect();
+            for &ticket in &runnable {
+                let class = Class::ALL[random.random_range(0..4)];
+                let party = Party { label: random.random_range(0..2), class };
+                memory.open(ticket, party, random.random_range(1..80));
+            }
+            while !runnable.is_empty() {
+                let ticket = runnable.swap_remove(random.random_range(0..runnable.len()));
+                if memory.request(ticket, random.random_range(1..9)) == 0 {
+                    memory.leave(ticket);
+                }
+                runnable.extend(all_due(&mut memory));
+                assert!(memory.accounts.values().map(|account| account.held).sum::<u64>() <= 64);
+            }
+            assert!(memory.accounts.is_empty(), "seed {seed} deadlocks");
+        }
+    }
+}

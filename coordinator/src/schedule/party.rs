@@ -1,0 +1,87 @@
+//! Who competes for the fleet, and the shape of the queues in which they do.
+
+use bucketworks_proto::v1::Priority;
+
+/// How urgent some work is, most urgent first: the three priorities of jobs, and then uploads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Class {
+    /// Jobs of high priority.
+    High,
+    /// Jobs of normal priority.
+    Normal,
+    /// Jobs of low priority.
+    Low,
+    /// Uploads, and the loading of bases for `bases prepare`.
+    Upload,
+}
+
+impl Class {
+    /// In order.
+    pub const ALL: [Self; 4] = [Self::High, Self::Normal, Self::Low, Self::Upload];
+    /// Those of jobs.
+    pub(crate) const PRIORITIES: [Self; 3] = [Self::High, Self::Normal, Self::Low];
+
+    /// Parties that all want more places or memory get them in proportion to this.
+    pub(super) fn weight(self) -> u64 {
+        match self {
+            Self::High => 16,
+            Self::Normal => 4,
+            Self::Low | Self::Upload => 1,
+        }
+    }
+}
+
+impl From<Priority> for Class {
+    fn from(priority: Priority) -> Self {
+        match priority {
+            Priority::High => Self::High,
+            Priority::Normal | Priority::Unspecified => Self::Normal,
+            Priority::Low => Self::Low,
+        }
+    }
+}
+
+impl From<Class> for Priority {
+    fn from(class: Class) -> Self {
+        match class {
+            Class::High => Self::High,
+            Class::Normal => Self::Normal,
+            Class::Low => Self::Low,
+            Class::Upload => Self::Unspecified,
+        }
+    }
+}
+
+/// All the work of one label in one class. Shares go to parties, however many jobs each has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Party {
+    /// The label of the caller's token, as a position in the coordinator's list of them.
+    pub label: usize,
+    /// How urgent it is.
+    pub class: Class,
+}
+
+impl Party {
+    /// What it holds for each unit of its weight, scaled so that the division is exact.
+    pub(super) fn usage(self, held: u64) -> u128 {
+        u128::from(held) * u128::from(Class::High.weight() / self.class.weight())
+    }
+}
+
+/// Names an entry of a [`Queue`]. The caller chooses it, and uses none twice.
+pub type Ticket = u64;
+
+/// Decides who gets something that is scarce. Each kind has its own way to enter it.
+pub trait Queue {
+    /// An entry whose turn has come. After any change, this is called until there is none.
+    fn next_due(&mut self) -> Option<Ticket>;
+
+    /// An entry gives back what it holds, and stops waiting.
+    fn leave(&mut self, ticket: Ticket);
+}
+
+#[cfg(test)]
+pub(super) fn all_due(queue: &mut impl Queue) -> Vec<Ticket> {
+    std::iter::from_fn(|| queue.next_due()).collect()
+}
