@@ -170,7 +170,7 @@ async fn one_job_shares_vectors_among_sets_and_groups() {
     );
 }
 
-fn header(bases: &str, count: u64) -> v1::ComputeHeader {
+pub(crate) fn header(bases: &str, count: u64) -> v1::ComputeHeader {
     let msm = v1::Msm {
         source: Some(Source::Bases(bases.to_owned())),
         output_encoding: v1::PointEncoding::Raw.into(),

@@ -292,3 +292,15 @@ fn bench_removes_its_own_set_or_leaves_it_leased() {
         assert_eq!(sets(&manager), [(4, false), (8, true)], "after {role}");
     }
 }
+
+#[test]
+fn a_mistyped_name_beside_registered_bases_is_unknown_and_needs_no_other_token() {
+    let dev = with_tokens("");
+    client_as("manage", &dev.server).register_points(&points(0..9), Check::Subgroup).unwrap();
+    let client = client_as("compute", &dev.server);
+    let registered = client.register_points(&points(0..9), Check::Subgroup).unwrap();
+    let mut job = Job::default();
+    let vector = job.vector(Scalars::new(BN254, ScalarEncoding::Le, vec![0; 32]).unwrap());
+    job.msm(Msm::new(vector, registered)).msm(Msm::new(vector, "mistyped"));
+    assert_eq!(refusal(client.compute(job)), Reason::UnknownBases);
+}

@@ -2,6 +2,8 @@
 
 mod api;
 mod audits;
+mod blame;
+mod budgets;
 mod c_driver;
 mod c_library;
 mod c_recognition;
@@ -16,6 +18,7 @@ mod gpu;
 mod groth16;
 mod harness;
 mod key_files;
+mod labels;
 mod large_files;
 mod leases;
 mod load;
@@ -30,6 +33,7 @@ mod security;
 mod servers;
 mod setups;
 mod soak;
+mod stub;
 mod synthetic;
 mod tables;
 mod uploads;

@@ -10,11 +10,12 @@ use std::{
     time::Duration,
 };
 
-use bucketworks_client::{Client, Split};
+use bucketworks_client::{Client, Split, WorkerState};
 use bucketworks_coordinator::{Config, Coordinator, Discovery, Limits};
 use bucketworks_curves::Group;
 use bucketworks_store::Store;
 use futures::FutureExt;
+use tokio::{runtime::Handle, task::block_in_place};
 
 use crate::{
     canary::{Canary, client, points, worker},
@@ -25,6 +26,7 @@ use crate::{
 /// A coordinator in this process, and what its resolver answers: `None` is an error.
 struct InProcessCoordinator {
     coordinator: Coordinator,
+    registry: prometheus::Registry,
     client: Client,
     answer: Arc<Mutex<(Option<Vec<SocketAddr>>, u32)>>,
 }
@@ -61,11 +63,12 @@ impl InProcessCoordinator {
             tls: None,
             tokens: None,
         };
-        let coordinator = Coordinator::new(config, &Default::default()).unwrap();
+        let registry = prometheus::Registry::new();
+        let coordinator = Coordinator::new(config, &registry).unwrap();
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap().to_string();
         tokio::spawn(coordinator.clone().run(listener, std::future::pending()));
-        Self { coordinator, client: client(&address).await, answer }
+        Self { coordinator, registry, client: client(&address).await, answer }
     }
 
     /// Returns once the coordinator has acted on the answer, and has this many workers.
@@ -149,11 +152,18 @@ async fn bad_shuffled_and_long_answers_move_nothing() {
     // Nothing can listen on port 0.
     let dead: Vec<_> = (1..=62).map(|host| format!("127.0.0.{host}:0")).collect();
     let long = dead.iter().chain([&b.address, &a.address]).map(String::as_str).collect();
+    let failed_lookups = || {
+        let mut families = front.registry.gather().into_iter();
+        let family = families.find(|family| family.name() == "bucketworks_dns_failures_total");
+        family.unwrap().get_metric()[0].get_counter().get_value()
+    };
+    let before = failed_lookups();
     for answer in [None, Some(vec![]), Some(vec![&b.address[..], &a.address]), Some(long)] {
         front.resolve(answer, 2);
         canary.run(Split::Points).await.unwrap();
         assert_eq!(a.loaded() + b.loaded(), 4);
     }
+    assert!(failed_lookups() >= before + 4.0);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -164,6 +174,13 @@ async fn a_reused_address_is_a_new_worker() {
     canary.run(Split::Points).await.unwrap();
     b.kill();
     let _c = Server::start(&format!("worker --threads 1 --name c --listen {}", b.address));
+    let status = || block_in_place(|| Handle::current().block_on(front.client.status())).unwrap();
+    wait_until("it has joined", || {
+        status()
+            .workers
+            .iter()
+            .any(|worker| worker.name == "c" && worker.state == WorkerState::Ready)
+    });
     front.list([&a.address, &b.address]);
     assert_eq!(points(&canary.run(Split::Points).await.unwrap(), "c"), 2 << 14);
 }
