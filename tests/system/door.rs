@@ -324,3 +324,16 @@ async fn a_worker_outlives_the_failure_of_a_group_that_its_device_has_given_up()
     let about = connect(&address).describe(DescribeRequest {}).await.unwrap().into_inner();
     assert_eq!((about.groups, running.is_finished()), (vec![BN254.to_string()], false));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_worker_whose_cpu_has_taken_over_says_so_and_drops_the_bases_of_its_card() {
+    let backend = FakeBackend::paced(0);
+    let (name, task) = (backend.name.clone(), Task::tiny(Priority::Normal));
+    let address = backend.serve("card").await;
+    for (backend, keeps_bases) in [("fake", true), ("cpu", false), ("cpu", true)] {
+        *name.lock().unwrap() = backend;
+        task.run(&address).await.unwrap();
+        let about = connect(&address).describe(DescribeRequest {}).await.unwrap().into_inner();
+        assert_eq!((&*about.backend, about.base_bytes > 0), (backend, keeps_bases));
+    }
+}

@@ -38,6 +38,7 @@ type Hook = dyn Fn(Outcome, &Cancel) -> Result<Outcome, Error> + Send + Sync;
 pub(crate) struct FakeBackend {
     cpu: Cpu,
     hook: Box<Hook>,
+    pub(crate) name: Arc<Mutex<&'static str>>,
     pub(crate) groups: &'static [Group],
     /// The stripes that it has loaded.
     pub(crate) loads: Arc<AtomicUsize>,
@@ -50,6 +51,7 @@ impl FakeBackend {
         Self {
             cpu: Cpu::new(&Default::default()).unwrap(),
             hook: Box::new(hook),
+            name: Arc::new("fake".into()),
             groups: Group::ALL,
             loads: Arc::default(),
         }
@@ -82,7 +84,7 @@ impl FakeBackend {
 
 impl Backend for FakeBackend {
     fn name(&self) -> &'static str {
-        "fake"
+        *self.name.lock().unwrap()
     }
 
     fn threads(&self) -> usize {
