@@ -19,6 +19,7 @@ mod provers;
 mod race;
 mod report;
 mod service;
+mod sharing;
 mod simulate;
 mod sizes;
 mod sppark;
@@ -55,6 +56,12 @@ enum Suite {
         /// Run only these parts
         #[arg(value_enum)]
         parts: Vec<service::Part>,
+    },
+    /// Priorities, fair shares, cancellation, memory and overload on a shared cluster
+    Sharing {
+        /// Run only these parts
+        #[arg(value_enum)]
+        parts: Vec<sharing::Part>,
     },
     /// Whole proofs, adding bases, and when to stay in process
     Provers {
@@ -120,6 +127,7 @@ fn main() -> Result<()> {
         Suite::Targets { parts } => targets::run(&parts, repeats.get()),
         Suite::Tables { parts } => tables::run(&parts, repeats.get()),
         Suite::Service { parts } => service::run(&parts, repeats.get()),
+        Suite::Sharing { parts } => sharing::run(&parts, repeats.get()),
         Suite::Provers { parts } => provers::run(&parts, repeats.get()),
         Suite::Simulate(args) => args.run(),
         Suite::Sppark(args) => args.run(repeats.get()),
