@@ -15,10 +15,7 @@ use futures::{
     FutureExt, StreamExt,
     stream::{self, BoxStream},
 };
-use tokio::{
-    sync::mpsc,
-    time::{Instant, timeout_at},
-};
+use tokio::{sync::mpsc, time::timeout};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Streaming;
 
@@ -27,8 +24,10 @@ use crate::{
     schedule::Party,
 };
 
-/// How long getting one chunk may take. A worker gives up after 30 s, and cannot tell why it waited.
-const CHUNK_TIMEOUT: Duration = Duration::from_secs(20);
+/// How long a chunk may wait for memory, and then for the store. A worker gives up after 30 s, and
+/// cannot tell why it waited.
+const MEMORY_TIMEOUT: Duration = Duration::from_secs(15);
+const STORE_TIMEOUT: Duration = Duration::from_secs(12);
 
 /// Where a task's bases come from.
 #[derive(Clone)]
@@ -155,13 +154,13 @@ impl ChunkSource {
         if let Some(chunks) = one_shot {
             return Ok(chunks[index].clone());
         }
-        let (_read, deadline) = (member.store_read(), Instant::now() + CHUNK_TIMEOUT);
+        let _read = member.store_read();
         // Redis's reply is buffered once, and then copied.
         let range = chunk_range(index, manifest.count);
         let bytes = 2 * (range.end - range.start) * manifest.group.point_bytes() as u64;
         let full = |_| Failure::overloaded("there is no memory for a chunk", Duration::ZERO);
         let reservation = state.chunk_memory.reserve(party, bytes);
-        let _reservation = timeout_at(deadline, reservation).await.map_err(full)??;
+        let _reservation = timeout(MEMORY_TIMEOUT, reservation).await.map_err(full)??;
 
         let read = async {
             match state.catalog.chunk(&manifest.id.to_string(), index, manifest.check).await? {
@@ -170,7 +169,7 @@ impl ChunkSource {
             }
         };
         let message = "the store is too slow to give a worker its bases";
-        timeout_at(deadline, read)
+        timeout(STORE_TIMEOUT, read)
             .await
             .map_err(|_| Failure::new(Reason::StoreUnavailable, message))?
     }

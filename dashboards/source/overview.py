@@ -83,7 +83,7 @@ SPEED = [
 TIME = [
     graph(
         "Mean time by phase",
-        "Admit waits for the store and memory, receive for the client or for memory, "
+        "Admit waits for the store, receive for the client or for memory, "
         "and compute for the workers.",
         "s",
         {
@@ -117,17 +117,84 @@ QUEUES = [
     ),
     graph(
         "Jobs in progress",
-        "Jobs and uploads on each coordinator. At --max-jobs it rejects the next.",
+        "Jobs and uploads on each coordinator. At --max-jobs it rejects or displaces one.",
         "none",
         {"{{instance}}": total(series("active_jobs"), by="instance")},
     ),
     graph(
         "Coordinator memory",
-        "Scalars and one-shot bases, as a share of their two limits together. "
-        "Jobs wait when either is full.",
+        "Scalars, one-shot bases and chunks, as a share of their three limits together. "
+        "Jobs wait when any is full.",
         "percentunit",
         {
             "{{instance}}": f"{series('buffered_bytes')} / {series('buffer_limit_bytes')}"
+        },
+    ),
+]
+
+LABELS = [
+    graph(
+        "Use of the fleet",
+        "Workers kept busy by each token label. Labels that all overload the fleet "
+        "at one priority should be level.",
+        "short",
+        {
+            "{{label}} {{priority}}": rate(
+                "label_worker_seconds_total", by="label, priority"
+            )
+            + " > 0"
+        },
+        stacked=True,
+    ),
+    graph(
+        "Jobs in progress by label",
+        "Jobs and uploads, on all coordinators.",
+        "none",
+        {"{{label}}": total(series("label_active_jobs"), by="label")},
+        stacked=True,
+    ),
+    graph(
+        "Memory by label",
+        "What each label's jobs and uploads hold, on all coordinators.",
+        "bytes",
+        {"{{label}}": total(series("label_buffered_bytes"), by="label")},
+        stacked=True,
+    ),
+]
+
+PRIORITIES = [
+    graph(
+        "Latency by priority, p99",
+        "From header to result, for jobs of every size that succeed.",
+        "s",
+        {
+            "{{priority}}": quantile(
+                0.99, "priority_job_duration_seconds", by="priority"
+            )
+        },
+    ),
+    graph(
+        "Waiting",
+        "The mean number of requests that wait on a coordinator, for each kind of "
+        "memory or for a turn at a worker. A wait counts when it ends.",
+        "short",
+        {
+            "{{class}} {{resource}}": rate(
+                "wait_duration_seconds_sum", by="class, resource"
+            )
+            + " > 0"
+        },
+    ),
+    graph(
+        "Turned away by label",
+        "Jobs that were told to try again, and the jobs and uploads that were "
+        "displaced by another label or priority.",
+        "reqps",
+        {
+            "{{label}} overloaded": rate(
+                "label_jobs_total", 'outcome="overloaded"', by="label"
+            ),
+            "{{label}} displaced": rate("label_displaced_total", by="label"),
         },
     ),
 ]
@@ -152,6 +219,12 @@ FAILURES = [
         "reqps",
         {"{{outcome}}": rate("audits_total", by="outcome")},
     ),
+    graph(
+        "Failed lookups",
+        "Lookups of a --worker host that found no address. The last answer is kept.",
+        "ops",
+        {"{{instance}}": rate("dns_failures_total", by="instance")},
+    ),
 ]
 
 BASE_STORE = [
@@ -169,6 +242,30 @@ BASE_STORE = [
     ),
 ]
 
+LEASES = [
+    graph(
+        "Leased bytes",
+        "What leased sets count against --lease-limit. At the limit, new ones are refused.",
+        "bytes",
+        {
+            "leased": f"max({series('leased_bytes')})",
+            "limit": f"min({series('lease_limit_bytes')})",
+        },
+    ),
+    graph(
+        "Leased sets",
+        "Those in the store, with unfinished uploads.",
+        "none",
+        {"sets": f"max({series('leased_sets')})"},
+    ),
+    graph(
+        "Leases collected",
+        "Sets that went unused for --lease-time. A prover that comes back uploads again.",
+        "ops",
+        {"collected": rate("leases_collected_total")},
+    ),
+]
+
 OVERVIEW = dashboard(
     "overview",
     "Bucketworks overview",
@@ -181,7 +278,8 @@ OVERVIEW = dashboard(
         ("Is it up?", [STATE]),
         ("How fast is it?", [SPEED]),
         ("What is the bottleneck?", [TIME, QUEUES]),
+        ("Who uses it?", [LABELS, PRIORITIES]),
         ("What goes wrong?", [FAILURES]),
-        ("Base store", [BASE_STORE]),
+        ("Base store", [BASE_STORE, LEASES]),
     ],
 )

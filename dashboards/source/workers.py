@@ -43,7 +43,7 @@ SHARES = [
 TASKS = [
     graph(
         "Tasks held",
-        "Running or queued. A full worker sends its next task elsewhere.",
+        "Tasks and validations, running or queued. A full worker sends the next elsewhere.",
         "none",
         {"{{worker}}": each("worker_active_tasks")},
     ),
@@ -69,6 +69,58 @@ TASKS = [
         "none",
         {"{{worker}} {{backend}}": series("worker_threads", WORKER)},
         stacked=True,
+    ),
+]
+
+CLASSES = [
+    graph(
+        "Running time by class",
+        "Time for which jobs of each priority, uploads and table building ran.",
+        "short",
+        {"{{class}}": rate("worker_running_seconds_total", WORKER, by="class")},
+        stacked=True,
+    ),
+    graph(
+        "Waiting time by class",
+        "Time for which work waited for threads, or was paused by a higher class.",
+        "short",
+        {"{{class}}": rate("worker_waiting_seconds_total", WORKER, by="class")},
+    ),
+    graph(
+        "Work in progress by class",
+        "Running, paused or queued.",
+        "none",
+        {"{{class}}": total(series("worker_active_work", WORKER), by="class")},
+        stacked=True,
+    ),
+]
+
+WORK = [
+    graph(
+        "Work by kind and outcome",
+        "Sums, validations, loads and table builds that ended.",
+        "ops",
+        {
+            "{{kind}} {{outcome}}": rate(
+                "worker_work_total", WORKER, by="kind, outcome"
+            )
+            + " > 0"
+        },
+    ),
+    graph(
+        "Task memory",
+        "What work in progress has reserved, and the least --task-memory among them.",
+        "bytes",
+        {
+            "{{worker}}": each("worker_task_bytes"),
+            "limit": f"min({series('worker_task_limit_bytes', WORKER)})",
+        },
+    ),
+    graph(
+        "Tasks cut into passes",
+        "Tasks that did not fit their part of --task-memory, and so ran more slowly.",
+        "ops",
+        {"{{worker}}": each_rate("worker_cut_tasks_total")},
     ),
 ]
 
@@ -150,6 +202,7 @@ WORKERS = dashboard(
     ],
     [
         ("Workers", [SHARES, TASKS]),
+        ("Classes of work", [CLASSES, WORK]),
         ("Tables and bases", [TABLES, BASES]),
         ("Table cache", [TABLE_CACHE]),
     ],

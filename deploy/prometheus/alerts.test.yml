@@ -183,3 +183,92 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, namespace: a, worker: w1}
             exp_annotations: {summary: Worker w1 could not build a table.}
+
+  - name: A small label that is turned away shows beside a large one
+    interval: 1m
+    input_series:
+      - series: bucketworks_label_jobs_total{namespace="a", label="large", outcome="ok"}
+        values: 0+900x40
+      - series: bucketworks_label_jobs_total{namespace="a", label="small", outcome="ok"}
+        values: 0+1x40
+      - series: bucketworks_label_jobs_total{namespace="a", label="small", outcome="overloaded"}
+        values: 0x10 3+3x30
+    alert_rule_test:
+      - {alertname: BucketworksLabelRejected, eval_time: 15m, exp_alerts: []}
+      - alertname: BucketworksLabelRejected
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a, label: small}
+            exp_annotations: {summary: 75% of the jobs of small are rejected.}
+
+  - name: Only the waits of urgent jobs count
+    interval: 1m
+    input_series:
+      - series: bucketworks_wait_duration_seconds_sum{namespace="a", class="low", resource="worker"}
+        values: 0+900x40
+      - series: bucketworks_wait_duration_seconds_count{namespace="a", class="low", resource="worker"}
+        values: 0+10x40
+      - series: bucketworks_wait_duration_seconds_sum{namespace="a", class="high", resource="worker"}
+        values: 0x10 20+20x30
+      - series: bucketworks_wait_duration_seconds_count{namespace="a", class="high", resource="worker"}
+        values: 0+10x40
+    alert_rule_test:
+      - {alertname: BucketworksUrgentJobsWaiting, eval_time: 15m, exp_alerts: []}
+      - alertname: BucketworksUrgentJobsWaiting
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a, resource: worker}
+            exp_annotations: {summary: Jobs of high priority wait 2s for worker.}
+
+  - name: Leases are not counted once for each coordinator, or where they are turned off
+    interval: 1m
+    input_series:
+      - series: bucketworks_leased_bytes{namespace="a", instance="1"}
+        values: 60x20 95x30
+      - series: bucketworks_leased_bytes{namespace="a", instance="2"}
+        values: 60x20 95x30
+      - series: bucketworks_lease_limit_bytes{namespace="a", instance="1"}
+        values: 100x50
+      - series: bucketworks_leased_bytes{namespace="b"}
+        values: 60x50
+      - series: bucketworks_lease_limit_bytes{namespace="b"}
+        values: 0x50
+    alert_rule_test:
+      - {alertname: BucketworksLeasesFull, eval_time: 30m, exp_alerts: []}
+      - alertname: BucketworksLeasesFull
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a}
+            exp_annotations: {summary: Leased sets take 95% of their limit.}
+
+  - name: One failed lookup is no outage
+    interval: 1m
+    input_series:
+      - series: bucketworks_dns_failures_total{namespace="a"}
+        values: 0 1x20 30+30x20
+    alert_rule_test:
+      - {alertname: BucketworksDnsFailing, eval_time: 20m, exp_alerts: []}
+      - alertname: BucketworksDnsFailing
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a}
+            exp_annotations: {summary: A coordinator cannot look its workers up.}
+
+  - name: One worker cuts most of its tasks
+    interval: 1m
+    input_series:
+      - series: bucketworks_worker_tasks_total{namespace="a", worker="w1", outcome="ok"}
+        values: 0+10x60
+      - series: bucketworks_worker_cut_tasks_total{namespace="a", worker="w1"}
+        values: 0+9x60
+      - series: bucketworks_worker_tasks_total{namespace="a", worker="w2", outcome="ok"}
+        values: 0+10x60
+      - series: bucketworks_worker_cut_tasks_total{namespace="a", worker="w2"}
+        values: 0+1x60
+    alert_rule_test:
+      - {alertname: BucketworksTasksCut, eval_time: 25m, exp_alerts: []}
+      - alertname: BucketworksTasksCut
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a, worker: w1}
+            exp_annotations: {summary: Worker w1 cuts most of its tasks to fit its memory.}

@@ -70,6 +70,49 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of jobs are rejected for overload."
 
+      - alert: BucketworksLabelRejected
+        expr: |
+          sum by (namespace, label) (rate(bucketworks_label_jobs_total{outcome="overloaded"}[5m]))
+            / sum by (namespace, label) (rate(bucketworks_label_jobs_total[5m])) > 0.5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the jobs of {{ $labels.label }} are rejected."
+
+      - alert: BucketworksUrgentJobsWaiting
+        expr: |
+          sum by (namespace, resource) (rate(bucketworks_wait_duration_seconds_sum{class="high"}[5m]))
+            / sum by (namespace, resource) (rate(bucketworks_wait_duration_seconds_count{class="high"}[5m])) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Jobs of high priority wait {{ $value | humanizeDuration }} for {{ $labels.resource }}.
+
+      - alert: BucketworksLeasesFull
+        expr: |
+          max by (namespace) (bucketworks_leased_bytes)
+            / min by (namespace) (bucketworks_lease_limit_bytes > 0) > 0.9
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Leased sets take {{ $value | humanizePercentage }} of their limit.
+
+      - alert: BucketworksDnsFailing
+        expr: sum by (namespace) (increase(bucketworks_dns_failures_total[2m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A coordinator cannot look its workers up.
+
+      - alert: BucketworksTasksCut
+        expr: |
+          sum by (namespace, worker) (rate(bucketworks_worker_cut_tasks_total[10m]))
+            / sum by (namespace, worker) (rate(bucketworks_worker_tasks_total[10m])) > 0.5
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Worker {{ $labels.worker }} cuts most of its tasks to fit its memory.
+
       - alert: BucketworksBacklog
         expr: sum by (namespace) (avg_over_time(bucketworks_backlog_seconds[2m])) > 30
         for: 10m

@@ -7,7 +7,8 @@ imagePullSecrets: []
 secrets:
   # tls.crt and tls.key, valid for the host that clients call.
   coordinatorTls: ""
-  # tokens: lines of `compute TOKEN`, `prove TOKEN` or `manage TOKEN`.
+  # tokens: lines of `compute TOKEN`, `prove TOKEN` or `manage TOKEN`. A line may go on with
+  # `label=NAME` and `max-priority=high|normal|low`.
   tokens: ""
   # tls.crt and tls.key, valid for the workers' Service, and the ca.crt that signed workerClientTls.
   workerTls: ""
@@ -37,7 +38,8 @@ coordinator:
   replicas: 2
   # The disruption budget: a number, or a percentage.
   maxUnavailable: 1
-  # The default budgets for scalars, one-shot bases and transit add up to 4.5 GiB.
+  # The default budgets add up to 3.25 GiB, and each job may have 12 MiB more in transit. So this
+  # limit holds 128 jobs at once. For all 256 that are allowed, give it 7Gi.
   resources:
     requests:
       cpu: 1
@@ -66,7 +68,7 @@ pools:
     # The disruption budget: a number, or a percentage. 1 if left out.
     maxUnavailable: 1
     # A worker has a thread for each whole core of its CPU limit, or else of its request. Bases and
-    # tables each get 35% of the memory limit.
+    # tables each get 35% of the memory limit, and tasks 20%.
     resources:
       limits:
         cpu: 2
