@@ -46,7 +46,7 @@ fn text_parts(content: &[u8]) -> Result<Parts<'_>, Error> {
         line.text
             .parse::<u32>()
             .map(|count| count as usize)
-            .map_err(|_| line.error("expected a count of points"))
+            .map_err(|_| line.error("expected a count of points, or a file of nothing but JSON"))
     };
     let (n, m) = (count(g1)?, count(g2)?);
     if !n.is_power_of_two() {
