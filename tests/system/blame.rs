@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use bucketworks_client::{Reason, Upload};
+use bucketworks_client::{Reason, Split, Upload};
 use bucketworks_proto::{
     Failure,
     v1::{self, Warmth},
@@ -16,7 +16,7 @@ use rustix::process::Signal;
 use tonic::{Code, codegen::http::uri::PathAndQuery};
 
 use crate::{
-    canary::{attempts, client, coordinator},
+    canary::{attempts, client, coordinator, points},
     harness::{Server, Shell, wait_until},
     redis::Redis,
     stub::{StubState, reason, repeated_points, submit, zeros},
@@ -55,6 +55,27 @@ async fn a_dead_address_changes_nothing_for_a_worker_whose_speed_is_read_anew() 
     );
     assert_eq!(client(&front.address).await.status().await.unwrap().workers[0].speed, 7.0);
     assert_eq!(front.log().matches("no usable worker").count(), 1);
+}
+
+/// They state the same speed, so only the times that they report tell them apart.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_worker_that_is_thirty_times_as_slow_delays_only_the_first_job() {
+    let [fast, slow] = [StubState::serve("fast").await, StubState::serve("slow").await];
+    *fast.pace.lock().unwrap() = Some(1e-4);
+    *slow.pace.lock().unwrap() = Some(30e-4);
+    let front = coordinator(&[&fast.address, &slow.address], "");
+    let (client, count) = (client(&front.address).await, 1 << 16);
+    let id = client.add_bases(&repeated_points(0, count), &Upload::default()).await.unwrap().id;
+    let mut job = zeros(id, count);
+    job.split(Split::Points);
+    // As a multiple of the time that the fast worker would take alone.
+    let time = async || {
+        let sums = client.compute(job.clone()).await.unwrap();
+        30.0 * points(&sums[0], "slow") as f64 / count as f64
+    };
+    assert_eq!(time().await, 15.0);
+    let second = time().await;
+    assert!(second <= 1.1, "{second}");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -34,6 +34,8 @@ pub(crate) struct StubState {
     pub(crate) warmth: Mutex<Warmth>,
     /// It asks for the first chunk of every task.
     pub(crate) cold: AtomicBool,
+    /// The seconds that it reports for each term. With none, a task takes a millisecond.
+    pub(crate) pace: Mutex<Option<f64>>,
     /// Calls of these priorities end only when they get one of `releases`. An upload's is unspecified.
     held: Mutex<Vec<Priority>>,
     pub(crate) releases: Semaphore,
@@ -72,6 +74,7 @@ impl StubState {
             about: about.into(),
             warmth: Mutex::default(),
             cold: false.into(),
+            pace: Mutex::default(),
             held: Mutex::default(),
             releases: Semaphore::new(0),
             holding: 0.into(),
@@ -143,7 +146,8 @@ impl WorkerService for StubWorker {
             while let Ok(Some(_)) = messages.message().await {}
             state.pass(header.priority()).await;
             let point = vec![0; BN254.point_bytes()].into();
-            Part::Sum(Sum { task: header.task, point, seconds: 0.001, ..Default::default() })
+            let seconds = state.pace.lock().unwrap().map_or(0.001, |pace| pace * f64::from(terms));
+            Part::Sum(Sum { task: header.task, point, seconds, additions: terms.into() })
         };
         let parts = stream::iter([Part::Missing(missing)]).chain(stream::once(sum));
         Ok(parts.map(|part| Ok(RunTaskResponse { part: Some(part) })).boxed().into())
