@@ -20,6 +20,7 @@ mod provers;
 mod race;
 mod report;
 mod service;
+mod sharing;
 mod simulate;
 mod sizes;
 mod sppark;
@@ -57,6 +58,12 @@ enum Suite {
         /// Run only these parts
         #[arg(value_enum)]
         parts: Vec<service::Part>,
+    },
+    /// Priorities, fair shares, cancellation, memory and overload on a shared cluster
+    Sharing {
+        /// Run only these parts
+        #[arg(value_enum)]
+        parts: Vec<sharing::Part>,
     },
     /// Taking a key in: adding bases, the subgroup test, decompression and a first proof
     Checks(checks::Args),
@@ -124,6 +131,7 @@ fn main() -> Result<()> {
         Suite::Targets { parts } => targets::run(&parts, repeats.get()),
         Suite::Tables { parts } => tables::run(&parts, repeats.get()),
         Suite::Service { parts } => service::run(&parts, repeats.get()),
+        Suite::Sharing { parts } => sharing::run(&parts, repeats.get()),
         Suite::Checks(args) => args.run(repeats.get()),
         Suite::Provers { parts } => provers::run(&parts, repeats.get()),
         Suite::Simulate(args) => args.run(),

@@ -9,7 +9,8 @@ use std::{
 
 use anyhow::{Context, Result};
 use bucketworks_client::{
-    Check, Client, ConnectOptions, Error, Group, PointEncoding, Progress, Reason, blocking,
+    Check, Client, ConnectOptions, Error, Group, PointEncoding, Priority, Progress, Reason,
+    blocking,
 };
 use bucketworks_provers::{PointFile, PointFormat, PointOptions};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -67,6 +68,9 @@ pub(crate) struct Server {
     /// How often a call is made again if the cluster is unavailable or overloaded
     #[arg(long, value_name = "N", env = "BUCKETWORKS_RETRIES", global = true, default_value_t = ConnectOptions::default().retries)]
     retries: u32,
+    /// How urgent the jobs are. One above the token's ceiling is lowered to it
+    #[arg(long, env = "BUCKETWORKS_PRIORITY", global = true, default_value_t, value_parser = variant::<Priority>(), ignore_case = true)]
+    priority: Priority,
 }
 
 pub(crate) fn seconds(text: &str) -> Result<Duration> {
@@ -102,6 +106,7 @@ impl Server {
         options.token = token.map(|token| token.trim().to_owned());
         (options.ca, options.timeout, options.retries) =
             (ca.map(String::into_bytes), self.timeout, self.retries);
+        options.priority = self.priority;
         Ok(options)
     }
 }
@@ -160,13 +165,19 @@ impl PointFlags {
     }
 }
 
-/// Says which file, and which line of it, an error about a point refers to.
-pub(crate) fn locate(error: Error, file: &PointFile, path: &Path) -> anyhow::Error {
+/// Says which file, and which line of it, an error about a point refers to. The error counts points
+/// from the file's point `first`, and is made to count from the file's start.
+pub(crate) fn locate(mut error: Error, file: &PointFile, path: &Path, first: u64) -> anyhow::Error {
     let about_a_point = |reason| {
         matches!(reason, Reason::MalformedPoint | Reason::PointOffCurve | Reason::PointOffSubgroup)
     };
-    let place = match &error {
+    let place = match &mut error {
         Error::Failed(failure) if about_a_point(failure.reason) => {
+            if let Some(index) = &mut failure.index {
+                let sent = format!("point {index} ");
+                *index = index.saturating_add(first);
+                failure.message = failure.message.replacen(&sent, &format!("point {index} "), 1);
+            }
             match failure.index.and_then(|index| file.line(index)) {
                 Some(line) => format!("{}: line {line}", path.display()),
                 None => path.display().to_string(),

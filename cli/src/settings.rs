@@ -44,6 +44,15 @@ pub(crate) struct CoordinatorFlags {
     /// Memory for one-shot bases. Each job's must fit
     #[arg(long, value_name = "SIZE", env = "BUCKETWORKS_ONE_SHOT_MEMORY", default_value = "1GiB")]
     one_shot_memory: ByteSize,
+    /// Memory for points on their way between clients, workers and the store
+    #[arg(long, value_name = "SIZE", env = "BUCKETWORKS_CHUNK_MEMORY", default_value = "256MiB")]
+    chunk_memory: ByteSize,
+    /// A job or an upload that has waited this long for memory is told to try again
+    #[arg(long, value_name = "SECONDS", env = "BUCKETWORKS_MAX_WAIT", default_value = "60", value_parser = flags::seconds)]
+    max_wait: Duration,
+    /// A client that falls 30 s behind this much data a second is cut off. With 0, only a silent one is
+    #[arg(long, value_name = "SIZE", env = "BUCKETWORKS_MIN_RATE", default_value = "32KiB")]
+    min_rate: ByteSize,
     /// The most that all leased sets may take in the store. Give every coordinator the same
     #[arg(long, value_name = "SIZE", env = "BUCKETWORKS_LEASE_LIMIT", default_value = "4GiB")]
     lease_limit: ByteSize,
@@ -67,12 +76,15 @@ pub(crate) struct WorkerFlags {
     /// A factor on its share of the work, for a machine that is faster or slower than its threads suggest
     #[arg(long, value_name = "FACTOR", env = "BUCKETWORKS_SPEED", default_value = "1", value_parser = within(0.001, 1000.0))]
     speed: f64,
-    /// The most large tasks that it holds. It holds eight times as many small ones
+    /// The most large tasks that it holds for each priority, and for uploads. It holds eight times as many small ones
     #[arg(long, value_name = "N", env = "BUCKETWORKS_MAX_TASKS", default_value = "8")]
     max_tasks: NonZeroU16,
     /// Memory for bases between tasks, per worker [default: 35% of the machine's or the container's, shared among the workers]
     #[arg(long, value_name = "SIZE", env = "BUCKETWORKS_BASE_MEMORY")]
     base_memory: Option<ByteSize>,
+    /// Memory for work in progress, per worker. A task that needs more runs in passes [default: 20% of the machine's or the container's, shared among the workers]
+    #[arg(long, value_name = "SIZE", env = "BUCKETWORKS_TASK_MEMORY")]
+    task_memory: Option<ByteSize>,
     #[command(flatten)]
     pub(crate) tables: TableFlags,
     /// A Redis in which workers share their tables: `redis://host:port`, or `rediss://` for TLS
@@ -106,6 +118,9 @@ impl CoordinatorFlags {
             jobs: self.max_jobs.get(),
             scalar_memory: self.scalar_memory.0,
             one_shot_memory: self.one_shot_memory.0,
+            chunk_memory: self.chunk_memory.0,
+            max_wait: self.max_wait,
+            min_rate: self.min_rate.0,
             leased_bytes: self.lease_limit.0,
         };
         let (Self { audit_rate, hedge_after, .. }, (tls, tokens)) =
@@ -129,21 +144,26 @@ impl CoordinatorFlags {
 impl WorkerFlags {
     /// For one of `among` workers in this process, without TLS.
     pub(crate) fn config(&self, name: String, among: NonZeroUsize) -> Result<worker::Config> {
-        let WorkerBackends { large, small, builder, table_room } = self.engine.worker(among)?;
+        let WorkerBackends { large, new_threads, compile, table_room } =
+            self.engine.worker(among)?;
         Ok(worker::Config {
             name,
             backend: large,
-            express: small,
+            new_threads,
+            compile,
             speed: self.speed,
             queue: self.max_tasks.get().into(),
             tls: None,
             base_memory: self
                 .base_memory
                 .map_or_else(|| machine::default_budget(among), |size| size.0),
+            // The default budget is 35% of the memory, and this one 20%.
+            task_memory: self
+                .task_memory
+                .map_or_else(|| machine::default_budget(among) / 7 * 4, |size| size.0),
             tables: worker::TableConfig {
                 memory: self.tables.memory(among, table_room),
                 constraints: self.tables.constraints(),
-                builder,
                 cache: self.redis.as_deref().map(Cache::open).transpose().context("--redis")?,
             },
         })

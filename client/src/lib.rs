@@ -29,11 +29,13 @@ mod bases_id;
 pub mod blocking;
 mod compute;
 mod connection;
+mod digests;
 mod error;
 mod job;
 #[cfg(feature = "engine")]
 mod local;
 mod points;
+mod priority;
 mod provider;
 mod spread;
 mod status;
@@ -55,8 +57,9 @@ use connection::Connection;
 pub use error::Error;
 pub use job::{Bases, Job, Msm, Scalars, Split, Vector};
 pub use points::Points;
+pub use priority::Priority;
 pub use provider::Provider;
-pub use status::{Status, WorkerState, WorkerStatus};
+pub use status::{LabelStatus, Status, WorkerState, WorkerStatus};
 pub use sum::{Share, Sum, Timings};
 pub use upload::Upload;
 

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use bucketworks_curves::{BasesId, Check, Digest, chunk_range};
-use bucketworks_decoder::Decoder;
+use bucketworks_curves::{BasesId, Check, chunk_range};
 use bucketworks_proto::{
     Failure, Reason,
     v1::{self, upload_bases_request::Part},
@@ -162,16 +161,10 @@ impl Client {
     }
 
     async fn hash(&self, points: &Points, header: v1::UploadHeader) -> Result<Registered, Error> {
-        let (points, progress) = (points.clone(), self.progress.clone());
-        let hash = move || {
-            let (decoder, total) = (Decoder::fastest(points.group()), points.count());
-            let digests = points.hash_chunks(&*progress, |encoded, first| {
-                Ok(Digest::of(&decoder.decode(&points.codec, encoded, first)?))
-            })?;
-            let id = BasesId::new(points.group(), total, &digests).to_string();
-            let chunk_digests = digests.into_iter().flat_map(|digest| digest.0).collect();
-            Ok(Registered { id, points, header: v1::UploadHeader { chunk_digests, ..header } })
-        };
-        tokio::task::spawn_blocking(hash).await.map_err(Error::from_join)?
+        let digests = self.digests(points).await?;
+        let id = BasesId::new(points.group(), points.count(), &digests).to_string();
+        let chunk_digests = digests.into_iter().flat_map(|digest| digest.0).collect();
+        let header = v1::UploadHeader { chunk_digests, ..header };
+        Ok(Registered { id, points: points.clone(), header })
     }
 }

@@ -38,6 +38,7 @@ type Hook = dyn Fn(Outcome, &Cancel) -> Result<Outcome, Error> + Send + Sync;
 pub(crate) struct FakeBackend {
     cpu: Cpu,
     hook: Box<Hook>,
+    pub(crate) name: Arc<Mutex<&'static str>>,
     pub(crate) groups: &'static [Group],
     /// The stripes that it has loaded.
     pub(crate) loads: Arc<AtomicUsize>,
@@ -50,6 +51,7 @@ impl FakeBackend {
         Self {
             cpu: Cpu::new(&Default::default()).unwrap(),
             hook: Box::new(hook),
+            name: Arc::new("fake".into()),
             groups: Group::ALL,
             loads: Arc::default(),
         }
@@ -82,7 +84,7 @@ impl FakeBackend {
 
 impl Backend for FakeBackend {
     fn name(&self) -> &'static str {
-        "fake"
+        *self.name.lock().unwrap()
     }
 
     fn threads(&self) -> usize {
@@ -167,7 +169,8 @@ impl FakeWorker {
     /// Serves until the test's runtime ends, and returns the address.
     pub(crate) async fn serve(config: Config, protocol: u32, shift: u64) -> String {
         let worker = Worker::new(config, &Default::default()).unwrap();
-        let routes = Routes::new(WorkerServiceServer::new(Self { worker, protocol, shift }));
+        let service = WorkerServiceServer::new(Self { worker, protocol, shift });
+        let routes = Routes::new(service.max_decoding_message_size(MAX_MESSAGE_BYTES));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap().to_string();
         tokio::spawn(transport::serve(listener, None, routes, DESCRIPTORS, std::future::pending()));

@@ -74,6 +74,40 @@ async fn a_plain_upload_gets_the_id_that_the_sdk_computes() {
     assert_eq!(add_and_watch(&cluster.client().await, &raw).await, (id, vec![]));
 }
 
+#[tokio::test]
+async fn compressed_points_that_the_cluster_has_are_not_decompressed_again() {
+    let (cluster, raw) = (Cluster::start(""), known(BN254).points(0..COUNT));
+    let steps = Arc::<Mutex<Vec<&str>>>::default();
+    let record = steps.clone();
+    let client = cluster.client().await;
+    let client = client.with_progress(move |progress| record.lock().unwrap().push(progress.step));
+    // Gives the id, and whether the points were decompressed, which "hashing points" does.
+    let add_compressed = async |raw: &[u8]| {
+        let encoding = PointEncoding::GnarkCompressed;
+        let bytes = PointCodec::new(BN254, encoding).unwrap().encode(raw);
+        steps.lock().unwrap().clear();
+        let points = Points::from_bytes(BN254, encoding, bytes).unwrap();
+        let id = client.add_bases(&points, &Upload::default()).await.unwrap().id;
+        (id, steps.lock().unwrap().contains(&"hashing points"))
+    };
+    let id = add(&client, BN254, raw.clone()).await;
+    assert_eq!(add_compressed(&raw).await, (id.clone(), false));
+
+    // These differ from that set only in the sign of their last point.
+    let mut other = raw.clone();
+    bucketworks_curves::negate(BN254, &mut other[64 * (COUNT - 1)..]);
+    let (other_id, decompressed) = add_compressed(&other).await;
+    assert!(decompressed && other_id != id);
+    assert_eq!(add_compressed(&other).await, (other_id, false));
+    assert_eq!(add_compressed(&raw).await, (id.clone(), false));
+
+    // A set that has lost a chunk is not recognised, so adding it mends it.
+    let lost = cluster.stored().into_iter().find(|path| path.ends_with(format!("{id}/1.subgroup")));
+    fs::remove_file(lost.as_ref().unwrap()).unwrap();
+    assert_eq!(add_compressed(&raw).await, (id, true));
+    assert!(lost.unwrap().exists());
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_failed_upload_leaves_nothing() {
     let (cluster, raw) = (Cluster::start(""), known(BN254).points(0..COUNT));

@@ -1,0 +1,72 @@
+//! The digests of a set's chunks, from which its id is made.
+
+use std::ops::Range;
+
+use bucketworks_curves::{Digest, chunk_count};
+use bucketworks_decoder::Decoder;
+use bucketworks_proto::v1;
+use rayon::prelude::*;
+
+use crate::{Check, Client, Error, Points, Progress, threads};
+
+impl Client {
+    /// The digest of each chunk in the `raw` encoding. Compressed points that the cluster has are not
+    /// decompressed for this, since it can tell their digests.
+    pub(crate) async fn digests(&self, points: &Points) -> Result<Vec<Digest>, Error> {
+        if points.codec.is_compressed()
+            && let Some(digests) = self.recognise(points).await?
+        {
+            return Ok(digests);
+        }
+        let codec = points.codec;
+        let of_raw = move |encoded: &[u8], first| {
+            Ok(Digest::of(&Decoder::fastest(codec.group()).decode(&codec, encoded, first)?))
+        };
+        self.hash_chunks(points, "hashing points", of_raw).await
+    }
+
+    async fn recognise(&self, points: &Points) -> Result<Option<Vec<Digest>>, Error> {
+        let as_they_are = |encoded: &[u8], _| Ok(Digest::of(encoded));
+        let encoded = self.hash_chunks(points, "looking for the points", as_they_are).await?;
+        let request = &v1::RecogniseBasesRequest {
+            points: Some(points.announce(Check::Subgroup)),
+            encoded_digests: encoded.into_iter().flat_map(|digest| digest.0).collect(),
+        };
+        let ask = |mut bases: crate::bases::Service| async move {
+            match bases.recognise_bases(request.clone()).await {
+                // The coordinator is from before this call.
+                Err(status) if status.code() == tonic::Code::Unimplemented => {
+                    Ok(tonic::Response::new(v1::RecogniseBasesResponse::default()))
+                }
+                answer => answer,
+            }
+        };
+        let found = self.unary(ask).await?.chunk_digests;
+        let digests: Vec<_> = found.as_chunks().0.iter().copied().map(Digest).collect();
+        Ok((digests.len() == chunk_count(points.count())).then_some(digests))
+    }
+
+    /// What `digest` makes of each chunk and the index of its first point, on all the SDK's threads.
+    /// The error is that of the earliest chunk.
+    async fn hash_chunks(
+        &self,
+        points: &Points,
+        step: &'static str,
+        digest: impl Fn(&[u8], u64) -> Result<Digest, Error> + Send + Sync + 'static,
+    ) -> Result<Vec<Digest>, Error> {
+        let (points, progress) = (points.clone(), self.progress.clone());
+        let hash_all = move || {
+            let (chunks, mut digests) = (points.chunks().collect::<Vec<_>>(), Vec::new());
+            let hash = |chunk: &Range<u64>| digest(&points.read(chunk.clone())?, chunk.start);
+            for batch in chunks.chunks(threads::install(rayon::current_num_threads)) {
+                for hashed in threads::install(|| batch.par_iter().map(hash).collect::<Vec<_>>()) {
+                    digests.push(hashed?);
+                }
+                let done = batch.last().map_or(0, |chunk| chunk.end);
+                progress(Progress { step, done, total: points.count() });
+            }
+            Ok(digests)
+        };
+        tokio::task::spawn_blocking(hash_all).await.map_err(Error::from_join)?
+    }
+}

@@ -1,0 +1,60 @@
+//! Finding the set that some encoded points belong to, without decoding them.
+//!
+//! A set's id is a hash of its `raw` points, and to make those from compressed ones takes a square
+//! root each. The other way is cheap. So the client sends digests of its chunks as they are encoded,
+//! and the coordinator encodes the chunks of each stored set of that group and size, up to the first
+//! that differs. Different points never have the same encoding, so a match proves that the set has
+//! the client's points. Nothing is stored for this, and no client can plant a false answer.
+
+use bucketworks_curves::{CHUNK_POINTS, Check, Digest, PointCodec, chunk_count};
+use bucketworks_proto::{Failure, v1::RecogniseBasesRequest};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use crate::{State, at_most, manifest::Manifest, schedule::Party};
+
+/// The chunks of a likely set that are being compared at a time.
+const IN_FLIGHT: usize = 4;
+
+/// The digests of the `raw` chunks of the set with these points, laid end to end, or no bytes.
+pub(crate) async fn recognise(
+    state: &State,
+    party: Party,
+    request: RecogniseBasesRequest,
+) -> Result<Vec<u8>, Failure> {
+    let points = request.points.unwrap_or_default();
+    at_most("points", points.count, state.limits.points)?;
+    let (codec, (digests, rest)) = (points.codec()?, request.encoded_digests.as_chunks());
+    if digests.len() != chunk_count(points.count) || !rest.is_empty() {
+        return Err(Failure::invalid("there must be one digest of 32 bytes for each chunk"));
+    }
+    let alike = |set: &Manifest| (set.group, set.count) == (codec.group(), points.count);
+    for set in state.catalog.select(|set| Some(set).filter(alike)).await? {
+        let matches = |index| chunk_matches((state, party), &set, index, codec, digests[index]);
+        // Most other sets differ in their first chunk, so that is read by itself.
+        let others = stream::iter(1..digests.len()).map(matches).buffer_unordered(IN_FLIGHT);
+        if stream::once(matches(0)).chain(others).try_all(|same| async move { same }).await? {
+            return Ok(set.digests.iter().flat_map(|digest| digest.0).collect());
+        }
+    }
+    Ok(Vec::new())
+}
+
+async fn chunk_matches(
+    (state, party): (&State, Party),
+    set: &Manifest,
+    index: usize,
+    codec: PointCodec,
+    expected: [u8; 32],
+) -> Result<bool, Failure> {
+    // The store's reply, the chunk, and its encoding.
+    let bytes = CHUNK_POINTS * (2 * set.group.point_bytes() + codec.point_bytes());
+    let memory = state.chunk_memory.reserve(party, bytes as u64).await?;
+    let Some(raw) = state.catalog.chunk(&set.id.to_string(), index, Check::Curve).await? else {
+        return Ok(false);
+    };
+    let compare = move || {
+        let _held = memory;
+        Digest::of(&codec.encode(&raw)).0 == expected
+    };
+    Ok(tokio::task::spawn_blocking(compare).await?)
+}
