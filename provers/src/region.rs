@@ -29,7 +29,13 @@ pub(crate) struct Region {
 
 impl From<Vec<u8>> for Region {
     fn from(content: Vec<u8>) -> Self {
-        Self { range: 0..content.len() as u64, backing: Backing::Memory(content.into()) }
+        Bytes::from(content).into()
+    }
+}
+
+impl From<Bytes> for Region {
+    fn from(content: Bytes) -> Self {
+        Self { range: 0..content.len() as u64, backing: Backing::Memory(content) }
     }
 }
 

@@ -1,7 +1,8 @@
 //! The prover for the keys of ark-groth16, which has no hook for its MSMs.
 
-use std::marker::PhantomData;
+use std::{marker::PhantomData, sync::Arc};
 
+use ark_ec::short_weierstrass::Affine;
 use ark_ff::UniformRand;
 use ark_groth16::{
     Proof, ProvingKey,
@@ -16,12 +17,20 @@ use ark_relations::{
     utils::matrix::Matrix,
 };
 use ark_std::rand::{CryptoRng, Rng};
-use bucketworks_client::Provider;
+use bucketworks_client::{Check, PointEncoding, Points, Provider, ark::Curve};
+use bucketworks_curves::typed::{le_scalars, raw_points};
 
-use super::{Groups, RegisteredKey, expect_variables};
+use super::{
+    Groups, expect_variables,
+    key::{RegisteredKey, RegisteredQuery},
+    libsnark::LibsnarkQuotient,
+};
 use crate::Error;
 
 /// Makes the proofs of `ark_groth16::Groth16<E, Qap>`. Like that, it does not check the witness.
+///
+/// With the default reduction and a scalar field of 250 to 255 bits, as on BN254 and the BLS12
+/// curves, the quotient runs on the CPU's vector instructions. Otherwise it is that of `Qap`.
 ///
 /// ```no_run
 /// # use ark_bn254::{Bn254, Fr};
@@ -41,7 +50,19 @@ use crate::Error;
 pub struct Prover<E: Groups, P, Qap = LibsnarkReduction> {
     provider: P,
     key: RegisteredKey<E>,
+    on_lanes: Option<LibsnarkQuotient>,
     qap: PhantomData<fn() -> Qap>,
+}
+
+fn register<C: Curve>(
+    provider: &dyn Provider,
+    points: &[Affine<C>],
+) -> Result<RegisteredQuery, Error> {
+    let (count, copy) = (points.len() as u64, Arc::<[_]>::from(points));
+    let points = Points::from_fn(C::GROUP, PointEncoding::Raw, count, move |range| {
+        Ok(raw_points(&copy[range.start as usize..range.end as usize]).into())
+    });
+    RegisteredQuery::new(provider, &points?, Check::Subgroup)
 }
 
 impl<E: Groups, P: Provider, Qap: R1CSToQAP> Prover<E, P, Qap> {
@@ -51,13 +72,16 @@ impl<E: Groups, P: Provider, Qap: R1CSToQAP> Prover<E, P, Qap> {
             alpha: key.vk.alpha_g1,
             beta: (key.beta_g1, key.vk.beta_g2),
             delta: (key.delta_g1, key.vk.delta_g2),
-            a: provider.register(&key.a_query[..])?,
-            b1: provider.register(&key.b_g1_query[..])?,
-            b2: provider.register(&key.b_g2_query[..])?,
-            private: provider.register(&key.l_query[..])?,
-            h: provider.register(&key.h_query[..])?,
+            a: register(&provider, &key.a_query)?,
+            b1: register(&provider, &key.b_g1_query)?,
+            b2: register(&provider, &key.b_g2_query)?,
+            private: register(&provider, &key.l_query)?,
+            h: register(&provider, &key.h_query)?,
         };
-        Ok(Self { provider, key, qap: PhantomData })
+        // The key has a base for every coefficient of the quotient but the last, which is zero.
+        let on_lanes = (typeid::of::<Qap>() == typeid::of::<LibsnarkReduction>())
+            .then(|| LibsnarkQuotient::new::<E::ScalarField>(key.h.count + 1));
+        Ok(Self { provider, key, on_lanes: on_lanes.flatten(), qap: PhantomData })
     }
 
     /// A proof with fresh randomness.
@@ -98,14 +122,14 @@ impl<E: Groups, P: Provider, Qap: R1CSToQAP> Prover<E, P, Qap> {
             let matrices = system.to_matrices()?;
             let matrices =
                 matrices.get(R1CS_PREDICATE_LABEL).ok_or(SynthesisError::PredicateNotFound)?;
-            Self::quotient(
+            self.quotient(
                 matrices,
                 system.num_instance_variables(),
                 system.num_constraints(),
                 &witness,
             )
         };
-        self.key.prove(&self.provider, &witness, quotient, (r, s))
+        self.assemble(&witness, quotient, (r, s))
     }
 
     /// The proof that `create_proof_with_reduction_and_matrices` makes, for a prover that keeps its
@@ -118,20 +142,30 @@ impl<E: Groups, P: Provider, Qap: R1CSToQAP> Prover<E, P, Qap> {
         r: E::ScalarField,
         s: E::ScalarField,
     ) -> Result<Proof<E>, Error> {
-        expect_variables(witness.len(), self.key.a.count())?;
+        expect_variables(witness.len(), self.key.a.count)?;
         let mut terms = matrices.iter().flatten().flatten();
         if matrices.len() != 3 || terms.any(|&(_, variable)| variable >= witness.len()) {
             let problem = "there must be three matrices, on the variables of the witness";
             return Err(Error::Mismatch(problem.to_owned()));
         }
-        let inputs = witness.len().saturating_sub(self.key.private.count());
-        let quotient = || Self::quotient(matrices, inputs, constraints, witness);
-        self.key.prove(&self.provider, witness, quotient, (r, s))
+        let inputs = witness.len().saturating_sub(self.key.private.count);
+        let quotient = || self.quotient(matrices, inputs, constraints, witness);
+        self.assemble(witness, quotient, (r, s))
+    }
+
+    fn assemble(
+        &self,
+        witness: &[E::ScalarField],
+        quotient: impl FnOnce() -> Result<Vec<u8>, Error>,
+        blinding: (E::ScalarField, E::ScalarField),
+    ) -> Result<Proof<E>, Error> {
+        let witness = self.key.scalars(le_scalars(witness))?;
+        Ok(self.key.prove(&self.provider, witness, quotient, blinding)?.0)
     }
 
     fn expect(&self, inputs: usize, variables: usize) -> Result<(), Error> {
-        expect_variables(variables, self.key.a.count())?;
-        match variables.checked_sub(self.key.private.count()) == Some(inputs) {
+        expect_variables(variables, self.key.a.count)?;
+        match variables.checked_sub(self.key.private.count) == Some(inputs) {
             true => Ok(()),
             false => {
                 Err(Error::Mismatch("the key is for another count of public inputs".to_owned()))
@@ -139,13 +173,20 @@ impl<E: Groups, P: Provider, Qap: R1CSToQAP> Prover<E, P, Qap> {
         }
     }
 
+    /// Its coefficients, in the `le` encoding.
     fn quotient(
+        &self,
         matrices: &[Matrix<E::ScalarField>],
         inputs: usize,
         constraints: usize,
         witness: &[E::ScalarField],
-    ) -> Result<Vec<E::ScalarField>, Error> {
+    ) -> Result<Vec<u8>, Error> {
+        if let Some(quotient) = &self.on_lanes
+            && quotient.fits(constraints, inputs)
+        {
+            return Ok(quotient.coefficients(matrices, inputs, constraints, witness));
+        }
         let map = Qap::witness_map_from_matrices::<_, GeneralEvaluationDomain<_>>;
-        Ok(map(matrices, inputs, constraints, witness)?)
+        Ok(le_scalars(&map(matrices, inputs, constraints, witness)?))
     }
 }
