@@ -4,6 +4,7 @@
 //! Each output is written beside its file, and they are renamed only once all have been written.
 
 use std::{
+    collections::HashSet,
     fs::{self, File, Metadata, Permissions},
     io::{self, ErrorKind, Read, Write},
     os::{
@@ -18,6 +19,19 @@ use tempfile::NamedTempFile;
 
 /// What a file holds is judged by this many of its first bytes.
 const HEAD_BYTES: u64 = 4096;
+
+/// The files that a command reads, each by its device and inode.
+pub(crate) struct InputFiles(HashSet<(u64, u64)>);
+
+impl InputFiles {
+    pub(crate) fn new<'a>(paths: impl IntoIterator<Item = &'a Path>) -> Self {
+        Self(paths.into_iter().flat_map(fs::metadata).map(|file| identity(&file)).collect())
+    }
+
+    fn contains(&self, path: &Path) -> bool {
+        fs::metadata(path).is_ok_and(|file| self.0.contains(&identity(&file)))
+    }
+}
 
 /// Output files that have been found safe to write.
 pub(crate) struct OutputFiles<'a, const N: usize>(Vec<(&'a Path, Destination)>);
@@ -34,12 +48,12 @@ enum Destination {
 impl<'a, const N: usize> OutputFiles<'a, N> {
     /// Refuses outputs that would destroy something. It writes nothing, so it can come before the
     /// work.
-    pub(crate) fn check(outputs: [&'a Path; N], inputs: &[&Path]) -> Result<Self> {
+    pub(crate) fn check(outputs: [&'a Path; N], inputs: &InputFiles) -> Result<Self> {
         let mut checked: Vec<(&Path, Destination)> = Vec::new();
         for path in outputs {
             let name = || path.display().to_string();
             let destination = Destination::find(path).with_context(name)?;
-            let is_input = path.is_file() && inputs.iter().any(|input| same_file(input, path));
+            let is_input = path.is_file() && inputs.contains(path);
             let is_output = checked.iter().any(|(other, earlier)| match (earlier, &destination) {
                 (Destination::Standard(_), Destination::Standard(_)) => false,
                 (Destination::File(a), Destination::File(b)) if a == b => true,

@@ -6,7 +6,11 @@ use ark_bls12_381::Bls12_381;
 use ark_bn254::Bn254;
 use ark_ec::short_weierstrass::{Affine, SWCurveConfig};
 use ark_ff::{Field, PrimeField, UniformRand, Zero};
-use ark_groth16::{Groth16, Proof, VerifyingKey, prepare_verifying_key};
+use ark_groth16::{
+    Groth16, Proof, VerifyingKey, prepare_verifying_key,
+    r1cs_to_qap::{LibsnarkReduction, R1CSToQAP},
+};
+use ark_poly::EvaluationDomain;
 use ark_relations::{
     gr1cs::{
         ConstraintSynthesizer, ConstraintSystem, ConstraintSystemRef, R1CS_PREDICATE_LABEL,
@@ -14,12 +18,13 @@ use ark_relations::{
         instance_outliner::{InstanceOutliner, outline_r1cs},
     },
     lc,
+    utils::matrix::Matrix,
 };
 use ark_serialize::CanonicalSerialize;
 use ark_std::rand::{SeedableRng, rngs::StdRng};
-use bucketworks_client::{Engine, blocking::Client};
+use bucketworks_client::{Check, Engine, blocking::Client};
 use bucketworks_curves::{PointCodec, PointEncoding, reference};
-use bucketworks_provers::groth16::{Groups, Prover};
+use bucketworks_provers::groth16::{Groups, Prover, ZkeyProver, verify_snarkjs};
 use serde_json::Value;
 
 use crate::{
@@ -105,6 +110,55 @@ fn a_circuit_may_outline_its_inputs_and_be_proved_on_every_thread_of_rayon() {
     let prover = Prover::<Bn254, _>::new(&engine, &key).unwrap();
     let theirs = Groth16::<Bn254>::create_proof_with_reduction(Outlined, &key, one, one).unwrap();
     rayon::broadcast(|_| assert_eq!(prover.prove_with(Outlined, one, one).unwrap(), theirs));
+}
+
+/// The default reduction with its quotient doubled, and the bases for that halved.
+struct Doubled;
+
+impl R1CSToQAP for Doubled {
+    fn instance_map_with_evaluation<F: PrimeField, D: EvaluationDomain<F>>(
+        system: ConstraintSystemRef<F>,
+        at: &F,
+    ) -> Result<(Vec<F>, Vec<F>, Vec<F>, F, usize, usize), SynthesisError> {
+        LibsnarkReduction::instance_map_with_evaluation::<F, D>(system, at)
+    }
+
+    fn witness_map_from_matrices<F: PrimeField, D: EvaluationDomain<F>>(
+        matrices: &[Matrix<F>],
+        inputs: usize,
+        constraints: usize,
+        witness: &[F],
+    ) -> Result<Vec<F>, SynthesisError> {
+        let map = LibsnarkReduction::witness_map_from_matrices::<F, D>;
+        Ok(map(matrices, inputs, constraints, witness)?.iter().map(F::double).collect())
+    }
+
+    fn h_query_scalars<F: PrimeField, D: EvaluationDomain<F>>(
+        powers: usize,
+        at: F,
+        vanishing: F,
+        over_delta: F,
+    ) -> Result<Vec<F>, SynthesisError> {
+        LibsnarkReduction::h_query_scalars::<F, D>(powers, at, vanishing / F::from(2), over_delta)
+    }
+}
+
+/// Its domain of 64 points is the least that fills the lanes.
+fn equals_ark_groth16_in_process<Qap: R1CSToQAP>() {
+    let (engine, one, circuit) =
+        (Engine::new(&Default::default()).unwrap(), Field::ONE, Squares(33));
+    let rng = &mut ark_std::test_rng();
+    let key = Groth16::<Bn254, Qap>::generate_random_parameters_with_reduction(circuit, rng);
+    let key = key.unwrap();
+    let ours = Prover::<Bn254, _, Qap>::new(&engine, &key).unwrap().prove_with(circuit, one, one);
+    let theirs = Groth16::<Bn254, Qap>::create_proof_with_reduction(circuit, &key, one, one);
+    assert_eq!(ours.unwrap(), theirs.unwrap());
+}
+
+#[test]
+fn the_default_reduction_runs_on_the_lanes_and_another_is_left_as_it_is() {
+    equals_ark_groth16_in_process::<LibsnarkReduction>();
+    equals_ark_groth16_in_process::<Doubled>();
 }
 
 #[test]
@@ -254,4 +308,112 @@ fn files_that_do_not_belong_together_are_refused() {
     ] {
         shell.refuses(&format!("prove --local {arguments}"), cause);
     }
+}
+
+/// Whether the files of a proof are right for the shell's `verification_key.json`.
+pub(crate) fn verifies(shell: &Shell, public: &str, proof: &str) -> bool {
+    let [key, public, proof] = ["verification_key.json", public, proof]
+        .map(|name| fs::read_to_string(shell.path(name)).unwrap());
+    verify_snarkjs(&key, &public, &proof).unwrap()
+}
+
+/// Gives the shell's key other coefficients. Each is its matrix, row, variable and value.
+fn edit_coefficients(shell: &Shell, edit: impl FnOnce(&mut [[u8; 44]])) {
+    let mut key = fs::read(shell.path("circuit.zkey")).unwrap();
+    let entries = &section(&key, 4)[4..];
+    let (start, length) = (entries.as_ptr().addr() - key.as_ptr().addr(), entries.len());
+    edit(key[start..][..length].as_chunks_mut().0);
+    shell.write("circuit.zkey", key);
+}
+
+#[test]
+fn coefficients_may_come_in_any_order_but_must_be_in_range() {
+    let (shell, prove) = (Shell::new(), "prove --local circuit.zkey witness.wtns proof public");
+    Ceremony::bn254().write_groth16(&shell);
+    edit_coefficients(&shell, <[_]>::reverse);
+    shell.ok(prove);
+    let key = fs::read(shell.path("circuit.zkey")).unwrap();
+    // The first matrix, row and variable that are too large, and a value that is.
+    for (byte, value) in [(0, 2), (4, 8), (8, 7), (43, 0xff)] {
+        shell.write("circuit.zkey", &key);
+        edit_coefficients(&shell, |entries| entries[3][byte] = value);
+        shell.refuses(prove, "circuit.zkey: the key's coefficient 3 is out of range");
+    }
+}
+
+#[test]
+fn a_prover_reads_its_key_only_once() {
+    let (shell, ceremony) = (Shell::new(), Ceremony::bn254());
+    ceremony.write_groth16(&shell);
+    let engine = Engine::new(&Default::default()).unwrap();
+    let prover = ZkeyProver::open(engine, &shell.path("circuit.zkey"), Check::Subgroup).unwrap();
+    shell.write("circuit.zkey", "");
+    let made = prover.prove(ceremony.wtns(&ceremony.witness(5))).unwrap();
+    shell.write("proof", made.proof);
+    shell.write("public", made.public);
+    assert!(verifies(&shell, "public", "proof") && !verifies(&shell, "public.json", "proof"));
+}
+
+/// Writes a key and the witnesses `1.wtns` to `3.wtns`.
+fn write_three_witnesses(shell: &Shell) -> Ceremony {
+    let ceremony = Ceremony::bn254();
+    ceremony.write_groth16(shell);
+    for x in 1..=3 {
+        shell.write(&format!("{x}.wtns"), ceremony.wtns(&ceremony.witness(x)));
+    }
+    ceremony
+}
+
+#[test]
+fn many_witnesses_are_proved_in_one_command_which_shows_progress_and_names_the_jobs() {
+    let Dev { shell, server } = &Dev::start("");
+    let ceremony = write_three_witnesses(shell);
+    let prove = "prove circuit.zkey --witnesses 3.wtns 1.wtns 2.wtns --out-dir a/b --json";
+    let output = shell.command(prove).output().unwrap();
+    let progress = String::from_utf8(output.stderr).unwrap();
+    assert!((1..=3).all(|done| progress.contains(&format!("proved {done} of 3"))), "{progress}");
+    let printed: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(printed["proofs"].as_array().unwrap().len(), 3);
+    for (made, x) in printed["proofs"].as_array().unwrap().iter().zip([3, 1, 2]) {
+        let [public, proof] = ["public", "proof"].map(|kind| format!("a/b/{x}.{kind}.json"));
+        assert!(verifies(shell, &public, &proof));
+        assert_eq!(made["witness"], format!("{x}.wtns"));
+        assert_eq!(made["proof"], read_json(shell.path(&proof)));
+        assert_eq!(made["public"][0], ceremony.witness(x)[1].to_string());
+        for job in [&made["jobs"]["witness"], &made["jobs"]["quotient"]] {
+            server.wait_for_log(job["ids"][0].as_str().unwrap());
+            assert!(job["seconds"]["workers"].as_f64().unwrap() > 0.0);
+        }
+    }
+    assert_eq!(server.metric("jobs_total", &[]), 6.0);
+
+    let alone = shell.json("prove --local circuit.zkey 1.wtns proof public");
+    assert_eq!(alone["jobs"]["witness"]["ids"], Value::Array(Vec::new()));
+    assert!(["key", "quotient", "proof"].iter().all(|step| alone["seconds"][step].is_f64()));
+}
+
+#[test]
+fn many_witnesses_stop_at_the_first_that_fails_and_overwrite_nothing() {
+    let shell = Shell::new();
+    let ceremony = write_three_witnesses(&shell);
+    let prove = |rest: &str| format!("prove --local circuit.zkey {rest}");
+    shell.write("wrong.wtns", ceremony.wtns(&ceremony.powers(7)));
+    shell.write("1.public.json", "[]");
+    for (arguments, cause) in [
+        ("--witnesses 1.wtns absent --out-dir .", "absent: No such file"),
+        ("--witnesses 1.wtns ./1.json --out-dir .", "would both be proved to ./1.proof.json"),
+        ("--witnesses 1.wtns 1.public.json --out-dir .", "1.public.json is named twice"),
+        ("--witnesses 1.wtns --out-dir 2.wtns", "2.wtns: File exists"),
+        ("--witnesses 1.wtns", "--out-dir"),
+        ("1.wtns 2.wtns 3.wtns --out-dir .", "cannot be used with"),
+        ("1.wtns proof", "<PUBLIC.json>"),
+    ] {
+        shell.refuses(&prove(arguments), cause);
+        assert!(!shell.path("1.proof.json").exists(), "{arguments}");
+    }
+    let some_wrong = prove("--witnesses 1.wtns 2.wtns wrong.wtns circuit.zkey --out-dir .");
+    shell.refuses(&some_wrong, "error: wrong.wtns: the proof does not verify");
+    assert!(verifies(&shell, "1.public.json", "1.proof.json"));
+    assert!(verifies(&shell, "2.public.json", "2.proof.json"));
+    assert!(!shell.path("wrong.proof.json").exists());
 }
