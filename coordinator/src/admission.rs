@@ -18,13 +18,33 @@ pub(crate) struct Place {
 }
 
 impl Place {
-    pub(crate) fn take(state: &Arc<State>, party: Party) -> Result<Self, Failure> {
-        let permit = state.places.permit();
-        if !permit.update(|places, ticket| places.enter(ticket, party)) {
+    /// A place, and the result of checking the newcomer's header. Nobody is displaced before that check
+    /// has passed. It reads the store, so it is not made for a newcomer that can get no place.
+    pub(crate) async fn take<T>(
+        state: &Arc<State>,
+        party: Party,
+        check: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<(Self, T), Failure> {
+        let free = Self::enter(state, party, |places| !places.is_full());
+        if free.is_none() && !state.places.permit().update(|places, _| places.would_admit(party)) {
             return Err(full(state, party, ""));
         }
-        state.metrics.active(party.label, 1);
-        Ok(Self { state: state.clone(), permit, party })
+        let checked = check.await?;
+        let place = free.or_else(|| Self::enter(state, party, |_| true));
+        Ok((place.ok_or_else(|| full(state, party, ""))?, checked))
+    }
+
+    /// A place for work that is not worth displacing anyone for.
+    pub(crate) fn take_free(state: &Arc<State>, party: Party) -> Result<Self, Failure> {
+        Self::enter(state, party, |places| !places.is_full()).ok_or_else(|| full(state, party, ""))
+    }
+
+    fn enter(state: &Arc<State>, party: Party, only_if: fn(&Places) -> bool) -> Option<Self> {
+        let permit = state.places.permit();
+        permit.update(|places, ticket| only_if(places) && places.enter(ticket, party)).then(|| {
+            state.metrics.active(party.label, 1);
+            Self { state: state.clone(), permit, party }
+        })
     }
 
     /// Resolves if the place is given to another, with what the client is then told.

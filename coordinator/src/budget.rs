@@ -1,7 +1,15 @@
 //! Memory that jobs and uploads reserve for what they hold. [`Memory`] decides who gets it.
 //!
-//! The three budgets cannot deadlock each other. Whoever holds memory for chunks waits for no other
-//! memory, and the scalars of a job that waits go to the workers meanwhile.
+//! Nothing waits in a circle, because whoever holds one of these waits only for those after it:
+//!
+//! 1. Memory for one-shot bases.
+//! 2. Memory for scalars, or for chunks under validation. The scalars of a job that waits for more
+//!    go to the workers meanwhile.
+//! 3. A turn at a worker, and then that worker's memory.
+//! 4. Memory for stored chunks on their way to a worker. Its holders wait only for the store, and for
+//!    the worker to read.
+//!
+//! The two kinds of chunk have a budget each for that reason, though one flag sets both.
 
 use std::{sync::Arc, time::Duration};
 

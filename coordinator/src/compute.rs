@@ -23,12 +23,8 @@ use crate::{
     job::AdmittedJob,
     manifest::Manifest,
     schedule::{CLIENT_IDLE_TIMEOUT, Party},
-    validate::{Chunk, Chunks, PointSource},
+    validate::{Chunk, Chunks, PointSource, UNRESERVED_ONE_SHOT_BYTES},
 };
-
-/// One-shot bases of up to this size are not reserved, and neither is a job's first piece of scalars.
-/// So a small job never waits for a large one's memory.
-const UNRESERVED_ONE_SHOT_BYTES: u64 = 256 << 10;
 
 /// Counts a job when it is dropped, which is all that happens to one whose client has gone.
 struct JobCounter<'a> {
@@ -56,8 +52,8 @@ pub(crate) async fn compute(
     let (start, mut counter) =
         (Instant::now(), JobCounter { state, group: "unknown", party, outcome: "cancelled" });
     let response = async {
-        let place = Place::take(state, party)?;
-        let job = AdmittedJob::new(state, id, party, header).await?;
+        let check = AdmittedJob::new(state, id, party, header);
+        let (place, job) = Place::take(state, party, check).await?;
         counter.group = job.msms[0].output.group().name();
         let response = tokio::select! {
             response = run(state, &job, reader, start) => response?,

@@ -20,14 +20,17 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::Streaming;
 
 use crate::{
-    State, budget::Reservation, catalog::chunks_missing, manifest::Manifest, member::Member,
+    State,
+    budget::Reservation,
+    catalog::{chunks_missing, timed_read},
+    manifest::Manifest,
+    member::Member,
     schedule::Party,
 };
 
-/// How long a chunk may wait for memory, and then for the store. A worker gives up after 30 s, and
-/// cannot tell why it waited.
+/// How long a chunk may wait for memory. With the limit on its read, this is less than the 30 s after
+/// which a worker gives up, and cannot tell why it waited.
 const MEMORY_TIMEOUT: Duration = Duration::from_secs(15);
-const STORE_TIMEOUT: Duration = Duration::from_secs(12);
 
 /// Where a task's bases come from.
 #[derive(Clone)]
@@ -159,7 +162,7 @@ impl ChunkSource {
         let range = chunk_range(index, manifest.count);
         let bytes = 2 * (range.end - range.start) * manifest.group.point_bytes() as u64;
         let full = |_| Failure::overloaded("there is no memory for a chunk", Duration::ZERO);
-        let reservation = state.chunk_memory.reserve(party, bytes);
+        let reservation = state.fetch_memory.reserve(party, bytes);
         let _reservation = timeout(MEMORY_TIMEOUT, reservation).await.map_err(full)??;
 
         let read = async {
@@ -168,9 +171,6 @@ impl ChunkSource {
                 None => Err(chunks_missing(manifest, &state.catalog.missing(manifest).await?)),
             }
         };
-        let message = "the store is too slow to give a worker its bases";
-        timeout(STORE_TIMEOUT, read)
-            .await
-            .map_err(|_| Failure::new(Reason::StoreUnavailable, message))?
+        timed_read(read).await
     }
 }

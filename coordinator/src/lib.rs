@@ -31,6 +31,7 @@ mod exchange;
 mod fleet;
 mod gate;
 mod job;
+mod kernels;
 mod leases;
 mod manifest;
 mod member;
@@ -137,6 +138,9 @@ struct State {
     fleet: Fleet,
     scalar_memory: Arc<Budget>,
     one_shot_memory: Arc<Budget>,
+    /// The two parts of [`Limits::chunk_memory`]: for stored chunks on their way to a worker, and for
+    /// all others.
+    fetch_memory: Arc<Budget>,
     chunk_memory: Arc<Budget>,
     metrics: Arc<Metrics>,
 }
@@ -156,6 +160,7 @@ impl Coordinator {
             let memory = Memory::new(bytes, labels.len() > 1);
             Budget::new(memory, resource, limits.max_wait, metrics.clone())
         };
+        let fetch_bytes = limits.chunk_memory / 4;
         let budgets = [limits.scalar_memory, limits.one_shot_memory, limits.chunk_memory];
         let limit = budgets.into_iter().fold(0, u64::saturating_add);
         metrics.buffer_limit.set(limit.try_into().unwrap_or(i64::MAX));
@@ -177,7 +182,8 @@ impl Coordinator {
             fleet: Fleet::new(hedge_after, metrics.clone()),
             scalar_memory: budget(limits.scalar_memory, Resource::ScalarMemory),
             one_shot_memory: budget(limits.one_shot_memory, Resource::OneShotMemory),
-            chunk_memory: budget(limits.chunk_memory, Resource::ChunkMemory),
+            fetch_memory: budget(fetch_bytes, Resource::ChunkMemory),
+            chunk_memory: budget(limits.chunk_memory - fetch_bytes, Resource::ChunkMemory),
             labels,
             metrics,
         })))

@@ -17,6 +17,7 @@ use tonic::transport::Channel;
 
 use crate::{
     gate::{Gate, Permit},
+    kernels::Kernels,
     metrics::{Metrics, Resource},
     schedule::{CallQueue, Class, Load, Party, TaskSize},
 };
@@ -30,6 +31,7 @@ pub(crate) struct Member {
     channel: Channel,
     calls: [Arc<Gate<CallQueue>>; Class::ALL.len()],
     load: Mutex<Load>,
+    pub(crate) kernels: Kernels,
     /// A call has failed since it last passed a health check.
     pub(crate) suspect: AtomicBool,
     /// It lost an audit.
@@ -76,6 +78,7 @@ impl Member {
             about: Mutex::new(about),
             channel,
             calls: Class::ALL.map(|_| Gate::new(CallQueue::default())),
+            kernels: Kernels::default(),
             suspect: false.into(),
             ejected: false.into(),
             absent: false.into(),

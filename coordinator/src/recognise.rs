@@ -6,18 +6,23 @@
 //! that differs. Different points never have the same encoding, so a match proves that the set has
 //! the client's points. Nothing is stored for this, and no client can plant a false answer.
 
+use std::sync::Arc;
+
 use bucketworks_curves::{CHUNK_POINTS, Check, Digest, PointCodec, chunk_count};
 use bucketworks_proto::{Failure, v1::RecogniseBasesRequest};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::{State, at_most, manifest::Manifest, schedule::Party};
+use crate::{
+    State, admission::Place, at_most, catalog::timed_read, manifest::Manifest, schedule::Party,
+};
 
 /// The chunks of a likely set that are being compared at a time.
 const IN_FLIGHT: usize = 4;
 
 /// The digests of the `raw` chunks of the set with these points, laid end to end, or no bytes.
+/// A client can do without the answer, so this takes a place only if one is free.
 pub(crate) async fn recognise(
-    state: &State,
+    state: &Arc<State>,
     party: Party,
     request: RecogniseBasesRequest,
 ) -> Result<Vec<u8>, Failure> {
@@ -27,8 +32,21 @@ pub(crate) async fn recognise(
     if digests.len() != chunk_count(points.count) || !rest.is_empty() {
         return Err(Failure::invalid("there must be one digest of 32 bytes for each chunk"));
     }
-    let alike = |set: &Manifest| (set.group, set.count) == (codec.group(), points.count);
-    for set in state.catalog.select(|set| Some(set).filter(alike)).await? {
+    let place = Place::take_free(state, party)?;
+    tokio::select! {
+        found = search((state, party), codec, points.count, digests) => found,
+        failure = place.displaced() => Err(failure),
+    }
+}
+
+async fn search(
+    (state, party): (&State, Party),
+    codec: PointCodec,
+    count: u64,
+    digests: &[[u8; 32]],
+) -> Result<Vec<u8>, Failure> {
+    let alike = |set: &Manifest| (set.group, set.count) == (codec.group(), count);
+    for set in timed_read(state.catalog.select(|set| Some(set).filter(alike))).await? {
         let matches = |index| chunk_matches((state, party), &set, index, codec, digests[index]);
         // Most other sets differ in their first chunk, so that is read by itself.
         let others = stream::iter(1..digests.len()).map(matches).buffer_unordered(IN_FLIGHT);
@@ -49,7 +67,8 @@ async fn chunk_matches(
     // The store's reply, the chunk, and its encoding.
     let bytes = CHUNK_POINTS * (2 * set.group.point_bytes() + codec.point_bytes());
     let memory = state.chunk_memory.reserve(party, bytes as u64).await?;
-    let Some(raw) = state.catalog.chunk(&set.id.to_string(), index, Check::Curve).await? else {
+    let folder = set.id.to_string();
+    let Some(raw) = timed_read(state.catalog.chunk(&folder, index, Check::Curve)).await? else {
         return Ok(false);
     };
     let compare = move || {

@@ -1,7 +1,7 @@
 //! The gRPC handlers, which only convert and forward.
 
 use bucketworks_proto::{
-    Failure, Reader, Reason,
+    Failure, Reader,
     v1::{
         bases_service_server::BasesService, cluster_service_server::ClusterService,
         msm_service_server::MsmService, *,
@@ -21,7 +21,7 @@ use crate::{
     recognise::recognise,
     status::status,
     tokens::Grant,
-    upload::IncomingUpload,
+    upload::{IncomingUpload, Interruptions},
 };
 
 type RpcResult<T> = Result<Response<T>, Status>;
@@ -64,14 +64,9 @@ impl BasesService for Coordinator {
         // Spawned, because this future is dropped when the client goes, and the upload must clear up.
         let (_present, gone) = oneshot::channel::<()>();
         let upload = async move {
-            let place = Place::take(&state, party)?;
-            let stop = async {
-                tokio::select! {
-                    failure = place.displaced() => failure,
-                    _ = gone => Failure::new(Reason::Cancelled, "the client has gone"),
-                }
-            };
-            IncomingUpload::new(&state, header).await?.run(party, reader, stop).await
+            let check = IncomingUpload::new(&state, header);
+            let (place, upload) = Place::take(&state, party, check).await?;
+            upload.run(party, reader, Interruptions { place: &place, gone }).await
         };
         let upload = tokio::spawn(upload.instrument(span));
         Ok(Response::new(UploadBasesResponse {

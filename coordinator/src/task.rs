@@ -82,6 +82,8 @@ impl OutgoingTask {
     }
 
     async fn attempt(&self, state: &State, call: Call, tables: bool) -> Result<Answer, Failure> {
+        let manifest = &self.source.manifest;
+        call.member.wait_for_kernels(manifest.group, manifest.check).await?;
         let _permit = call.permit(&state.metrics).await;
         // Bits are cut as each message leaves, so that a job's windows never all sit in memory.
         let (group, bits) = (self.source.manifest.group, self.bits.clone());

@@ -8,13 +8,16 @@ use std::{pin::pin, sync::Arc};
 
 use bucketworks_curves::{CHUNK_POINTS, Digest, chunk_count};
 use bucketworks_proto::{
-    Failure, Reader,
+    Failure, Reader, Reason,
     v1::{BaseSet, Points, UploadBasesRequest, UploadHeader},
 };
+use tokio::sync::oneshot;
 
 use crate::{
-    State, at_most,
-    catalog::{Draft, check_name},
+    State,
+    admission::Place,
+    at_most,
+    catalog::{Draft, check_name, timed_read},
     manifest::Manifest,
     schedule::Party,
     validate::{Chunk, Chunks, PointSource},
@@ -27,6 +30,14 @@ pub(crate) struct IncomingUpload<'a> {
     points: Points,
     /// What the declared digests make of the set.
     declared: Option<Manifest>,
+}
+
+/// What ends an upload while its points are still due.
+pub(crate) struct Interruptions<'a> {
+    /// It may be displaced from this.
+    pub(crate) place: &'a Place,
+    /// Resolves once the client has gone.
+    pub(crate) gone: oneshot::Receiver<()>,
 }
 
 /// Where an upload's chunks go as they arrive.
@@ -88,13 +99,12 @@ impl<'a> IncomingUpload<'a> {
         }
     }
 
-    /// Must run to its end even if the client has gone, so that it can clear up. If `stop` resolves
-    /// while points are still due, the upload fails with that.
+    /// Must run to its end even if the client has gone, so that it can clear up.
     pub(crate) async fn run(
         &self,
         party: Party,
         reader: Reader<UploadBasesRequest>,
-        stop: impl Future<Output = Failure>,
+        stop: Interruptions<'_>,
     ) -> Result<BaseSet, Failure> {
         let catalog = &self.state.catalog;
         let manifest = match &self.declared {
@@ -134,19 +144,22 @@ impl<'a> IncomingUpload<'a> {
         &self,
         party: Party,
         reader: Reader<UploadBasesRequest>,
-        stop: impl Future<Output = Failure>,
+        Interruptions { place, mut gone }: Interruptions<'_>,
         mut destination: Destination<'_, '_>,
     ) -> Result<Vec<Digest>, Failure> {
         let sent = (0..chunk_count(self.points.count))
             .filter(|&index| self.header.skipped_chunks.binary_search(&(index as u32)).is_err());
         let source = PointSource { reader, one_shot: None };
         let mut chunks = Chunks::start(self.state, party, source, &self.points, sent.collect())?;
-        let (mut stop, mut digests) = (pin!(stop), Vec::new());
+        let (mut displaced, mut digests) = (pin!(place.displaced()), Vec::new());
         // A write is never dropped halfway, since it could then land after the clearing up.
         while let Some(Chunk { index, raw, digest, transit: _transit }) = tokio::select! {
+            // With a slow store a chunk is always ready, so displacement comes first. A client that has
+            // gone comes last, so that the chunks which are ready are stored for its next try.
             biased;
+            failure = &mut displaced => return Err(failure),
             chunk = chunks.next() => chunk?,
-            failure = &mut stop => return Err(failure),
+            _ = &mut gone => return Err(Failure::new(Reason::Cancelled, "the client has gone")),
         } {
             match &mut destination {
                 Destination::Declared(draft) if draft.manifest().digests[index] != digest => {
@@ -180,7 +193,8 @@ impl<'a> IncomingUpload<'a> {
                 // It is read into two buffers, and written from two more.
                 let bytes = 4 * CHUNK_POINTS * draft.manifest().group.point_bytes();
                 let _transit = self.state.chunk_memory.reserve(party, bytes as u64).await?;
-                if let Some(raw) = catalog.chunk(staging, index as usize, check).await? {
+                if let Some(raw) = timed_read(catalog.chunk(staging, index as usize, check)).await?
+                {
                     draft.put_chunk(index as usize, raw).await?;
                 }
             }

@@ -24,6 +24,10 @@ use crate::{
     spawn_owned,
 };
 
+/// One-shot bases of up to this size are not reserved, and neither is a job's first piece of scalars.
+/// So a small job never waits for a large one's memory.
+pub(crate) const UNRESERVED_ONE_SHOT_BYTES: u64 = 256 << 10;
+
 /// Validated points.
 pub(crate) struct Chunk {
     pub(crate) index: usize,
@@ -109,7 +113,10 @@ impl Validator {
         let (count, step) = ((range.end - range.start) as usize, piece_items(size));
         // The data and the message to a worker, then the reply and two copies on the way into Redis.
         let most = (count * (2 * size + 3 * raw_size)) as u64;
-        let mut transit = self.state.chunk_memory.open(self.party, most);
+        // A job validates one set at a time, so it has at most one such chunk outside the budget.
+        let small = self.points.count * raw_size as u64 <= UNRESERVED_ONE_SHOT_BYTES;
+        let declared = if small && one_shot.is_some() { 0 } else { most };
+        let mut transit = self.state.chunk_memory.open(self.party, declared);
         let mut data = Vec::new();
         for first in range.clone().step_by(step) {
             let points = step.min((range.end - first) as usize);

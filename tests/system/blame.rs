@@ -16,8 +16,9 @@ use rustix::process::Signal;
 use tonic::{Code, codegen::http::uri::PathAndQuery};
 
 use crate::{
-    canary::{attempts, client, coordinator, points},
+    canary::{attempts, client, coordinator, drained, points},
     harness::{Server, Shell, wait_until},
+    places::recognise,
     redis::Redis,
     stub::{StubState, reason, repeated_points, submit, zeros},
 };
@@ -138,7 +139,10 @@ async fn a_store_that_hangs_on_a_chunk_is_blamed_and_not_the_client_or_the_worke
     std::fs::remove_file(&chunk).unwrap();
     assert!(Command::new("mkfifo").arg(chunk).status().unwrap().success());
     worker.cold.store(true, SeqCst);
-    assert_eq!(submit(&client, &zeros(id, 1)).await.unwrap(), Err(Reason::StoreUnavailable));
+    let job = submit(&client, &zeros(id, 1));
+    assert_eq!(recognise(&front).await, Err(Reason::StoreUnavailable));
+    assert_eq!(job.await.unwrap(), Err(Reason::StoreUnavailable));
+    drained(&front);
     assert_eq!(attempts(&front, "failed"), 1.0);
     assert!(!front.log().contains("a call failed"));
 }

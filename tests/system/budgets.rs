@@ -17,7 +17,7 @@ use futures::{
 };
 
 use crate::{
-    canary::{client, coordinator, drained},
+    canary::{attempts, client, coordinator, drained},
     harness::{BN254, Server, Shell, wait_until},
     stub::{StubState, one_shot_zeros, repeated_points, submit, zeros},
 };
@@ -96,7 +96,43 @@ async fn jobs_that_each_need_all_the_memory_take_turns() {
     let id = client.add_bases(&repeated_points(0, 3 * CHUNK), &Upload::default()).await.unwrap().id;
     client.compute(zeros(id, 3 * CHUNK)).await.unwrap();
     assert_eq!(try_join_all(jobs).await.unwrap(), [Ok(()); 8]);
+    assert_eq!(attempts(&front, "overloaded"), 0.0, "a wait ended only by its timeout");
     drained(&front);
+}
+
+/// The validation has all the memory that it can get, and the tasks have the calls that it waits for.
+#[tokio::test(flavor = "multi_thread")]
+async fn cold_tasks_get_their_chunks_while_a_validation_waits_behind_them() {
+    let worker = StubState::serve("a").await;
+    let front = coordinator(&[&worker.address], "--chunk-memory 1MiB");
+    let client = client(&front.address).await;
+    let id = client.add_bases(&repeated_points(0, CHUNK), &Upload::default()).await.unwrap().id;
+    worker.hold(&[Sent::Normal]);
+    let mut jobs: Vec<_> = (0..4).map(|_| submit(&client, &zeros(&id, CHUNK))).collect();
+    worker.wait_for_held(2);
+    let count = |name, label| front.metric(&format!("{name}_duration_seconds_count"), &[label]);
+    wait_until("two more are queued", || count("job_phase", "receive") == 4.0);
+    let before = count("wait", "chunk_memory");
+    jobs.push(submit(&client, &one_shot_zeros(CHUNK)));
+    wait_until("the validation has its memory", || count("wait", "chunk_memory") > before);
+
+    worker.cold.store(true, SeqCst);
+    worker.release_all();
+    assert_eq!(try_join_all(jobs).await.unwrap(), [Ok(()); 5]);
+    assert_eq!(attempts(&front, "overloaded"), 0.0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn small_one_shot_bases_do_not_wait_for_the_memory_of_chunks() {
+    let worker = StubState::serve("a").await;
+    let front = coordinator(&[&worker.address], "--chunk-memory 1MiB --max-wait 0.2");
+    let client = client(&front.address).await;
+    worker.hold(&[Sent::Low]);
+    let _holder = submit(&client, one_shot_zeros(CHUNK).priority(Priority::Low));
+    worker.wait_for_held(1);
+    for (count, outcome) in [(CHUNK / 4, Ok(())), (CHUNK / 4 + 1, Err(Reason::Overloaded))] {
+        assert_eq!(submit(&client, &one_shot_zeros(count)).await.unwrap(), outcome);
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -134,7 +170,9 @@ async fn the_peak_under_jobs_and_uploads_is_within_the_flags_and_the_stated_over
     // The allocator keeps memory for each thread, and there would be one for each core.
     let front = Server::start_with(&flags, &[("TOKIO_WORKER_THREADS", "2")]);
     wait_until("the worker has joined", || front.metric("workers", &[]) == 1.0);
-    let idle = front.memory("VmRSS");
+    let (idle, bound) = (front.memory("VmRSS"), 64 * MIB + 18 * JOB_OVERHEAD + PROCESS_OVERHEAD);
+    // The limit also counts what is mapped and never touched, such as 2 MiB for each thread's stack.
+    front.limit_memory(front.memory("VmData") + bound + 64 * MIB);
     let client = client(&front.address).await;
     let add =
         async |which| client.add_bases(&repeated_points(which, count), &Upload::default()).await;
@@ -158,6 +196,6 @@ async fn the_peak_under_jobs_and_uploads_is_within_the_flags_and_the_stated_over
     release.await.unwrap();
     let peak = front.memory("VmHWM");
     eprintln!("idle {} MiB, peak {} MiB", idle / MIB, peak / MIB);
-    assert!(peak <= 64 * MIB + 18 * JOB_OVERHEAD + PROCESS_OVERHEAD, "{} MiB", peak / MIB);
+    assert!(peak <= bound, "{} MiB", peak / MIB);
     drained(&front);
 }

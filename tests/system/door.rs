@@ -262,6 +262,20 @@ async fn a_task_that_does_not_fit_is_cut_whichever_chunks_the_worker_has() {
     assert_eq!((refusal.reason, refusal.index), (Reason::ScalarOutOfRange, Some(765)));
 }
 
+/// The scalars of each are more than its queue's memory, and must be held until its points come.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_cold_task_that_does_not_fit_waits_for_none_of_another_priority() {
+    let latch = Arc::<Latch>::default();
+    let config = Config { task_memory: 100_000, ..Config::new("a", Arc::new(latch.backend())) };
+    let (address, mut tasks) = (FakeWorker::serve(config, PROTOCOL, 0).await, Vec::new());
+    for (priority, chunks) in [(Priority::Low, 0..9), (Priority::High, 9..18)] {
+        tasks.push(Task::new(BN254, chunks, 100, 64).with(priority).spawn(&address));
+        wait_until("it computes", || latch.entered.load(SeqCst) == tasks.len());
+    }
+    latch.open.store(true, SeqCst);
+    assert!(join_all(tasks).await.into_iter().all(|sum| sum.unwrap().is_ok()));
+}
+
 /// Each task's bases take 100 MiB or more once they are loaded, and its scalars 16 MiB.
 #[tokio::test(flavor = "multi_thread")]
 async fn large_tasks_of_every_priority_and_an_upload_run_within_a_limit_on_memory() {

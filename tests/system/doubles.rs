@@ -217,6 +217,10 @@ impl WorkerService for FakeWorker {
     async fn forget(&self, request: Request<ForgetRequest>) -> Reply<ForgetResponse> {
         self.worker.forget(request).await
     }
+
+    async fn compile(&self, request: Request<CompileRequest>) -> Reply<CompileResponse> {
+        self.worker.compile(request).await
+    }
 }
 
 /// Forwards new connections to its target, and nothing at all while it is frozen.

@@ -24,6 +24,7 @@ mod leases;
 mod load;
 mod membership;
 mod outputs;
+mod places;
 mod races;
 mod redis;
 mod redis_store;

@@ -33,6 +33,10 @@ struct InProcessCoordinator {
 
 impl InProcessCoordinator {
     async fn start() -> Self {
+        Self::with_host("workers.invalid:1").await
+    }
+
+    async fn with_host(host: &str) -> Self {
         let answer = Arc::<Mutex<(Option<Vec<_>>, u32)>>::default();
         let shared = answer.clone();
         let resolver = Box::new(move |_| {
@@ -41,10 +45,7 @@ impl InProcessCoordinator {
             std::future::ready(answer.0.clone().ok_or(io::ErrorKind::NotFound.into())).boxed()
         });
         let config = Config {
-            discovery: Discovery {
-                resolver,
-                ..Discovery::new(vec!["workers.invalid:1".to_owned()])
-            },
+            discovery: Discovery { resolver, ..Discovery::new(vec![host.to_owned()]) },
             store: Store::open("memory:").unwrap(),
             limits: Limits {
                 points: 1 << 28,
@@ -164,6 +165,22 @@ async fn bad_shuffled_and_long_answers_move_nothing() {
         assert_eq!(a.loaded() + b.loaded(), 4);
     }
     assert!(failed_lookups() >= before + 4.0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_lookup_that_keeps_failing_is_one_warning_for_each_cause() {
+    // A process has one log, which other tests' coordinators write to as well.
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let writer = Mutex::new(log.reopen().unwrap());
+    tracing_subscriber::fmt().with_env_filter("warn").with_writer(writer).init();
+    let front = InProcessCoordinator::with_host("lost.invalid:1").await;
+    front.resolve(None, 0);
+    front.resolve(Some(vec![]), 0);
+    let log = std::fs::read_to_string(log).unwrap();
+    let lines: Vec<_> = log.lines().filter(|line| line.contains("lost.invalid")).collect();
+    let [error, empty] = lines[..] else { panic!("{lines:?}") };
+    assert!(error.contains("cannot look up the workers") && error.contains("not found"), "{error}");
+    assert!(empty.contains("it has no address"), "{empty}");
 }
 
 #[tokio::test(flavor = "multi_thread")]

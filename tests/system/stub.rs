@@ -172,6 +172,14 @@ impl WorkerService for StubWorker {
     async fn forget(&self, _: Request<ForgetRequest>) -> Result<Response<ForgetResponse>, Status> {
         Ok(ForgetResponse::default().into())
     }
+
+    /// As a worker of the first release answers.
+    async fn compile(
+        &self,
+        _: Request<CompileRequest>,
+    ) -> Result<Response<CompileResponse>, Status> {
+        Err(Status::unimplemented(""))
+    }
 }
 
 /// One of the known points, this many times over.

@@ -1,11 +1,13 @@
 //! The gRPC handlers, which only convert and forward.
 
+use bucketworks_curves::Check;
 use bucketworks_proto::{
-    Reader,
+    Failure, Reader,
     worker::v1::{
-        CheckPointsRequest, CheckPointsResponse, DescribeRequest, DescribeResponse, ForgetRequest,
-        ForgetResponse, GetWarmthRequest, GetWarmthResponse, PROTOCOL, RunTaskRequest,
-        RunTaskResponse, run_task_response::Part, worker_service_server::WorkerService,
+        CheckPointsRequest, CheckPointsResponse, CompileRequest, CompileResponse, DescribeRequest,
+        DescribeResponse, ForgetRequest, ForgetResponse, GetWarmthRequest, GetWarmthResponse,
+        PROTOCOL, RunTaskRequest, RunTaskResponse, run_task_response::Part,
+        worker_service_server::WorkerService,
     },
 };
 use futures::stream::{self, BoxStream, StreamExt};
@@ -75,5 +77,18 @@ impl WorkerService for Worker {
     ) -> Result<Response<ForgetResponse>, Status> {
         self.0.tables.forget(&request.get_ref().set);
         Ok(Response::new(ForgetResponse {}))
+    }
+
+    async fn compile(
+        &self,
+        request: Request<CompileRequest>,
+    ) -> Result<Response<CompileResponse>, Status> {
+        let CompileRequest { group, subgroup_checked } = request.into_inner();
+        let group = group.parse().map_err(Failure::from)?;
+        let check = if subgroup_checked { Check::Subgroup } else { Check::Curve };
+        if let Some(compile) = &self.0.config.compile {
+            self.0.compilations.wait(compile, group, check).await;
+        }
+        Ok(Response::new(CompileResponse {}))
     }
 }

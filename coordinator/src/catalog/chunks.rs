@@ -2,15 +2,18 @@
 //!
 //! A chunk's folder is its set's id, or a random name while an upload does not know the id yet.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, time::Duration};
 
 use bucketworks_curves::Check;
 use bucketworks_proto::{Failure, Reason};
 use bucketworks_store::Error;
 use bytes::Bytes;
+use tokio::time::timeout;
 
 use super::{Catalog, failure, set_key};
 use crate::manifest::Manifest;
+
+const READ_TIMEOUT: Duration = Duration::from_secs(12);
 
 fn chunk_key(folder: &str, index: usize, check: Check) -> String {
     format!(
@@ -31,6 +34,15 @@ pub(crate) fn chunks_missing(manifest: &Manifest, missing: &[u32]) -> Failure {
         missing.len()
     );
     Failure::new(Reason::ChunksMissing, message)
+}
+
+/// Bounds a read of the store, for a caller that holds memory or a place meanwhile. A directory has no
+/// timeout of its own.
+pub(crate) async fn timed_read<T>(
+    read: impl Future<Output = Result<T, Failure>>,
+) -> Result<T, Failure> {
+    let slow = |_| Failure::new(Reason::StoreUnavailable, "the store is too slow to give bases");
+    timeout(READ_TIMEOUT, read).await.map_err(slow)?
 }
 
 impl Catalog {

@@ -52,7 +52,7 @@ mod pin;
 mod remove;
 
 pub(crate) use add::Draft;
-pub(crate) use chunks::chunks_missing;
+pub(crate) use chunks::{chunks_missing, timed_read};
 use lock::Locks;
 pub(crate) use names::check_name;
 

@@ -1,7 +1,7 @@
 //! Who gets a coordinator's memory.
 //!
 //! An *account* declares how much it will need in all, and then asks for that a part at a time, as
-//! its data arrives. So a slow client holds only what it has sent. Three rules decide a request:
+//! its data arrives. So a slow client holds only what it has sent. Four rules decide a request:
 //!
 //! 1. **Ceilings.** Memory cannot be taken back, so some is kept free. Each class, together with
 //!    those below it, stays under a ceiling, and so does each party if there are several labels. An
@@ -9,9 +9,13 @@
 //! 2. **No deadlock.** After the grant, there must be an order in which all the unfinished accounts
 //!    can get the rest of what they declared. This is the banker's algorithm.
 //! 3. **Shares.** Of the requests that may be granted, the first is that of the party which holds
-//!    least for its weight. One that holds nothing is therefore not starved.
+//!    least for its weight, and then the oldest. What its waiting accounts hold does not count, since
+//!    they cannot give it back before they get more.
+//! 4. **No overtaking.** If a request lacks only room, those behind it start no account under the
+//!    ceiling that stops it. Otherwise small requests would take each byte that came free, and a large
+//!    one would never fit. Unfinished accounts go on, as rule 2 counts on that.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::{Class, Party, Queue, Ticket};
 
@@ -23,6 +27,7 @@ enum Scope {
     Party(Party),
 }
 
+/// Widest first. Each contains the next.
 fn scopes(party: Party) -> impl Iterator<Item = Scope> {
     let classes = Class::ALL.into_iter().filter(move |&class| class <= party.class);
     classes.map(Scope::From).chain([Scope::Party(party)])
@@ -99,9 +104,47 @@ impl Memory {
         }
     }
 
-    fn fits(&self, totals: &Totals, account: Account, bytes: u64) -> bool {
+    /// The narrowest of an account's scopes that has no room for `bytes` more.
+    fn full_scope(&self, totals: &Totals, account: Account, bytes: u64) -> Option<Scope> {
         let limit = |scope| self.ceiling(scope).max(account.declared);
-        scopes(account.party).all(|scope| bytes <= limit(scope).saturating_sub(totals.of(scope)))
+        let room = |scope| limit(scope).saturating_sub(totals.of(scope));
+        scopes(account.party).filter(|&scope| bytes > room(scope)).last()
+    }
+
+    /// The positions of the requests, in the order of rule 3.
+    fn ranking(&self) -> Vec<usize> {
+        let account = |position: usize| self.accounts[&self.requests[position].0];
+        let mut positions: Vec<_> = (0..self.requests.len()).collect();
+        let mut waiting = HashMap::<Party, u64>::new();
+        for Account { party, held, .. } in positions.iter().copied().map(account) {
+            *waiting.entry(party).or_default() += held;
+        }
+        positions.sort_by_cached_key(|&position| {
+            let party = account(position).party;
+            party.usage(self.totals.of(Scope::Party(party)) - waiting[&party])
+        });
+        positions
+    }
+
+    /// A request closes only the narrowest scope that is full. So one that must wait for low jobs in
+    /// any case does not hold up high ones meanwhile.
+    fn first_to_grant(&self) -> Option<usize> {
+        let mut closed = HashSet::new();
+        for position in self.ranking() {
+            let (ticket, bytes) = self.requests[position];
+            let account = self.accounts[&ticket];
+            if account.held == 0 && scopes(account.party).any(|scope| closed.contains(&scope)) {
+                continue;
+            }
+            match self.full_scope(&self.totals, account, bytes) {
+                None if self.is_safe(ticket, bytes) => return Some(position),
+                Some(scope) if !closed.contains(&scope) && self.is_safe(ticket, bytes) => {
+                    closed.insert(scope);
+                }
+                _ => {}
+            }
+        }
+        None
     }
 
     /// Whether every account could finish if this one had `bytes` more. Those that have all they
@@ -120,7 +163,8 @@ impl Memory {
         loop {
             let before = left.len();
             left.retain(|&account| {
-                let finishes = self.fits(&totals, account, account.declared - account.held);
+                let rest = account.declared - account.held;
+                let finishes = self.full_scope(&totals, account, rest).is_none();
                 if finishes {
                     totals.subtract(account.party, account.held);
                 }
@@ -135,18 +179,8 @@ impl Memory {
 
 impl Queue for Memory {
     fn next_due(&mut self) -> Option<Ticket> {
-        let fitting =
-            self.requests.iter().enumerate().filter_map(|(position, &(ticket, bytes))| {
-                let account @ Account { party, .. } = self.accounts[&ticket];
-                let usage = || party.usage(self.totals.of(Scope::Party(party)));
-                self.fits(&self.totals, account, bytes).then(|| (usage(), position, ticket, bytes))
-            });
-        let mut fitting: Vec<_> = fitting.collect();
-        fitting.sort_unstable();
-        let (_, position, ticket, bytes) =
-            fitting.into_iter().find(|&(.., ticket, bytes)| self.is_safe(ticket, bytes))?;
-
-        self.requests.remove(position);
+        let position = self.first_to_grant()?;
+        let (ticket, bytes) = self.requests.remove(position);
         let account = self.accounts.get_mut(&ticket)?;
         account.held += bytes;
         self.totals.add(account.party, bytes);
@@ -217,6 +251,44 @@ mod tests {
         assert_eq!(all_due(&mut memory), [1000]);
     }
 
+    fn ask(memory: &mut Memory, ticket: Ticket, party: Party, bytes: u64) -> Vec<Ticket> {
+        memory.open(ticket, party, bytes);
+        memory.request(ticket, bytes);
+        all_due(memory)
+    }
+
+    #[test]
+    fn a_large_request_is_not_starved_by_a_flood_of_small_ones() {
+        const LARGE: Ticket = 1000;
+        let pairs = Class::ALL.into_iter().flat_map(|flood| Class::ALL.map(|large| (flood, large)));
+        for ((flood, large), first_part) in pairs.flat_map(|pair| [(pair, 0), (pair, 5)]) {
+            let (mut memory, party) = (Memory::new(64, false), |class| Party { label: 0, class });
+            memory.open(LARGE, party(large), 15 + first_part);
+            memory.request(LARGE, first_part);
+            all_due(&mut memory);
+            let start = (0..14).flat_map(|ticket| ask(&mut memory, ticket, party(flood), 5));
+            let mut holders: Vec<_> = start.collect();
+            memory.request(LARGE, 15);
+            holders.extend(all_due(&mut memory));
+            // The oldest holder leaves, and another request takes its place in the flood.
+            for ticket in 14..40 {
+                if !holders.contains(&LARGE) {
+                    memory.leave(holders.remove(0));
+                    holders.extend(ask(&mut memory, ticket, party(flood), 5));
+                }
+            }
+            assert!(holders.contains(&LARGE), "{large:?} behind {flood:?}, holding {first_part}");
+        }
+    }
+
+    #[test]
+    fn a_request_that_waits_for_low_jobs_does_not_hold_up_high_ones() {
+        let (mut memory, party) = (Memory::new(64, false), |class| Party { label: 0, class });
+        assert_eq!(ask(&mut memory, 0, party(Class::Low), 48), [0]);
+        assert_eq!(ask(&mut memory, 1, party(Class::Upload), 20), []);
+        assert_eq!(ask(&mut memory, 2, party(Class::High), 5), [2]);
+    }
+
     #[test]
     fn declaring_everything_holds_up_only_those_who_need_everything() {
         let mut memory = Memory::new(64, false);
@@ -241,7 +313,7 @@ mod tests {
             }
             while !runnable.is_empty() {
                 let ticket = runnable.swap_remove(random.random_range(0..runnable.len()));
-                if memory.request(ticket, random.random_range(1..9)) == 0 {
+                if memory.request(ticket, random.random_range(1..9 + seed % 40)) == 0 {
                     memory.leave(ticket);
                 }
                 runnable.extend(all_due(&mut memory));

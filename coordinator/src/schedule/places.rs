@@ -24,9 +24,18 @@ impl Places {
         Self { capacity, taken: Vec::new(), displaced: Vec::new() }
     }
 
+    pub(crate) fn is_full(&self) -> bool {
+        self.taken.len() >= self.capacity
+    }
+
+    /// What [`Self::enter`] would return now.
+    pub(crate) fn would_admit(&self, party: Party) -> bool {
+        !self.is_full() || self.to_displace(party).is_some()
+    }
+
     /// Whether the newcomer gets a place.
     pub(crate) fn enter(&mut self, ticket: Ticket, party: Party) -> bool {
-        if self.taken.len() >= self.capacity {
+        if self.is_full() {
             let Some(position) = self.to_displace(party) else { return false };
             self.displaced.push(self.taken.remove(position).0);
         }

@@ -39,8 +39,6 @@ pub(crate) struct Door {
     queues: HashMap<QueueId, Queue>,
     new_threads: NewThreads,
     running: Running,
-    /// The right to hold memory beyond a queue's share, which one ticket has at a time.
-    overdraft: Arc<Semaphore>,
     metrics: DoorMetrics,
 }
 
@@ -62,7 +60,6 @@ pub(crate) struct Ticket {
     queue: QueueId,
     _place: OwnedSemaphorePermit,
     memory: Option<OwnedSemaphorePermit>,
-    overdraft: Option<OwnedSemaphorePermit>,
     /// What it counts for in the metrics.
     bytes: u64,
 }
@@ -116,7 +113,6 @@ impl Door {
             queues: QueueId::all().map(queue).collect(),
             new_threads: config.new_threads.clone(),
             running: Running::new(),
-            overdraft: semaphore(1),
             metrics,
         })
     }
@@ -135,7 +131,7 @@ impl Door {
 
     fn ticket(self: &Arc<Self>, queue: QueueId, place: OwnedSemaphorePermit) -> Ticket {
         self.metrics.count_tickets(queue.class, 1);
-        Ticket { door: self.clone(), queue, _place: place, memory: None, overdraft: None, bytes: 0 }
+        Ticket { door: self.clone(), queue, _place: place, memory: None, bytes: 0 }
     }
 
     fn backend(&self, queue: QueueId) -> Result<Arc<dyn Backend>, Error> {
@@ -154,7 +150,8 @@ impl Ticket {
     }
 
     /// Waits for this much memory, or for all of the queue's share if that is less, and returns how
-    /// much it got. A ticket reserves once, so none holds memory while it waits for more.
+    /// much it got. A ticket reserves once, so none holds memory while it waits for more. The wait is
+    /// bounded by the few tickets ahead of it, each of which computes or fails if its data stalls.
     pub(crate) async fn reserve(&mut self, bytes: u64) -> u64 {
         let Queue { share, memory, .. } = &self.door.queues[&self.queue];
         let permits = bytes.div_ceil(PERMIT_BYTES).min((*share).into());
@@ -172,9 +169,11 @@ impl Ticket {
         }
     }
 
-    /// Waits until it alone may hold memory beyond its queue's share, and takes this much.
-    pub(crate) async fn overdraw(&mut self, bytes: u64) {
-        self.overdraft = Some(acquire(&self.door.overdraft, 1).await);
+    /// Takes this much beyond its queue's share, all of which it must have reserved. So each queue has
+    /// at most one overdraft, and there is nothing to wait for.
+    pub(crate) fn overdraw(&mut self, bytes: u64) {
+        let share = u64::from(self.door.queues[&self.queue].share) * PERMIT_BYTES;
+        debug_assert_eq!(self.bytes, share, "it does not have its queue's memory to itself");
         self.count_bytes(self.bytes + bytes);
     }
 

@@ -118,7 +118,7 @@ impl AdmittedTask {
         } else {
             let mut held = footprint.scalar_bytes * terms(cold);
             if held > reserved / 2 {
-                ticket.overdraw(take(&mut held)).await;
+                ticket.overdraw(take(&mut held));
             }
             room = Some(reserved - held);
             state.metrics.cut_tasks.inc();
