@@ -42,6 +42,18 @@ fn is_denied(error: &Error) -> bool {
     matches!(error, Error::Failed(Failure { reason: Reason::PermissionDenied, .. }))
 }
 
+/// A token that may only compute is enough for points that the cluster has, so its refusal must say
+/// why these are an exception.
+fn blame_trust(error: Error) -> Error {
+    match error {
+        Error::Failed(failure) if failure.reason == Reason::PermissionDenied => {
+            let cause = "the cluster has these points only as trusted ones, with no subgroup check";
+            failure.within(format_args!("{cause}; trust them too, or have them checked")).into()
+        }
+        other => other,
+    }
+}
+
 impl Client {
     /// Stores points as a base set. Only the chunks that the cluster lacks are sent, so calling
     /// this again resumes an upload that was cut off, and is cheap if the set is there.
@@ -91,10 +103,14 @@ impl Client {
         let set = self.hash(points, header).await?;
         let stored = match self.get_bases(&set.id).await {
             Err(Error::Failed(Failure { reason: Reason::UnknownBases, .. })) => None,
-            stored => Some(stored?).filter(|set| set.subgroup_checked || check == Check::Curve),
+            stored => Some(stored?),
         };
+        let upload = || self.connection.call(|link| self.upload_registered(link, &set));
         match stored {
-            None => self.connection.call(|link| self.upload_registered(link, &set)).await?,
+            None => upload().await?,
+            Some(stored) if check == Check::Subgroup && !stored.subgroup_checked => {
+                upload().await.map_err(blame_trust)?;
+            }
             // An upload ends or renews the lease, and sends only the chunks that the set has lost.
             Some(stored) if stored.leased || lease => {
                 match self.connection.call(|link| self.upload(link, &set)).await {

@@ -210,6 +210,18 @@ fn prove_leases_with_a_prove_token_and_stores_for_good_with_a_manage_token() {
 }
 
 #[test]
+fn a_key_that_was_stored_as_trusted_is_named_as_the_cause() {
+    let Dev { shell, server: _server } = &with_tokens("");
+    Ceremony::bn254().write_groth16(shell);
+    let prove = |rest| format!("prove circuit.zkey witness.wtns proof public --token-file {rest}");
+    shell.ok(&prove("both --trusted"));
+    shell.ok(&prove("compute --trusted"));
+    shell.refuses(&prove("compute"), "the cluster has these points only as trusted ones");
+    shell.ok(&prove("prove"));
+    shell.ok(&prove("compute"));
+}
+
+#[test]
 fn a_prove_token_can_neither_name_nor_keep_nor_remove() {
     let dev = with_tokens("");
     let (prover, raw) = (client_as("prove", &dev.server), known(BN254).points(0..2));
