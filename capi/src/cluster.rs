@@ -7,6 +7,7 @@ use bucketworks_client::{
     ScalarEncoding, Scalars,
 };
 use bucketworks_curves::{PointCodec, ScalarCodec};
+use bucketworks_embedding::block_sigpipe;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use tokio::{
     runtime::{Builder, Runtime},
@@ -43,19 +44,6 @@ pub(crate) struct ClusterPart {
     pub(crate) sums: Vec<Vec<u8>>,
     /// The terms that they leave out.
     pub(crate) left_over: Vec<Range<usize>>,
-}
-
-/// Writing to a socket that its peer has closed raises SIGPIPE, which ends a C program by default.
-/// Only the runtime's threads write to sockets, so the program's own handling of it stays as it is.
-#[expect(unsafe_code, reason = "the standard library cannot block a signal")]
-fn block_sigpipe() {
-    let mut signals = std::mem::MaybeUninit::uninit();
-    // SAFETY: The first call initialises the set, and the last changes only this thread's mask.
-    unsafe {
-        libc::sigemptyset(signals.as_mut_ptr());
-        libc::sigaddset(signals.as_mut_ptr(), libc::SIGPIPE);
-        libc::pthread_sigmask(libc::SIG_BLOCK, signals.as_ptr(), std::ptr::null_mut());
-    }
 }
 
 impl Cluster {

@@ -8,13 +8,13 @@ use std::{
 
 use bucketworks_client::{Check, Group};
 use bucketworks_curves::PointCodec;
+use bucketworks_embedding::Settings;
 
 use crate::{
     cancel::CancelFlag,
     error::{Error, Result},
     foreign::{SumBuffer, bytes, create, free, guard, handle, named, quietly, required, text},
     provider::{MsmProvider, RangeMsm, RegisteredBases},
-    settings::Settings,
     terms::{PointSlice, ScalarSlice},
 };
 
@@ -76,7 +76,7 @@ unsafe extern "C" fn bucketworks_open(
                 entries.push(text("settings", settings.add(entries.len()).read())?);
             }
         }
-        MsmProvider::open(Settings::from_list(&entries)?)
+        MsmProvider::open(Settings::from_list(&entries).map_err(Error::invalid)?)
     };
     // SAFETY: The caller has room for a handle there.
     unsafe { create("provider", provider, open) }
@@ -84,8 +84,9 @@ unsafe extern "C" fn bucketworks_open(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn bucketworks_open_from_env(provider: *mut *mut MsmProvider) -> *mut Error {
+    let open = || MsmProvider::open(Settings::from_env().map_err(Error::invalid)?);
     // SAFETY: The caller has room for a handle there.
-    unsafe { create("provider", provider, || MsmProvider::open(Settings::from_env()?)) }
+    unsafe { create("provider", provider, open) }
 }
 
 #[unsafe(no_mangle)]

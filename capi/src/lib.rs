@@ -16,8 +16,6 @@ mod foreign;
 mod known_sets;
 #[expect(unsafe_code, reason = "it checks a lifetime at run time")]
 mod loan;
-mod log;
 mod provider;
 mod segments;
-mod settings;
 mod terms;

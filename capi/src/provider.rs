@@ -6,26 +6,22 @@ use std::{
         Mutex, MutexGuard, Once, PoisonError,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use bucketworks_client::{
     self as client, Check, Engine, EngineError, Group, Job, Msm, PointEncoding, Points,
 };
 use bucketworks_curves::Partial;
+use bucketworks_embedding::{OUTAGE_PAUSE, Settings, log};
 use bytes::Bytes;
 
 use crate::{
     cancel::CancelFlag,
     cluster::{Cluster, ClusterPart},
     error::{Error, ErrorCode, Result},
-    log,
-    settings::Settings,
     terms::{PointSlice, ScalarSlice},
 };
-
-/// How long the cluster is left alone after an outage, so that not every MSM waits for its retries.
-const OUTAGE_PAUSE: Duration = Duration::from_secs(60);
 
 /// `bucketworks_provider`.
 pub(crate) struct MsmProvider {

@@ -46,11 +46,16 @@ pub(crate) fn strict_compiler() -> Command {
 /// Builds a program of `tests/c` under AddressSanitizer, which also reports leaks, and returns the
 /// command that runs it in the shell's directory.
 pub(crate) fn sanitized(shell: &Shell, name: &str) -> Command {
+    sanitized_with(shell, name, "capi/include", "bucketworks")
+}
+
+/// The same with this folder of headers and this library.
+pub(crate) fn sanitized_with(shell: &Shell, name: &str, headers: &str, library: &str) -> Command {
     let (mut compiler, libraries) = (strict_compiler(), library_directory());
     compiler.args(["-g", "-pthread", "-fsanitize=address", "-o"]).arg(shell.path(name));
-    compiler.arg("-I").arg(repository().join("capi/include"));
+    compiler.arg("-I").arg(repository().join(headers));
     compiler.arg(repository().join(format!("tests/c/{name}.c")));
-    stdout_of(compiler.arg("-L").arg(&libraries).arg("-lbucketworks"));
+    stdout_of(compiler.arg("-L").arg(&libraries).arg(format!("-l{library}")));
     let mut program = Command::new(shell.path(name));
     program.current_dir(shell.path("")).env_clear().env("LD_LIBRARY_PATH", libraries);
     program

@@ -226,10 +226,13 @@ fn the_example_builds_against_an_installation_both_ways() {
     assert!(!unbuilt.status.success() && !shell.path("prefix").exists());
 
     symlink(env!("CARGO_BIN_EXE_bucketworks-under-test"), shell.path("bucketworks")).unwrap();
-    for name in ["libbucketworks.so", "libbucketworks.a"] {
+    for name in ["libbucketworks.so", "libbucketworks.a", "librapidsnark.so", "librapidsnark.a"] {
         symlink(library_directory().join(name), shell.path(name)).unwrap();
     }
     stdout_of(&mut install());
+    for file in ["lib/librapidsnark.so", "lib/librapidsnark.a", "include/rapidsnark.h"] {
+        assert!(shell.path("prefix").join(file).is_file(), "{file}");
+    }
     let version = stdout_of(Command::new(shell.path("prefix/bin/bucketworks")).arg("--version"));
     let ask = |question: &str| {
         let mut command = Command::new("pkg-config");

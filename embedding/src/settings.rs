@@ -5,8 +5,6 @@ use std::{env, fmt::Display, fs, str::FromStr, time::Duration};
 use bucketworks_client::{ConnectOptions, EngineOptions};
 use bytesize::ByteSize;
 
-use crate::error::{Error, Result};
-
 /// Every setting. `token_file` follows `token`, so in the environment it wins, as in the CLI.
 const NAMES: [&str; 16] = [
     "server",
@@ -28,16 +26,19 @@ const NAMES: [&str; 16] = [
 ];
 
 /// It holds a token, so it cannot be printed.
-pub(crate) struct Settings {
-    pub(crate) server: Option<String>,
-    pub(crate) connect: ConnectOptions,
+pub struct Settings {
+    /// The cluster, if there is one.
+    pub server: Option<String>,
+    /// How to call it.
+    pub connect: ConnectOptions,
     /// Whether this process computes what the cluster fails to.
-    pub(crate) fallback: bool,
+    pub fallback: bool,
     /// Calls with fewer terms stay in this process.
-    pub(crate) min_cluster_terms: usize,
-    pub(crate) engine: EngineOptions,
-    /// Whether each MSM gets a line on stderr.
-    pub(crate) verbose: bool,
+    pub min_cluster_terms: usize,
+    /// How to compute in this process.
+    pub engine: EngineOptions,
+    /// Whether each MSM or proof gets a line on stderr.
+    pub verbose: bool,
 }
 
 impl Settings {
@@ -60,34 +61,35 @@ impl Settings {
     }
 
     /// Reads entries of the form `name=value`.
-    pub(crate) fn from_list(entries: &[&str]) -> Result<Self> {
+    pub fn from_list(entries: &[&str]) -> Result<Self, String> {
         let mut settings = Self::new();
         for (index, entry) in entries.iter().enumerate() {
             // An entry that is not understood may be a token, so no error repeats it.
             let known = entry.split_once('=').filter(|(name, _)| NAMES.contains(name));
             let (name, value) = known.ok_or_else(|| {
                 let names = NAMES.join(", ");
-                Error::invalid(format!("setting {index} is not name=value with one of: {names}"))
+                format!("setting {index} is not name=value with one of: {names}")
             })?;
-            settings.set(name, value).map_err(|why| Error::invalid(format!("{name}: {why}")))?;
+            settings.set(name, value).map_err(|why| format!("{name}: {why}"))?;
         }
         Ok(settings)
     }
 
-    pub(crate) fn from_env() -> Result<Self> {
+    /// Reads each from `BUCKETWORKS_` and its name in capitals.
+    pub fn from_env() -> Result<Self, String> {
         let mut settings = Self::new();
         for name in NAMES {
             let variable = format!("BUCKETWORKS_{}", name.to_uppercase());
             let Some(value) = env::var_os(&variable) else { continue };
             let value = value.to_str().ok_or_else(|| "it is not UTF-8".to_owned());
             let set = value.and_then(|value| settings.set(name, value));
-            set.map_err(|why| Error::invalid(format!("{variable}: {why}")))?;
+            set.map_err(|why| format!("{variable}: {why}"))?;
         }
         Ok(settings)
     }
 
     /// An empty value changes nothing.
-    fn set(&mut self, name: &str, value: &str) -> std::result::Result<(), String> {
+    fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
         match name {
             _ if value.is_empty() => {}
             "server" => self.server = Some(value.to_owned()),
@@ -126,11 +128,11 @@ impl Settings {
     }
 }
 
-fn parse<T: FromStr>(value: &str, expected: impl Display) -> std::result::Result<T, String> {
+fn parse<T: FromStr>(value: &str, expected: impl Display) -> Result<T, String> {
     value.parse().map_err(|_| format!("{value:?} is not {expected}"))
 }
 
-fn switch(value: &str) -> std::result::Result<bool, String> {
+fn switch(value: &str) -> Result<bool, String> {
     match value {
         "0" => Ok(false),
         "1" => Ok(true),
@@ -139,7 +141,7 @@ fn switch(value: &str) -> std::result::Result<bool, String> {
 }
 
 /// A file of text, without the byte-order mark that some editors add.
-fn read_text(path: &str) -> std::result::Result<String, String> {
+fn read_text(path: &str) -> Result<String, String> {
     let text = fs::read_to_string(path).map_err(|error| format!("{path}: {error}"))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
