@@ -32,16 +32,13 @@ impl Client {
             points: Some(points.announce(Check::Subgroup)),
             encoded_digests: encoded.into_iter().flat_map(|digest| digest.0).collect(),
         };
+        // Asking only saves time, so any failure counts as "not found", and is not tried again. The
+        // coordinator may be from before this call, or be short of the memory that only this call needs.
         let ask = |mut bases: crate::bases::Service| async move {
-            match bases.recognise_bases(request.clone()).await {
-                // The coordinator is from before this call.
-                Err(status) if status.code() == tonic::Code::Unimplemented => {
-                    Ok(tonic::Response::new(v1::RecogniseBasesResponse::default()))
-                }
-                answer => answer,
-            }
+            let not_found = |_| tonic::Response::new(v1::RecogniseBasesResponse::default());
+            Ok(bases.recognise_bases(request.clone()).await.unwrap_or_else(not_found))
         };
-        let found = self.unary(ask).await?.chunk_digests;
+        let found = self.unary(ask).await.unwrap_or_default().chunk_digests;
         let digests: Vec<_> = found.as_chunks().0.iter().copied().map(Digest).collect();
         Ok((digests.len() == chunk_count(points.count())).then_some(digests))
     }

@@ -12,6 +12,7 @@ use bucketworks_client::{
     Bases, Check, Failure, Group, Job, PointEncoding, Points, Provider, Scalars, Sum,
 };
 use bucketworks_curves::PointCodec;
+use bucketworks_decoder::Decoder;
 use bucketworks_provers::{
     Error, PointFile, PointFormat, PointOptions, ScalarFormat, groth16::ZkeyProver,
     read_scalar_file, read_scalars,
@@ -24,6 +25,13 @@ static TARGET: LazyLock<String> =
 /// Holds each input in turn, so that the readers see a real file.
 static FILE: LazyLock<tempfile::NamedTempFile> =
     LazyLock::new(|| tempfile::NamedTempFile::new().unwrap());
+
+/// In the order of [`Group::ALL`]. Making one takes far longer than an input does.
+static PORTABLE: LazyLock<Vec<Decoder>> =
+    LazyLock::new(|| Group::ALL.iter().map(|&group| Decoder::portable(group).unwrap()).collect());
+
+/// Enough to fill the widest lanes twice, and to leave some over.
+const MAX_POINTS: usize = 19;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((&choice, content)) = input.split_first() else { return };
@@ -113,10 +121,18 @@ fn points(path: &Path, format: PointFormat, options: &PointOptions) {
 }
 
 /// A point that decodes is the same point after encoding, and a compressed one has only one encoding.
+/// The lanes give the codec's points, or its error, for one point and for several.
 fn encodings(choice: usize, content: &[u8]) {
     let (group, encoding) = layout(choice);
     let Ok(codec) = PointCodec::new(group, encoding) else { return };
     let Some(point) = content.get(..codec.point_bytes()) else { return };
+    let count = MAX_POINTS.min(content.len() / point.len());
+    for points in [point, &content[..count * point.len()]] {
+        let expected = codec.decode(points, 0, Check::Curve);
+        for decoder in [Decoder::fastest(group), &PORTABLE[group as usize]] {
+            assert_eq!(decoder.decode(&codec, points, 0), expected);
+        }
+    }
     if let Ok(raw) = codec.decode(point, 0, Check::Curve) {
         let encoded = codec.encode(&raw);
         assert_eq!(codec.decode(&encoded, 0, Check::Curve).unwrap(), raw);

@@ -46,6 +46,9 @@ const SIGNATURES: [(usize, &[u8], Kind); 16] = [
     (257, b"ustar", Kind::Other("a tar archive", Some(UNPACK))),
 ];
 
+const PLONK_VERIFYING_KEY: Kind =
+    Kind::Other("a gnark PLONK verifying key", Some("the bases are in the proving key"));
+
 /// Whether a file has the start, or the structure, of a format.
 type Fits = fn(&Region) -> bool;
 
@@ -68,6 +71,7 @@ impl Kind {
         let by_structure = || STRUCTURES.into_iter().find(|(_, fits)| fits(file));
         by_signature(&head, 0)
             .or_else(|| by_text(&head))
+            .or_else(|| keys::gnark::plonk::is_verifying_key(file).then_some(PLONK_VERIFYING_KEY))
             .or_else(|| by_structure().map(|(format, _)| Self::Points(format)))
     }
 

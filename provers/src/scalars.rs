@@ -18,6 +18,10 @@ use crate::{
 /// Parsing a decimal takes quadratic time. The widest scalar has 227 digits.
 const MAX_DIGITS: usize = 1000;
 
+/// A block of text with no scalar in it may have this many characters, apart from white space. They
+/// are the rest of a number from the block before.
+const MAX_STRAY_CHARACTERS: usize = 2 * MAX_DIGITS;
+
 /// Text is counted in blocks of this size before it is read whole.
 const BLOCK_BYTES: u64 = 1 << 20;
 
@@ -141,8 +145,8 @@ impl Reader {
         Ok((encoding, values.read()?))
     }
 
-    /// The content of a text file, unless a first pass finds too many scalars in it. The last block
-    /// is left to the parser, which counts exactly.
+    /// The content of a text file, unless a first pass finds too many scalars in it, or much text
+    /// that is none. The last block is left to the parser, which counts exactly.
     fn text(self, file: &Region) -> Result<Bytes, Error> {
         let (mut rest, mut at_least) = (file.clone(), 0);
         while rest.len() > BLOCK_BYTES {
@@ -151,7 +155,11 @@ impl Reader {
             if block.contains(&0) {
                 return Ok(file.peek(file.len() - rest.len())?);
             }
-            at_least += self.count_at_least(&block) as u64;
+            let count = self.count_at_least(&block);
+            if count == 0 {
+                self.refuse_stray_text(&block, file.len() - rest.len() - BLOCK_BYTES)?;
+            }
+            at_least += count as u64;
             if at_least > self.most {
                 return Err(Error::TooManyScalars { most: self.most, count: None });
             }
@@ -174,6 +182,27 @@ impl Reader {
                 lines.filter(|line| line.iter().any(u8::is_ascii_digit)).count()
             }
         }
+    }
+
+    /// A block in which no scalar was counted must be mostly white space. Otherwise a file in another
+    /// format would never reach the limit, and would be read whole.
+    fn refuse_stray_text(self, block: &[u8], start: u64) -> Result<(), Error> {
+        let text = String::from_utf8_lossy(block);
+        let count = text.chars().filter(|character| !character.is_whitespace()).count();
+        if count <= MAX_STRAY_CHARACTERS {
+            return Ok(());
+        }
+        let missing = match self.format {
+            ScalarFormat::Json => "no comma; for a number a line, use `text`",
+            ScalarFormat::Hex => "hardly any hex digits",
+            _ if block.contains(&b'\n') => "no line of digits",
+            _ if block.contains(&b'\r') => "lines that end with CR alone; save it with LF or CRLF",
+            _ => "no line break; for one long hex string, use `hex`",
+        };
+        Err(Error::Mismatch(format!(
+            "expected {}, but from byte {start} on it has {count} characters with {missing}",
+            self.format.description()
+        )))
     }
 
     fn lines(self, content: &[u8]) -> Result<Vec<u8>, Error> {
@@ -340,6 +369,26 @@ mod tests {
             let known = (format == Le).then_some(count);
             assert!(matches!(read(9), Err(Error::TooManyScalars { count, .. }) if count == known));
         }
+    }
+
+    #[test]
+    fn text_of_another_format_is_refused_at_its_first_block() {
+        for (item, format, end) in [
+            (
+                "ab",
+                Text,
+                "1048576 characters with no line break; for one long hex string, use `hex`",
+            ),
+            ("7\r", Text, "with lines that end with CR alone; save it with LF or CRLF"),
+            ("z\n", Text, "524288 characters with no line of digits"),
+            ("7\n", Json, "524288 characters with no comma; for a number a line, use `text`"),
+            ("zz", Hex, "with hardly any hex digits"),
+        ] {
+            let error = read(&item.repeat(BLOCK_BYTES as usize), format, false).unwrap_err();
+            assert!(error.contains("from byte 0 on") && error.ends_with(end), "{error}");
+        }
+        let longest = format!("0x{:01000}{}", 7, "\u{a0}".repeat(BLOCK_BYTES as usize));
+        assert_eq!(read(&longest, Text, false), Ok(vec![7]));
     }
 
     #[test]

@@ -49,7 +49,7 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<&str, Error> {
     Ok(text.trim_start_matches('\u{feff}'))
 }
 
-pub(crate) fn lines(bytes: &[u8]) -> Result<impl Iterator<Item = Line<'_>>, Error> {
+pub(crate) fn lines(bytes: &[u8]) -> Result<impl Iterator<Item = Line<'_>> + Clone, Error> {
     let text = decode(bytes)?;
     if !text.contains('\n') && text.trim().contains('\r') {
         return Err(Error::Mismatch(
@@ -75,15 +75,19 @@ pub(crate) fn json_error(error: &serde_json::Error, expected: &str) -> Error {
 
 /// The strings of the JSON array at `key`, each with the number of its line in `source`. The library
 /// keeps no positions, so they are searched for, in one pass.
-pub(crate) fn find_lines<'a>(mut source: &str, key: &str, strings: Vec<&'a str>) -> Vec<Line<'a>> {
+pub(crate) fn find_lines<'a>(
+    mut source: &str,
+    key: &str,
+    strings: impl Iterator<Item = &'a str>,
+) -> Vec<Line<'a>> {
     let mut number = 1;
     let mut advance = |text: &str| {
-        // A string that is written with escapes is not found. It and the rest keep the last line.
+        // A key that is written with escapes is not found. Its strings then get the first line.
         let (before, after) = source.split_once(text).unwrap_or_default();
         number += before.matches('\n').count();
         source = after;
         number
     };
     advance(&format!("\"{key}\""));
-    strings.into_iter().map(|text| Line { number: advance(text), text: text.trim() }).collect()
+    strings.map(|text| Line { number: advance(text), text: text.trim() }).collect()
 }

@@ -2,7 +2,10 @@
 
 use std::{sync::atomic::Ordering::SeqCst, time::Duration};
 
-use bucketworks_client::{Priority, Reason, Upload};
+use bucketworks_client::{
+    Client, PointEncoding::GnarkCompressed, Points, Priority, Reason, Upload,
+};
+use bucketworks_curves::PointCodec;
 use bucketworks_proto::{
     Failure,
     v1::{
@@ -133,6 +136,25 @@ async fn small_one_shot_bases_do_not_wait_for_the_memory_of_chunks() {
     for (count, outcome) in [(CHUNK / 4, Ok(())), (CHUNK / 4 + 1, Err(Reason::Overloaded))] {
         assert_eq!(submit(&client, &one_shot_zeros(count)).await.unwrap(), outcome);
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn compressed_points_are_added_again_when_there_is_no_memory_to_look_for_them() {
+    let worker = StubState::serve("a").await;
+    let front = coordinator(&[&worker.address], "--chunk-memory 1MiB --max-wait 0.2");
+    // This client would retry.
+    let (client, raw) = (Client::connect(&front.address).await.unwrap(), repeated_points(0, 9));
+    let id = client.add_bases(&raw, &Upload::default()).await.unwrap().id;
+    worker.hold(&[Sent::Normal]);
+    let _holder = submit(&client, &one_shot_zeros(CHUNK));
+    worker.wait_for_held(1);
+
+    let waits = || front.metric("wait_duration_seconds_count", &["chunk_memory", "upload"]);
+    let (before, codec) = (waits(), PointCodec::new(BN254, GnarkCompressed).unwrap());
+    let compressed = codec.encode(&raw.read(0..9).unwrap());
+    let points = Points::from_bytes(BN254, GnarkCompressed, compressed).unwrap();
+    assert_eq!(client.add_bases(&points, &Upload::default()).await.unwrap().id, id);
+    assert_eq!(waits(), before + 1.0);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -138,6 +138,24 @@ fn keys_that_do_not_fit_say_what_was_expected() {
 }
 
 #[test]
+fn a_bad_point_near_the_start_of_an_srs_is_named_by_its_index() {
+    let (shell, ceremony) = (Shell::new(), Ceremony::bls12_381());
+    let msm = "msm --local --points file --format gnark-srs --scalars scalars --scalar-format text";
+    shell.write("scalars", "1\n".repeat(4));
+    let powers = ceremony.powers(4);
+    let (dump, list) = (srs_dump(&ceremony, &powers), list(ceremony.g1, Gnark, &powers));
+    for (file, index) in [(&dump, 0), (&dump, 2), (&list, 2)] {
+        let mut file = file.clone();
+        let point = file.len() - (4 - index) * 96;
+        file[point + 20] ^= 1;
+        shell.write("file", file);
+        shell.refuses(msm, &format!("point {index} is not on the curve"));
+    }
+    shell.write("file", [&dump[..dump.len() - 4 * 96], &[1; 4 * 96]].concat());
+    shell.refuses(msm, "its first points are not in bls12-381-g1 or bls12-377-g1");
+}
+
+#[test]
 fn a_public_dump_and_a_public_key_are_read() {
     let (Some(folder), shell) = (vectors("key-files"), Shell::new()) else { return };
     let msm = |flags: &str, count| {

@@ -2,13 +2,14 @@
 //!
 //! The largest are sparse, and have a terabyte, so no machine could pass by reading them.
 
-use std::{fs::File, os::unix::fs::FileExt};
+use std::{fs::File, io::Write, os::unix::fs::FileExt, process::Stdio};
 
-use bucketworks_curves::{Group, reference};
+use bucketworks_curves::{Group, PointEncoding::ZcashCompressed, reference};
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
 
 use crate::{
     harness::{BN254, Dev, Shell, known},
-    synthetic::Ceremony,
+    synthetic::{Ceremony, multiples},
 };
 
 const TERABYTE: u64 = 1 << 40;
@@ -57,6 +58,36 @@ fn a_bad_point_after_an_offset_has_its_own_line() {
         "msm --local --points setup --format eth-setup --section monomial --offset 2 --scalars scalars --scalar-format text",
         "setup: line 12: point 3 is not on the curve",
     );
+}
+
+/// Each file has 8 or 12 MiB, and a record for each of its lines or values would take 64 MiB or more.
+#[test]
+fn a_setup_of_many_short_lines_or_values_is_read_within_a_limit_on_memory() {
+    let (shell, ceremony, count) = (Shell::new(), Ceremony::bls12_381(), 1 << 22);
+    let generator = hex::encode(multiples(ceremony.g1, ZcashCompressed, &ceremony.powers(1)));
+    let (lines, zeros) = ("0\n".repeat(count), "0,".repeat(count));
+    let arrays = format!(r#""g1_lagrange": ["{generator}"], "g2_monomial": []"#);
+    shell.write("scalars", "1");
+    for (setup, refusal) in [
+        // Nothing looks at the points of G2 unless they are asked for.
+        (format!("1\n{count}\n{generator}\n{lines}"), None),
+        (format!("{count}\n0\n{lines}"), Some("line 3: ")),
+        (format!(r#"{{"other": [{zeros}0], {arrays}}}"#), None),
+        (format!(r#"{{"g1_lagrange": [{}""]}}"#, r#""","#.repeat(count)), Some("line 1: ")),
+    ] {
+        let msm = "msm --local --backend portable --threads 1 --points /dev/stdin --format eth-setup --scalars scalars --scalar-format text";
+        let mut command = shell.command(msm);
+        command.envs([("TOKIO_WORKER_THREADS", "1"), ("RAYON_NUM_THREADS", "1")]);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let (mut child, limit) = (command.spawn().unwrap(), Some(64 << 20));
+        let limit = Rlimit { current: limit, maximum: limit };
+        prlimit(Some(Pid::from_child(&child)), Resource::Data, limit).unwrap();
+        child.stdin.take().unwrap().write_all(setup.as_bytes()).unwrap();
+        let output = child.wait_with_output().unwrap();
+        let stderr = String::from_utf8(output.stderr).unwrap();
+        assert_eq!(output.status.code(), Some(refusal.is_some().into()), "{stderr}");
+        assert!(stderr.contains(refusal.unwrap_or_default()), "{stderr}");
+    }
 }
 
 #[test]

@@ -87,8 +87,9 @@ fn a_json_setup_is_checked_like_the_text_and_its_bad_lines_are_named() {
     // The arrays are in alphabetical order, with a line for each point.
     for (pointer, value, cause) in [
         ("/g1_lagrange/1", json!(off_curve), "line 4: point 4 is not on the curve"),
-        ("/g1_monomial/7", json!("0x12"), "line 20: expected a point of 96 hex digits"),
-        ("/g1_lagrange/1", json!(1), "no array of strings `g1_lagrange`"),
+        ("/g1_monomial/7", json!("12".repeat(49)), "line 20: expected a point of 96 hex digits"),
+        ("/g1_monomial/6", json!("0x12"), "line 19: expected JSON with arrays of points"),
+        ("/g1_lagrange/1", json!(1), "line 4: expected JSON with arrays of points"),
         ("/g1_lagrange", json!([]), "but found 0 and 8"),
         ("/g2_monomial", json!(null), "no array of strings `g2_monomial`"),
     ] {
@@ -98,7 +99,11 @@ fn a_json_setup_is_checked_like_the_text_and_its_bad_lines_are_named() {
         refused(&shell, "eth-setup", cause);
     }
     shell.write("file", &format!("{good:#}")[..200]);
-    refused(&shell, "eth-setup", "line 4: expected JSON, but the file ends");
+    refused(
+        &shell,
+        "eth-setup",
+        "line 4: expected JSON with arrays of points in hex, but the file ends",
+    );
 }
 
 #[test]

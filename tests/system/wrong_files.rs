@@ -63,6 +63,17 @@ fn each_key_names_its_format_to_every_other() {
 }
 
 #[test]
+fn a_plonk_verifying_key_is_not_taken_for_a_short_proving_key() {
+    let (shell, key) = (Shell::new(), gnark_keys::plonk(&Ceremony::bn254(), Gnark));
+    // Two lists, of 7 and 4 points, follow the verifying key. Older keys start with no version.
+    for start in [0, 16] {
+        for refusal in refusals(&shell, &key[start..key.len() - 2 * 4 - 11 * 64], "") {
+            assert!(refusal.starts_with("this is a gnark PLONK verifying key, not "), "{refusal}");
+        }
+    }
+}
+
+#[test]
 fn pointers_archives_and_web_pages_are_named_by_every_reader() {
     let shell = Shell::new();
     // The length suits points and scalars, so that it gives nothing away.

@@ -6,6 +6,7 @@
 
 use bucketworks_client::{Check, Points};
 use bucketworks_curves::{Partial, PointCodec, negate};
+use bucketworks_decoder::Decoder;
 
 use crate::{Error, PointOptions};
 
@@ -104,7 +105,7 @@ pub(super) fn check_lagrange(
     }
 
     let (codec, bytes) = (PointCodec::new(group, basis.encoding())?, basis.read(0..count)?);
-    let raw = codec.decode(&bytes, 0, Check::Curve)?;
+    let raw = Decoder::fastest(group).decode(&codec, &bytes, 0)?;
     let sum = |points: Vec<&[u8]>| {
         let partials = points.into_iter().map(|point| Partial { shift: 0, point: point.to_vec() });
         group.combine(partials.collect())

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use bucketworks_client::{Check, Group, PointEncoding, Points};
 use bucketworks_curves::{PointCodec, negate};
+use bucketworks_decoder::Decoder;
 use rayon::prelude::*;
 
 use crate::{Error, region::Region};
@@ -22,35 +23,43 @@ pub(super) fn take_points(
     let codec = PointCodec::new(group, PointEncoding::ArkworksCompressed)?;
     let all = file.take(what, count, POINT_BYTES)?;
     let read = move |range: Range<u64>| {
-        let compressed = all.items(range, POINT_BYTES).read()?;
-        let mut raw = vec![0; 2 * compressed.len()];
-        let points = compressed.par_chunks(POINT_BYTES).zip(raw.par_chunks_mut(2 * POINT_BYTES));
-        points.with_min_len(16).for_each(|(point, raw)| decompress(&codec, point, raw));
-        Ok(raw.into())
+        Ok(decompress(&codec, &all.items(range, POINT_BYTES).read()?).into())
     };
     Ok(Points::from_fn(group, PointEncoding::Raw, count, read)?)
 }
 
+/// arkworks tells the two roots apart by their size and not by their parity. So either root is taken,
+/// and then negated if it is the wrong one.
+fn decompress(codec: &PointCodec, compressed: &[u8]) -> Vec<u8> {
+    let (points, _) = compressed.as_chunks::<POINT_BYTES>();
+    let unsigned: Vec<_> = points.iter().map(|point| without_sign(codec, point)).collect();
+    let one_by_one =
+        |_| unsigned.par_iter().flat_map_iter(|x| root_or_bad_point(codec, x)).collect();
+    let decoded = Decoder::fastest(codec.group()).decode(codec, unsigned.as_flattened(), 0);
+    let mut raw = decoded.unwrap_or_else(one_by_one);
+    for (point, raw) in points.iter().zip(raw.chunks_mut(2 * POINT_BYTES)) {
+        if raw[POINT_BYTES] & 1 != point[POINT_BYTES - 1] >> 7 {
+            negate(codec.group(), raw);
+        }
+    }
+    raw
+}
+
+/// In arkworks' encoding, which keeps its flags in one more byte.
+fn without_sign(codec: &PointCodec, point: &[u8; POINT_BYTES]) -> [u8; POINT_BYTES + 1] {
+    let mut x = [0; POINT_BYTES + 1];
+    if *point == [0; POINT_BYTES] {
+        x.copy_from_slice(&codec.encode(&[0; 2 * POINT_BYTES]));
+    } else {
+        x[..POINT_BYTES].copy_from_slice(point);
+        x[POINT_BYTES - 1] &= 0x7f;
+    }
+    x
+}
+
 /// An x that no point has is given y = 1. That is no point either, so the validation of the `raw`
 /// points refuses it, with its index and the right cause.
-fn decompress(codec: &PointCodec, point: &[u8], raw: &mut [u8]) {
-    if point.iter().all(|&byte| byte == 0) {
-        return;
-    }
-    // arkworks keeps its flags in one more byte.
-    let mut x = [0; POINT_BYTES + 1];
-    x[..POINT_BYTES].copy_from_slice(point);
-    x[POINT_BYTES - 1] &= 0x7f;
-    match codec.decode(&x, 0, Check::Curve) {
-        Ok(root) => {
-            raw.copy_from_slice(&root);
-            if raw[POINT_BYTES] & 1 != point[POINT_BYTES - 1] >> 7 {
-                negate(codec.group(), raw);
-            }
-        }
-        Err(_) => {
-            raw[..POINT_BYTES].copy_from_slice(&x[..POINT_BYTES]);
-            raw[POINT_BYTES] = 1;
-        }
-    }
+fn root_or_bad_point(codec: &PointCodec, x: &[u8]) -> Vec<u8> {
+    let bad_point = |_| [&x[..POINT_BYTES], &[1], &[0; POINT_BYTES - 1]].concat();
+    codec.decode(x, 0, Check::Curve).unwrap_or_else(bad_point)
 }

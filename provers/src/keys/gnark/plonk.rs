@@ -20,6 +20,15 @@ pub(crate) fn fits(file: &Region) -> bool {
     after_version(file.clone()).is_ok_and(|file| curves_of_domain(&file).next().is_some())
 }
 
+/// Whether the file is only the first part of such a key, which gnark also writes by itself.
+pub(crate) fn is_verifying_key(file: &Region) -> bool {
+    after_version(file.clone()).is_ok_and(|file| {
+        let mut rests =
+            curves_of_domain(&file).map(|curve| after_verifying_key(file.clone(), curve));
+        rests.any(|rest| rest.is_ok_and(|rest| rest.len() == 0))
+    })
+}
+
 fn after_version(file: Region) -> Result<Region, Error> {
     let mut rest = file.clone();
     match rest.take_array("the version").map(u128::from_be_bytes) {
@@ -31,7 +40,10 @@ fn after_version(file: Region) -> Result<Region, Error> {
     }
 }
 
-fn bases(mut file: Region, curve @ Curve { g1, g2, .. }: Curve) -> Result<[Points; 2], Error> {
+fn after_verifying_key(
+    mut file: Region,
+    curve @ Curve { g1, g2, .. }: Curve,
+) -> Result<Region, Error> {
     // The domain's size, its inverse and its root; the count of public inputs; and the coset's shift.
     file.take("the domain", 1, 2 * 8 + 3 * g1.scalar_bytes())?;
     let encoding = take_first_points(&mut file, "the permutation and the selectors", 8, g1)?;
@@ -41,12 +53,16 @@ fn bases(mut file: Region, curve @ Curve { g1, g2, .. }: Curve) -> Result<[Point
     curve.skip_lines(&mut file)?;
     let rows = take_count(&mut file, "the rows of commitments")?;
     file.take("the rows of commitments", rows, 8)?;
+    Ok(file)
+}
 
+fn bases(file: Region, curve: Curve) -> Result<[Points; 2], Error> {
+    let mut file = after_verifying_key(file, curve)?;
     let count = take_count(&mut file, "the points of `monomial`")?;
     if count == 0 {
         return Err(Error::Mismatch("it has no powers of tau".to_owned()));
     }
-    let layout = (g1, next_encoding(&file)?);
+    let layout = (curve.g1, next_encoding(&file)?);
     let monomial = file.take_points("the points of `monomial`", count, layout)?;
     let lagrange = take_list(&mut file, "the points of `lagrange`", layout)?;
     file.finish("the file").map(|()| [monomial, lagrange])

@@ -7,7 +7,10 @@ use bucketworks_client::{Check, Group, PointEncoding::Montgomery, Points};
 use bucketworks_curves::PointCodec;
 
 use super::{CURVES, Curve, DUMP_MARKER, next_encoding, take_count, take_list};
-use crate::{Error, PointFormat, PointOptions, keys::starts_well, region::Region};
+use crate::{Error, PointFormat, PointOptions, region::Region};
+
+/// The points by which a file's curve is told.
+const SAMPLE_POINTS: u64 = 16;
 
 pub(crate) fn read(file: Region, options: &PointOptions) -> Result<Points, Error> {
     if options.section.is_some() {
@@ -18,9 +21,13 @@ pub(crate) fn read(file: Region, options: &PointOptions) -> Result<Points, Error
     let dumps = CURVES.into_iter().filter_map(|curve| {
         let mut rest = after_marker(file.clone(), curve)?;
         let points = take_list(&mut rest, "the points", (curve.g1, Montgomery));
-        Some(points.and_then(|points| rest.finish("the file").and_then(|()| checked(points))))
+        Some(points.and_then(|points| rest.finish("the file").map(|()| points)))
     });
-    dumps.reduce(Result::or).unwrap_or_else(|| list(file, options.group)).map_err(reading)
+    let mut readings = dumps.collect::<Result<Vec<_>, _>>().map_err(reading)?;
+    if readings.is_empty() {
+        readings.push(list(file, options.group).map_err(reading)?);
+    }
+    best_reading(readings, options.group).map_err(reading)
 }
 
 /// Whether the file is a dump, or a list that starts with a generator.
@@ -57,12 +64,25 @@ fn list(mut file: Region, group: Option<Group>) -> Result<Points, Error> {
         Error::Mismatch("it does not start with a curve's generator; give the group".to_owned())
     })?;
     let encoding = next_encoding(&file)?;
-    checked(file.take_points("the points", count, (group, encoding))?)
+    file.take_points("the points", count, (group, encoding))
 }
 
-fn checked(points: Points) -> Result<Points, Error> {
-    match starts_well(&points, 16, Check::Curve)? {
-        true => Ok(points),
-        false => Err(Error::Mismatch(format!("its first points are not in {}", points.group()))),
+/// Of the same bytes in several groups, those that have most of their first points on the curve, or
+/// else those in the stated group. A bad point among good ones is left to validation, which names it.
+fn best_reading(readings: Vec<Points>, stated: Option<Group>) -> Result<Points, Error> {
+    let groups: Vec<_> = readings.iter().map(|points| points.group().name()).collect();
+    let mut plausible = Vec::new();
+    for points in readings {
+        let codec = PointCodec::new(points.group(), points.encoding())?;
+        let sample = points.read(0..SAMPLE_POINTS.min(points.count()))?;
+        let is_good = |point: &&[u8]| codec.decode(point, 0, Check::Curve).is_ok();
+        let good = sample.chunks(codec.point_bytes()).filter(is_good).count();
+        plausible.extend((good > 0 || sample.is_empty()).then_some((good, points)));
     }
+    let rank = |(good, points): &(usize, Points)| (*good, Some(points.group()) == stated);
+    // Of equals, this takes the first.
+    let best = plausible.into_iter().rev().max_by_key(rank).map(|(_, points)| points);
+    best.ok_or_else(|| {
+        Error::Mismatch(format!("its first points are not in {}", groups.join(" or ")))
+    })
 }
