@@ -5,9 +5,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use bucketworks_coordinator::Tokens;
-use tonic::transport::{Certificate, ClientTlsConfig, Identity, ServerTlsConfig};
+use bucketworks_proto::transport::ServerTls;
+use tonic::transport::{Certificate, ClientTlsConfig, Identity};
 
 /// A file of text, without the byte-order mark that some editors add.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
@@ -26,22 +27,23 @@ pub(crate) fn read_pem(path: &Path, kind: &str) -> Result<String> {
     Ok(pem)
 }
 
-fn identity(certificate: &Option<PathBuf>, key: &Option<PathBuf>) -> Result<Option<Identity>> {
+/// A certificate chain and its private key.
+fn identity(
+    certificate: &Option<PathBuf>,
+    key: &Option<PathBuf>,
+) -> Result<Option<(String, String)>> {
     let Some((certificate, key)) = certificate.as_ref().zip(key.as_ref()) else { return Ok(None) };
-    Ok(Some(Identity::from_pem(
-        read_pem(certificate, "CERTIFICATE")?,
-        read_pem(key, "PRIVATE KEY")?,
-    )))
+    Ok(Some((read_pem(certificate, "CERTIFICATE")?, read_pem(key, "PRIVATE KEY")?)))
 }
 
-fn authority(path: &Path) -> Result<Certificate> {
-    read_pem(path, "CERTIFICATE").map(Certificate::from_pem)
+fn authority(path: &Path) -> Result<String> {
+    read_pem(path, "CERTIFICATE")
 }
 
 /// What any server has.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Security")]
-pub(crate) struct ServerTls {
+pub(crate) struct ListenerFlags {
     /// Serve TLS with this certificate chain, in PEM
     #[arg(long, value_name = "FILE", env = "BUCKETWORKS_TLS_CERT", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
@@ -53,9 +55,9 @@ pub(crate) struct ServerTls {
     insecure: bool,
 }
 
-impl ServerTls {
+impl ListenerFlags {
     /// `callers` is the flag that says who may call, and whether it was given.
-    fn tls(&self, address: SocketAddr, callers: (&str, bool)) -> Result<Option<ServerTlsConfig>> {
+    fn tls(&self, address: SocketAddr, callers: (&str, bool), client_ca: Option<&str>) -> Result<Option<ServerTls>> {
         let identity = identity(&self.tls_cert, &self.tls_key)?;
         ensure!(
             self.insecure
@@ -64,8 +66,8 @@ impl ServerTls {
             "{address} is beyond loopback, which needs `--tls-cert`, `--tls-key` and `{}`, or else `--insecure`",
             callers.0
         );
-        let handshake = std::time::Duration::from_secs(10);
-        Ok(identity.map(|identity| ServerTlsConfig::new().identity(identity).timeout(handshake)))
+        let tls = identity.map(|(chain, key)| ServerTls::new(&chain, &key, client_ca));
+        tls.transpose().map_err(|error| anyhow!(error).context("cannot set TLS up"))
     }
 }
 
@@ -73,7 +75,7 @@ impl ServerTls {
 #[derive(clap::Args)]
 pub(crate) struct CoordinatorSecurity {
     #[command(flatten)]
-    listener: ServerTls,
+    listener: ListenerFlags,
     /// Accept only the bearer tokens in this file. Each line is `compute TOKEN`, `prove TOKEN` or `manage TOKEN`, and may go on with `label=NAME` and `max-priority=high|normal|low`
     #[arg(long, value_name = "FILE", env = "BUCKETWORKS_TOKENS")]
     tokens: Option<PathBuf>,
@@ -83,11 +85,11 @@ impl CoordinatorSecurity {
     pub(crate) fn load(
         &self,
         address: SocketAddr,
-    ) -> Result<(Option<ServerTlsConfig>, Option<Tokens>)> {
+    ) -> Result<(Option<ServerTls>, Option<Tokens>)> {
         let parse =
             |path: &Path| read_text(path)?.parse().with_context(|| path.display().to_string());
         let tokens = self.tokens.as_deref().map(parse).transpose()?;
-        Ok((self.listener.tls(address, ("--tokens", tokens.is_some()))?, tokens))
+        Ok((self.listener.tls(address, ("--tokens", tokens.is_some()), None)?, tokens))
     }
 }
 
@@ -109,8 +111,9 @@ pub(crate) struct WorkerLinkSecurity {
 impl WorkerLinkSecurity {
     pub(crate) fn load(&self) -> Result<Option<ClientTlsConfig>> {
         let Some(ca) = &self.worker_ca else { return Ok(None) };
-        let tls = ClientTlsConfig::new().ca_certificate(authority(ca)?);
+        let tls = ClientTlsConfig::new().ca_certificate(Certificate::from_pem(authority(ca)?));
         let identity = identity(&self.client_cert, &self.client_key)?;
+        let identity = identity.map(|(chain, key)| Identity::from_pem(chain, key));
         Ok(Some(identity.into_iter().fold(tls, ClientTlsConfig::identity)))
     }
 }
@@ -119,16 +122,15 @@ impl WorkerLinkSecurity {
 #[derive(clap::Args)]
 pub(crate) struct WorkerSecurity {
     #[command(flatten)]
-    listener: ServerTls,
+    listener: ListenerFlags,
     /// Accept only coordinators with a certificate from this CA
     #[arg(long, value_name = "FILE", env = "BUCKETWORKS_CLIENT_CA", requires = "tls_cert")]
     client_ca: Option<PathBuf>,
 }
 
 impl WorkerSecurity {
-    pub(crate) fn load(&self, address: SocketAddr) -> Result<Option<ServerTlsConfig>> {
+    pub(crate) fn load(&self, address: SocketAddr) -> Result<Option<ServerTls>> {
         let ca = self.client_ca.as_deref().map(authority).transpose()?;
-        let tls = self.listener.tls(address, ("--client-ca", ca.is_some()))?;
-        Ok(tls.map(|tls| ca.into_iter().fold(tls, ServerTlsConfig::client_ca_root)))
+        self.listener.tls(address, ("--client-ca", ca.is_some()), ca.as_deref())
     }
 }

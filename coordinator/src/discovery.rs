@@ -16,7 +16,7 @@ use std::{
 };
 
 use bucketworks_proto::{
-    transport,
+    transport::{self, Peer},
     worker::v1::{
         DescribeRequest, DescribeResponse, PROTOCOL, worker_service_client::WorkerServiceClient,
     },
@@ -79,13 +79,13 @@ impl Discovery {
         Self { hosts, tls: None, resolver: Box::new(lookup) }
     }
 
-    fn channel(&self, host: &str, address: SocketAddr) -> Result<Channel, tonic::transport::Error> {
+    fn peer(&self, host: &str, address: SocketAddr) -> Result<Peer, tonic::transport::Error> {
         let Some(tls) = &self.tls else {
-            return Ok(transport::endpoint(format!("http://{address}"))?.connect_lazy());
+            return Ok(Peer::new(transport::endpoint(format!("http://{address}"))?, address));
         };
         let name = host.rsplit_once(':').map_or(host, |(name, _)| name).trim_matches(['[', ']']);
         let endpoint = transport::endpoint(format!("https://{address}"))?;
-        Ok(endpoint.tls_config(tls.clone().domain_name(name))?.connect_lazy())
+        Ok(Peer::new(transport::with_tls(endpoint, tls.clone().domain_name(name))?, address))
     }
 
     /// Waits for the next lookup of a host that finds something. Others leave the last answer in force.
@@ -123,9 +123,9 @@ pub(crate) async fn watch(state: &Arc<State>) -> Infallible {
         for &address in &found {
             let Entry::Vacant(entry) = watchers.entry(address) else { continue };
             let host = &discovery.hosts[index];
-            match discovery.channel(host, address) {
-                Ok(channel) => {
-                    let watcher = AddressWatcher { state: state.clone(), address, channel };
+            match discovery.peer(host, address) {
+                Ok(peer) => {
+                    let watcher = AddressWatcher { state: state.clone(), address, peer };
                     entry.insert(spawn_owned(watcher.run()));
                 }
                 Err(error) => tracing::error!(host, ?error, "cannot set up a connection"),
@@ -141,25 +141,28 @@ pub(crate) async fn watch(state: &Arc<State>) -> Infallible {
 struct AddressWatcher {
     state: Arc<State>,
     address: SocketAddr,
-    channel: Channel,
+    peer: Peer,
 }
 
 impl AddressWatcher {
     async fn run(self) -> Infallible {
         let (fleet, address) = (&self.state.fleet, self.address.to_string());
-        let mut failures = Failures::default();
+        // Checks have a connection of their own, so that they never wait behind a task's data.
+        let (mut failures, mut channel) = (Failures::default(), self.peer.channel());
         loop {
-            let answer = timeout(PROBE_TIMEOUT, probe(self.channel.clone())).await;
+            let answer = timeout(PROBE_TIMEOUT, probe(channel.clone())).await;
             let member = match answer.unwrap_or_else(|_| Err("it does not answer".to_owned())) {
                 Ok(about) => {
                     failures = Failures::default();
-                    fleet.found(about, &address, &self.channel)
+                    fleet.found(about, &address, &self.peer)
                 }
                 Err(cause) => {
                     if failures.add(&cause) {
                         tracing::warn!(%address, cause, "no usable worker");
                     }
                     fleet.lost(&address);
+                    // The next check must not wait for a handshake or a connection that has stalled.
+                    channel = self.peer.channel();
                     None
                 }
             };

@@ -7,7 +7,7 @@ use std::{sync::Arc, time::Duration};
 
 use bucketworks_proto::{
     Failure, Reason,
-    transport::{self, ServeError},
+    transport::{self, ServeError, ServerTls},
     v1::{
         DESCRIPTORS, bases_service_server::BasesServiceServer,
         cluster_service_server::ClusterServiceServer, msm_service_server::MsmServiceServer,
@@ -17,7 +17,7 @@ use bucketworks_store::Store;
 use futures::{FutureExt, future::RemoteHandle};
 use prometheus::Registry;
 use tokio::net::TcpListener;
-use tonic::{service::Routes, transport::ServerTlsConfig};
+use tonic::service::Routes;
 use tracing::Instrument;
 
 mod access;
@@ -72,7 +72,7 @@ pub struct Config {
     /// A leased set goes once no job has used it for this long.
     pub lease_time: Duration,
     /// How it proves itself to clients.
-    pub tls: Option<ServerTlsConfig>,
+    pub tls: Option<ServerTls>,
     /// Who may call. By default, anyone.
     pub tokens: Option<Tokens>,
 }
@@ -127,7 +127,7 @@ pub struct Coordinator(Arc<State>);
 struct State {
     limits: Limits,
     audit_rate: f64,
-    tls: Option<ServerTlsConfig>,
+    tls: Option<ServerTls>,
     token_check: TokenCheck,
     discovery: Discovery,
     /// Those of the tokens. A party names one by its position.

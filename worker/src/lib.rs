@@ -7,13 +7,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use bucketworks_backend::{Backend, Check, Constraints, Error, Group};
 use bucketworks_proto::{
-    transport::{self, ServeError},
+    transport::{self, ServeError, ServerTls},
     worker::v1::{DESCRIPTORS, MAX_MESSAGE_BYTES, worker_service_server::WorkerServiceServer},
 };
 use bucketworks_store::Cache;
 use prometheus::Registry;
 use tokio::{net::TcpListener, sync::SetOnce};
-use tonic::{service::Routes, transport::ServerTlsConfig};
+use tonic::service::Routes;
 
 mod compile;
 mod door;
@@ -51,7 +51,7 @@ pub struct Config {
     /// The large tasks of each class that it holds at once. It holds eight times as many small ones.
     pub queue: usize,
     /// How it proves itself, and checks coordinators.
-    pub tls: Option<ServerTlsConfig>,
+    pub tls: Option<ServerTls>,
     /// The memory in which it keeps bases between tasks, in bytes.
     pub base_memory: u64,
     /// The memory for work in progress, in bytes: scalars, scratch, and bases that are not kept.

@@ -5,9 +5,8 @@ use std::{
     time::Duration,
 };
 
-use bucketworks_proto::worker::v1::DescribeResponse;
+use bucketworks_proto::{transport::Peer, worker::v1::DescribeResponse};
 use tokio::sync::watch;
-use tonic::transport::Channel;
 
 use crate::{member::Member, metrics::Metrics};
 
@@ -39,7 +38,7 @@ impl Fleet {
         &self,
         about: DescribeResponse,
         address: &str,
-        channel: &Channel,
+        peer: &Peer,
     ) -> Option<Arc<Member>> {
         self.change(|members| {
             mark_absent(members, address);
@@ -51,7 +50,7 @@ impl Fleet {
             }
             let DescribeResponse { name, backend, threads, .. } = &about;
             tracing::info!(worker = name, backend, threads, "worker joined");
-            members.push(Arc::new(Member::new(about, address.to_owned(), channel.clone())));
+            members.push(Arc::new(Member::new(about, address.to_owned(), peer.channel())));
             members.last().cloned()
         })
     }
