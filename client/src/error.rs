@@ -2,7 +2,7 @@
 
 use bucketworks_proto::{Failure, Reason, from_status};
 
-use crate::InputError;
+use crate::{InputError, link::proxy_failure};
 
 /// Why a call failed.
 #[derive(Debug, thiserror::Error)]
@@ -34,6 +34,9 @@ impl Error {
 
     /// A proxy's refusal, or an older server's, has none of our details, but no retry would help.
     pub(crate) fn from_status(status: tonic::Status) -> Self {
+        if let Some(failure) = proxy_failure(&status) {
+            return failure.clone().into();
+        }
         let (code, mut failure) = (status.code(), from_status(status));
         failure.reason = match code {
             tonic::Code::Unauthenticated => Reason::Unauthenticated,

@@ -29,9 +29,11 @@ mod bases_id;
 pub mod blocking;
 mod compute;
 mod connection;
+mod coordinators;
 mod digests;
 mod error;
 mod job;
+mod link;
 #[cfg(feature = "engine")]
 mod local;
 mod points;
@@ -89,7 +91,7 @@ pub struct Client {
 
 impl Client {
     /// Connects to a URL such as `http://127.0.0.1:7400`, whose scheme may be left out. Several
-    /// coordinators of one cluster are separated by commas.
+    /// coordinators of one cluster are separated by commas, or are the addresses of one name.
     pub async fn connect(url: &str) -> Result<Self, Error> {
         Self::connect_with(url, &ConnectOptions::default()).await
     }
