@@ -57,7 +57,12 @@ pub(crate) struct ListenerFlags {
 
 impl ListenerFlags {
     /// `callers` is the flag that says who may call, and whether it was given.
-    fn tls(&self, address: SocketAddr, callers: (&str, bool), client_ca: Option<&str>) -> Result<Option<ServerTls>> {
+    fn tls(
+        &self,
+        address: SocketAddr,
+        callers: (&str, bool),
+        client_ca: Option<&str>,
+    ) -> Result<Option<ServerTls>> {
         let identity = identity(&self.tls_cert, &self.tls_key)?;
         ensure!(
             self.insecure
@@ -82,10 +87,7 @@ pub(crate) struct CoordinatorSecurity {
 }
 
 impl CoordinatorSecurity {
-    pub(crate) fn load(
-        &self,
-        address: SocketAddr,
-    ) -> Result<(Option<ServerTls>, Option<Tokens>)> {
+    pub(crate) fn load(&self, address: SocketAddr) -> Result<(Option<ServerTls>, Option<Tokens>)> {
         let parse =
             |path: &Path| read_text(path)?.parse().with_context(|| path.display().to_string());
         let tokens = self.tokens.as_deref().map(parse).transpose()?;

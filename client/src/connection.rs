@@ -85,7 +85,8 @@ impl Connection {
     /// Tries every address of these URLs at once, and needs one to answer.
     pub(crate) async fn open(urls: &str, options: &ConnectOptions) -> Result<Self, Error> {
         let ConnectOptions { timeout, retries, scalars_per_coordinator, priority, .. } = *options;
-        let headers = options.token.as_deref().map(Headers::bearer).transpose()?.unwrap_or_default();
+        let headers =
+            options.token.as_deref().map(Headers::bearer).transpose()?.unwrap_or_default();
         let coordinators =
             Coordinators::new(endpoints(urls, options)?, headers.clone(), system_resolver);
         let pauses = (0..retries.min(CONNECT_RETRIES)).map(pause);

@@ -95,7 +95,10 @@ impl<C: Clone> Roster<C> {
     }
 
     fn with_health(&self, wanted: Health) -> impl Iterator<Item = CoordinatorId> {
-        self.coordinators.iter().filter(move |(_, (health, _))| *health == wanted).map(|(&id, _)| id)
+        self.coordinators
+            .iter()
+            .filter(move |(_, (health, _))| *health == wanted)
+            .map(|(&id, _)| id)
     }
 
     pub(super) fn has_answer(&self) -> bool {
@@ -118,16 +121,23 @@ impl<C: Clone> Roster<C> {
     }
 
     /// Of n live coordinators, turn t goes to number `t % n`, on its connection `t / n`. A call that
-    /// has `failed` on one goes to the next instead. While none is alive, all take part.
+    /// has `failed` on one goes to the next instead. While none is alive, those that are not known to be
+    /// dead take their place, or else all.
     ///
     /// There must be a coordinator. Once there is one, no lookup leaves the roster empty.
     pub(super) fn route(&self, turn: usize, failed: Option<CoordinatorId>) -> (CoordinatorId, C) {
         let mut ids = self.alive();
         if ids.is_empty() {
+            let hopeful =
+                self.coordinators.iter().filter(|(_, (health, _))| *health != Health::Dead);
+            ids.extend(hopeful.map(|(id, _)| id));
+        }
+        if ids.is_empty() {
             ids.extend(self.coordinators.keys());
         }
         let after = |last: Option<CoordinatorId>| ids.partition_point(|&id| Some(id) <= last);
-        let position = if failed.is_some() { after(failed) } else { after(self.passed_over) + turn };
+        let position =
+            if failed.is_some() { after(failed) } else { after(self.passed_over) + turn };
         let id = ids[position % ids.len()];
         (id, self.coordinators[&id].1[turn / ids.len() % CONNECTIONS].clone())
     }
@@ -175,8 +185,10 @@ mod tests {
     }
 
     #[test]
-    fn while_none_is_alive_each_is_tried() {
-        let (roster, ids) = roster([Dead, Unknown]);
+    fn the_dead_are_tried_last() {
+        let (mut roster, ids) = roster([Dead, Unknown]);
+        assert_eq!(ids.map(|failed| roster.route(0, Some(failed)).0), [ids[1]; 2]);
+        roster.set_health(ids[1], Dead);
         assert_eq!(ids.map(|failed| roster.route(0, Some(failed)).0), [ids[1], ids[0]]);
     }
 

@@ -73,7 +73,8 @@ mod tests {
 
     #[test]
     fn a_url_without_a_port_has_that_of_its_scheme() {
-        let all = endpoints("a.invalid, [::1]:7400,HTTP://b.invalid/", &Default::default()).unwrap();
+        let all =
+            endpoints("a.invalid, [::1]:7400,HTTP://b.invalid/", &Default::default()).unwrap();
         let hosts: Vec<_> = all.iter().map(host_and_port).collect();
         assert_eq!(hosts, ["a.invalid:80", "[::1]:7400", "b.invalid:80"]);
         assert_eq!(host_and_port(&Endpoint::from_static("https://c.invalid")), "c.invalid:443");

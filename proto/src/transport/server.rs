@@ -59,19 +59,24 @@ impl ServerTls {
         let certificates = |pem: &str| {
             CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>()
         };
+        #[allow(deprecated, reason = "it lacks post-quantum exchanges, but is what tonic uses")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let verifier = match client_ca {
             None => WebPkiClientVerifier::no_client_auth(),
             Some(pem) => {
                 let mut roots = RootCertStore::empty();
                 roots.add_parsable_certificates(certificates(pem)?);
-                WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build()?
+                WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone())
+                    .build()?
             }
         };
         let mut config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?
             .with_client_cert_verifier(verifier)
-            .with_single_cert(certificates(chain)?, PrivateKeyDer::from_pem_slice(key.as_bytes())?)?;
+            .with_single_cert(
+                certificates(chain)?,
+                PrivateKeyDer::from_pem_slice(key.as_bytes())?,
+            )?;
         config.alpn_protocols = vec![b"h2".to_vec()];
         Ok(Self(Arc::new(config).into()))
     }
