@@ -55,7 +55,7 @@ coordinator:
   affinity: {}
   priorityClassName: ""
 
-# The Service that clients call, on port 7400.
+# The Service with one address for all coordinators, on port 7400. A headless one is made beside it.
 service:
   type: ClusterIP
   annotations: {}

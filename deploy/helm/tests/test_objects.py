@@ -83,6 +83,16 @@ class Everything(unittest.TestCase):
         }
         self.assertEqual(admitted, expected)
 
+    def test_a_headless_service_lists_just_the_ready_coordinators(self):
+        services = {one["metadata"]["name"]: one for one in self.release.get("services")}
+        service = services["prod-bucketworks-coordinators"]["spec"]
+        self.assertEqual((service["type"], service["clusterIP"]), ("ClusterIP", "None"))
+        self.assertFalse(service.get("publishNotReadyAddresses"))
+        roles = list(map(component, selected(service["selector"], self.pods)))
+        self.assertEqual(roles, ["coordinator"] * 3)
+        (port,) = service["ports"]
+        self.assertEqual((port["port"], port["appProtocol"]), (7400, "https"))
+
     def test_the_monitor_finds_every_server_and_the_load_balancer_no_metrics(self):
         (monitor,), services = map(self.release.get, ("servicemonitors", "services"))
         self.assertEqual(monitor["metadata"]["labels"]["release"], "prometheus")

@@ -1,6 +1,7 @@
 """The binary and Redis, run as the chart's pods say."""
 
 import json
+import signal
 import socket
 import ssl
 import unittest
@@ -18,9 +19,9 @@ def make_secrets(release):
     return files
 
 
-def secure_client(release, files, role):
+def secure_client(release, files, role, service="coordinator"):
     return (
-        f"--server=https://bucketworks-coordinator.{release.namespace}.svc:7400",
+        f"--server=https://bucketworks-{service}.{release.namespace}.svc:7400",
         f"--ca={files}/ca.crt",
         f"--token-file={files}/{role}.token",
     )
@@ -76,6 +77,14 @@ class Pods(unittest.TestCase):
             self.assertRaisesRegex(ssl.SSLError, "CERTIFICATE_REQUIRED"),
         ):
             tls.recv(1)
+
+        # Without retries, a client must go straight to the coordinator that is running.
+        headless = secure_client(release, files, "compute", "coordinators")
+        self.assertIn(headless[0].removeprefix("--server="), notes)
+        for frozen in cluster.coordinators:
+            frozen.server.process.send_signal(signal.SIGSTOP)
+            self.check_msm(cluster, (*headless, "--retries=0"))
+            frozen.server.process.send_signal(signal.SIGCONT)
 
     def test_coordinators_share_bases_that_outlast_every_pod(self):
         release = Release("insecure")

@@ -30,6 +30,8 @@ metadata:
   labels: {{- include "bucketworks.labels" $id | nindent 4 }}
 spec:
   replicas: {{ int .Values.coordinator.replicas }}
+  {{- /* An old pod stays until a DNS cache of 30 s, and then the clients, know the new one. */}}
+  minReadySeconds: 35
   strategy:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
@@ -46,6 +48,11 @@ spec:
       {{- include "bucketworks.server" $pod | nindent 6 }}
 ---
 {{ include "bucketworks.disruptionBudget" $pod }}
+{{- /* A mesh would take a port named grpc for plain text. */}}
+{{- $port := dict
+  "name" "grpc" "port" 7400 "targetPort" "grpc"
+  "appProtocol" (empty .Values.secrets.coordinatorTls | ternary "grpc" "https")
+}}
 ---
 apiVersion: v1
 kind: Service
@@ -58,9 +65,15 @@ metadata:
 spec:
   type: {{ .Values.service.type }}
   selector: {{- include "bucketworks.selector" $id | nindent 4 }}
-  ports:
-    - name: grpc
-      port: 7400
-      targetPort: grpc
-      {{- /* A mesh would take a port named grpc for plain text. */}}
-      appProtocol: {{ if .Values.secrets.coordinatorTls }}https{{ else }}grpc{{ end }}
+  ports: {{- list $port | toYaml | nindent 4 }}
+{{- /* The host of this one has the address of every ready pod, so one client can use them all. */}}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ $name }}s
+  labels: {{- include "bucketworks.labels" $id | nindent 4 }}
+spec:
+  clusterIP: None
+  selector: {{- include "bucketworks.selector" $id | nindent 4 }}
+  ports: {{- list $port | toYaml | nindent 4 }}
