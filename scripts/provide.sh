@@ -41,6 +41,19 @@ provide_debian() {
   "${sudo[@]}" apt-get install -y -qq --no-install-recommends "$1"
 }
 
+# provide_nginx: unpacks Debian's nginx into target/nginx if the machine has none, and puts it on the PATH.
+# Installing the package would start a web server on port 80.
+provide_nginx() {
+  local prefix=$PWD/target/nginx sudo=()
+  PATH=$PATH:/usr/sbin:$prefix/usr/sbin
+  command -v nginx >/dev/null && return
+  echo "Unpacking nginx" >&2
+  [[ $EUID == 0 ]] || sudo=(sudo)
+  "${sudo[@]}" apt-get update -qq
+  mkdir -p "$prefix"
+  (cd "$prefix" && apt-get download -qq nginx && dpkg-deb --extract nginx_*.deb . && rm nginx_*.deb)
+}
+
 # provide_conda DIRECTORY PACKAGE...: makes target/DIRECTORY hold just these conda-forge packages.
 # If that takes micromamba and there is none, the rest of the script is skipped.
 provide_conda() {

@@ -47,7 +47,7 @@ where
 
 #[derive(clap::Args)]
 pub(crate) struct Server {
-    /// The coordinator, or several of one cluster separated by commas
+    /// The coordinator, or several of one cluster separated by commas. Every address of a name is used
     #[arg(
         long,
         value_name = "URL",
@@ -62,7 +62,7 @@ pub(crate) struct Server {
     /// Trust this CA, in PEM, instead of the system's
     #[arg(long, value_name = "FILE", env = "BUCKETWORKS_CA", global = true)]
     ca: Option<PathBuf>,
-    /// Give a call up, on the cluster too, after this long
+    /// Give up connecting, or a call, after this long. The cluster gives the call up too
     #[arg(long, value_name = "SECONDS", env = "BUCKETWORKS_TIMEOUT", global = true, value_parser = seconds)]
     timeout: Option<Duration>,
     /// How often a call is made again if the cluster is unavailable or overloaded

@@ -228,13 +228,16 @@ pub(crate) struct Proxy {
     pub(crate) address: SocketAddr,
     pub(crate) target: Mutex<String>,
     pub(crate) frozen: AtomicBool,
+    /// The limit for each connection and direction. Zero means none.
+    pub(crate) bytes_per_second: AtomicUsize,
 }
 
 impl Proxy {
     pub(crate) async fn start(target: &str) -> Arc<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (address, target) = (listener.local_addr().unwrap(), target.to_owned().into());
-        let proxy = Arc::new(Self { address, target, frozen: false.into() });
+        let proxy =
+            Arc::new(Self { address, target, frozen: false.into(), bytes_per_second: 0.into() });
         let accepting = proxy.clone();
         tokio::spawn(async move {
             while let Ok((near, _)) = listener.accept().await {
@@ -263,6 +266,11 @@ impl Proxy {
                 return Ok(());
             }
             to.write_all(&buffer[..count]).await?;
+            if let Some(micros) =
+                (1_000_000 * count).checked_div(self.bytes_per_second.load(SeqCst))
+            {
+                tokio::time::sleep(Duration::from_micros(micros as u64)).await;
+            }
         }
     }
 }

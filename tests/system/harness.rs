@@ -21,6 +21,7 @@ use num_bigint::BigUint;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
+pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_bucketworks-under-test");
 pub(crate) const BN254: Group = Group::Bn254G1;
 
 pub(crate) fn known(group: Group) -> reference::KnownBases {
@@ -73,7 +74,7 @@ pub(crate) fn own_host() -> Ipv4Addr {
 
 /// The binary with these space-separated arguments, and none of the caller's settings.
 fn command(arguments: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_bucketworks-under-test"));
+    let mut command = Command::new(BINARY);
     command.arg0("bucketworks").args(arguments.split_whitespace()).env_clear();
     // PoCL looks for a linker, and would compile every kernel twice.
     command.env("PATH", "/usr/bin:/bin").env("POCL_WORK_GROUP_SPECIALIZATION", "0");
@@ -97,6 +98,11 @@ impl Server {
         let (mut command, listen) = (command(arguments), format!("{}:0", own_host()));
         command.env("BUCKETWORKS_LISTEN", &listen).env("BUCKETWORKS_METRICS_LISTEN", &listen);
         command.envs(variables.iter().copied());
+        Self::spawn(command)
+    }
+
+    /// Waits until the server that a command starts is listening.
+    pub(crate) fn spawn(mut command: Command) -> Self {
         let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
         let (stderr, log) =
             (BufReader::new(child.stderr.take().unwrap()), Arc::<Mutex<String>>::default());
@@ -218,6 +224,11 @@ impl Shell {
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.directory.path().join(name)
+    }
+
+    /// The text, in which `@` stands for this directory.
+    pub(crate) fn with_paths(&self, text: &str) -> String {
+        text.replace('@', &self.path("").display().to_string())
     }
 
     pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) {

@@ -1,4 +1,4 @@
-//! The whole system, as real processes on loopback. This package is internal.
+//! The whole system, as real processes on loopback or in network namespaces. This package is internal.
 
 mod api;
 mod audits;
@@ -17,12 +17,16 @@ mod go_example;
 mod gpu;
 mod groth16;
 mod harness;
+mod hosts;
 mod key_files;
 mod labels;
 mod large_files;
 mod leases;
 mod load;
 mod membership;
+mod namespaces;
+mod network;
+mod nginx;
 mod outputs;
 mod places;
 mod races;

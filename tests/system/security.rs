@@ -1,7 +1,5 @@
 //! TLS, tokens, and the secrecy of scalars.
 
-use std::net::Ipv4Addr;
-
 use bucketworks_curves::reference;
 use num_bigint::BigUint;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair, date_time_ymd};
@@ -14,9 +12,9 @@ use crate::{
 const ADD: &str = "bases add points --format raw --group bn254-g1 --name key";
 const MSM: &str = "msm --bases key --scalars scalars --scalar-format le";
 
-/// Writes `ca` and `other-ca`, and `good`, `expired` and `foreign` for a host, each with its `.key`.
-fn certificates(host: Ipv4Addr) -> Shell {
-    let shell = Shell::new();
+/// Writes `ca` and `other-ca`, and `good`, `expired` and `foreign` for some hosts, each with its `.key`.
+pub(crate) fn certificates(hosts: &[&str]) -> Shell {
+    let (shell, hosts) = (Shell::new(), Vec::from_iter(hosts.iter().map(|&host| host.to_owned())));
     let [ca, other] = ["ca", "other-ca"].map(|name| {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
@@ -29,7 +27,7 @@ fn certificates(host: Ipv4Addr) -> Shell {
         [("good", &ca, 2999), ("expired", &ca, 2001), ("foreign", &other, 2999)]
     {
         let (mut params, key) =
-            (CertificateParams::new([host.to_string()]).unwrap(), KeyPair::generate().unwrap());
+            (CertificateParams::new(hosts.clone()).unwrap(), KeyPair::generate().unwrap());
         params.not_after = date_time_ymd(until, 1, 1);
         shell.write(name, params.signed_by(&key, issuer).unwrap().pem());
         shell.write(&format!("{name}.key"), key.serialize_pem());
@@ -44,14 +42,13 @@ fn certificates(host: Ipv4Addr) -> Shell {
 }
 
 /// Starts a server on 127.0.0.1, with `@` in its flags standing for the shell's directory.
-fn start(shell: &Shell, flags: &str) -> Server {
-    let flags = flags.replace('@', &shell.path("").display().to_string());
-    Server::start(&format!("{flags} --listen 127.0.0.1:0"))
+pub(crate) fn start(shell: &Shell, flags: &str) -> Server {
+    Server::start(&format!("{} --listen 127.0.0.1:0", shell.with_paths(flags)))
 }
 
 #[test]
 fn clients_need_the_right_ca_and_the_right_token() {
-    let shell = certificates(Ipv4Addr::LOCALHOST);
+    let shell = certificates(&["127.0.0.1"]);
     let dev = start(&shell, "dev --tls-cert @good --tls-key @good.key --tokens @tokens");
     let with =
         |command: &str, flags: &str| format!("{command} --server https://{} {flags}", dev.address);
@@ -81,7 +78,7 @@ fn clients_need_the_right_ca_and_the_right_token() {
 
 #[test]
 fn workers_and_coordinators_check_each_other() {
-    let shell = certificates(Ipv4Addr::LOCALHOST);
+    let shell = certificates(&["127.0.0.1"]);
     let worker = start(&shell, "worker --tls-cert @good --tls-key @good.key --client-ca @ca");
     let front =
         |flags: &str| start(&shell, &format!("coordinator --worker {} {flags}", worker.address));
@@ -106,7 +103,7 @@ fn workers_and_coordinators_check_each_other() {
 /// The address is one for documentation, so nothing ever listens beyond loopback here.
 #[test]
 fn listening_beyond_loopback_needs_security_or_a_flag() {
-    let (shell, tls) = (certificates(Ipv4Addr::LOCALHOST), "--tls-cert good --tls-key good.key");
+    let (shell, tls) = (certificates(&["127.0.0.1"]), "--tls-cert good --tls-key good.key");
     let listen = |role: &str, flags: &str| format!("{role} --listen 192.0.2.1:0 {flags}");
     for role in ["dev", "coordinator", "worker"] {
         let callers = if role == "worker" { "--client-ca ca" } else { "--tokens tokens" };
@@ -121,7 +118,7 @@ fn listening_beyond_loopback_needs_security_or_a_flag() {
 #[test]
 fn redis_works_over_tls() {
     let host = own_host();
-    let (shell, port) = (certificates(host), free_port(host));
+    let (shell, port) = (certificates(&[&host.to_string()]), free_port(host));
     let [ca, cert, key] =
         ["ca", "good", "good.key"].map(|name| shell.path(name).display().to_string());
     let redis = Redis::start_on(

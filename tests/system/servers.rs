@@ -2,6 +2,7 @@
 
 use bucketworks_client::{Client, Error, Reason, Split};
 use bucketworks_curves::reference;
+use bucketworks_proto::{transport, v1::DESCRIPTORS};
 
 use crate::{
     api::{add, msm},
@@ -82,8 +83,9 @@ async fn a_client_waits_for_a_server_that_is_just_starting() {
     let address = socket.local_addr().unwrap().to_string();
     let listen = async {
         tokio::time::sleep(std::time::Duration::from_millis(50)).await;
-        socket.listen(1).unwrap()
+        let (listener, never) = (socket.listen(1).unwrap(), std::future::pending());
+        tokio::spawn(transport::serve(listener, None, Default::default(), DESCRIPTORS, never));
     };
-    let (client, _listener) = tokio::join!(Client::connect(&address), listen);
+    let (client, ()) = tokio::join!(Client::connect(&address), listen);
     assert!(client.is_ok());
 }
