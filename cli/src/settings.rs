@@ -79,7 +79,7 @@ pub(crate) struct WorkerFlags {
     /// The most large tasks that it holds for each priority, and for uploads. It holds eight times as many small ones
     #[arg(long, value_name = "N", env = "BUCKETWORKS_MAX_TASKS", default_value = "8")]
     max_tasks: NonZeroU16,
-    /// Memory for bases between tasks, per worker [default: 35% of the machine's or the container's, shared among the workers]
+    /// Memory for bases between tasks, per worker [default: 35% of the machine's or the container's, shared among the workers, and what tables leave of --table-memory]
     #[arg(long, value_name = "SIZE", env = "BUCKETWORKS_BASE_MEMORY")]
     base_memory: Option<ByteSize>,
     /// Memory for work in progress, per worker. A task that needs more runs in passes [default: 20% of the machine's or the container's, shared among the workers]
@@ -163,6 +163,7 @@ impl WorkerFlags {
                 .map_or_else(|| machine::default_budget(among) / 7 * 4, |size| size.0),
             tables: worker::TableConfig {
                 memory: self.tables.memory(among, table_room),
+                lend_to_bases: self.base_memory.is_none(),
                 constraints: self.tables.constraints(),
                 cache: self.redis.as_deref().map(Cache::open).transpose().context("--redis")?,
             },

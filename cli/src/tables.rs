@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 
 use anyhow::Result;
-use bucketworks_backend::{Check, Constraints, Copies, Group, Multipliers, Planner};
+use bucketworks_backend::{Check, Constraints, Copies, Group, Layout, Multipliers, Planner};
 use bytesize::ByteSize;
 use serde_json::json;
 
@@ -15,10 +15,10 @@ use crate::{
 
 #[derive(clap::Args)]
 pub(crate) struct TableFlags {
-    /// Memory for precomputed tables, per worker; 0 turns them off [default: 35% of the machine's or the container's, shared among the workers, and at most half of a GPU's]
+    /// The most memory for precomputed tables, per worker; 0 turns them off. Unless --base-memory is given, bases may use what tables leave [default: 35% of the machine's or the container's, shared among the workers, and at most half of a GPU's]
     #[arg(long, value_name = "SIZE", env = "BUCKETWORKS_TABLE_MEMORY")]
     pub(crate) table_memory: Option<ByteSize>,
-    /// Force the shifted copies of the bases in a table: a number, or `all` for one per window
+    /// Force the shifted copies of the bases in a table: a number, or `all` for one per window. A forced table is built after three uses, whatever it gains
     #[arg(long, value_name = "N", env = "BUCKETWORKS_TABLE_COPIES")]
     table_copies: Option<Copies>,
     /// Force the multiples of each copy: `1`, or Luo's `1,2,3`, `1,2` or `1,3`
@@ -77,6 +77,16 @@ impl Args {
         );
         if most.layout != plan.layout {
             text += &format!("\nbest    {:.2}x with {}", most.gain, ByteSize(most.bytes));
+        }
+        if plan.layout != Layout::NONE {
+            text += match self.tables.constraints() == Constraints::default() {
+                true => {
+                    "\nbuilt   on `bases prepare`, or once its measured gain has repaid the build"
+                }
+                false => {
+                    "\nbuilt   on `bases prepare`, or after three uses, since the method is forced"
+                }
+            };
         }
         let json = json!({ "layout": plan.layout.to_string(), "base_bytes": bases, "table_bytes": plan.bytes, "gain": plan.gain });
         Ok(Output { text, json })

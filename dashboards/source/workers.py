@@ -159,7 +159,7 @@ TABLES = [
 BASES = [
     graph(
         "Base memory",
-        "The bases that each worker keeps between tasks, up to --base-memory.",
+        "The bases that each worker keeps between tasks. They may borrow from tables.",
         "bytes",
         {"{{worker}}": each("worker_base_bytes")},
     ),

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use bucketworks_backend::{Backend, Cancel, Column, Cpu, Error, Outcome, Stripe, Task};
+use bucketworks_backend::{Backend, Cancel, Column, Cpu, Error, Layout, Outcome, Stripe, Task};
 use bucketworks_curves::{Check, Group, PointCodec};
 use bucketworks_proto::{
     transport,
@@ -34,6 +34,14 @@ use crate::harness::wait_until;
 
 type Hook = dyn Fn(Outcome, &Cancel) -> Result<Outcome, Error> + Send + Sync;
 
+/// How much longer a [`FakeBackend`] takes over a sum without a table, one with, and a step of a build.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Delays {
+    pub(crate) plain: Duration,
+    pub(crate) with_table: Duration,
+    pub(crate) building: Duration,
+}
+
 /// A real backend whose every sum then goes through a hook.
 pub(crate) struct FakeBackend {
     cpu: Cpu,
@@ -42,6 +50,7 @@ pub(crate) struct FakeBackend {
     pub(crate) groups: &'static [Group],
     /// The stripes that it has loaded.
     pub(crate) loads: Arc<AtomicUsize>,
+    pub(crate) delays: Arc<Mutex<Delays>>,
 }
 
 impl FakeBackend {
@@ -54,6 +63,7 @@ impl FakeBackend {
             name: Arc::new("fake".into()),
             groups: Group::ALL,
             loads: Arc::default(),
+            delays: Arc::default(),
         }
     }
 
@@ -91,6 +101,11 @@ impl Backend for FakeBackend {
         1
     }
 
+    /// Every column helps, whatever the real kernels gain.
+    fn cost(&self, _: Group, _: u64, _: usize, layout: Layout) -> f32 {
+        1.0 / (1 + layout.columns().count()) as f32
+    }
+
     fn groups(&self) -> &[Group] {
         self.groups
     }
@@ -111,15 +126,25 @@ impl Backend for FakeBackend {
         self.cpu.load(group, raw, check)
     }
 
-    fn save(&self, _: &Stripe) -> Result<Vec<u8>, Error> {
-        unreachable!("it has no tables")
+    fn save(&self, stripe: &Stripe) -> Result<Vec<u8>, Error> {
+        self.cpu.save(stripe)
     }
 
-    fn multiply(&self, _: Group, _: &[u8], _: Column, _: &Cancel) -> Result<Vec<u8>, Error> {
-        unreachable!("it has no tables")
+    fn multiply(
+        &self,
+        group: Group,
+        raw: &[u8],
+        column: Column,
+        cancel: &Cancel,
+    ) -> Result<Vec<u8>, Error> {
+        let delays = *self.delays.lock().unwrap();
+        std::thread::sleep(delays.building);
+        self.cpu.multiply(group, raw, column, cancel)
     }
 
     fn msm(&self, task: &Task<'_>, cancel: &Cancel) -> Result<Outcome, Error> {
+        let Delays { plain, with_table, .. } = *self.delays.lock().unwrap();
+        std::thread::sleep(if task.layout()? == Layout::NONE { plain } else { with_table });
         (self.hook)(self.cpu.msm(task, cancel)?, cancel)
     }
 }

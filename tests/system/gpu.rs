@@ -9,7 +9,7 @@ use bucketworks_worker::{Config, Worker};
 use crate::{
     canary::{coordinator, worker},
     doubles::FakeBackend,
-    harness::{Dev, Server, Shell, skip},
+    harness::{Dev, Server, Shell, skip, wait_until},
     redis::Redis,
 };
 
@@ -63,6 +63,21 @@ fn a_gpu_worker_takes_its_table_from_the_cache_that_a_cpu_filled() {
         assert_eq!(dev.server.metric("table_loads_total", &[source]), 3.0);
         assert_eq!(dev.server.metric("table_lookups_total", &["warm"]), 1.0);
     }
+}
+
+#[test]
+fn a_gpu_worker_tries_a_table_after_many_jobs() {
+    if !has_opencl() {
+        return;
+    }
+    let dev = Dev::start(OPENCL);
+    dev.add("key", 0..16);
+    let work = |outcome| dev.server.metric("worker_work_total", &["\"trial\"", outcome]);
+    wait_until("a trial is over", || {
+        dev.check("key", 0..16);
+        dev.server.metric("table_trials_total", &[]) > 0.0
+    });
+    assert!(work("\"ok\"") > 0.0 && work("failed") == 0.0);
 }
 
 #[test]

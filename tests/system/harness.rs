@@ -54,6 +54,17 @@ pub(crate) fn vectors(name: &str) -> Option<PathBuf> {
     root.map(|root| PathBuf::from(root).join(name))
 }
 
+/// The sum of the series of a metric that have these labels, from Prometheus's text.
+pub(crate) fn metric(text: &str, name: &str, labels: &[&str]) -> f64 {
+    let name = format!("bucketworks_{name}");
+    let series = text.lines().filter(|line| {
+        line.split(['{', ' ']).next() == Some(&name)
+            && labels.iter().all(|label| line.contains(label))
+    });
+    let values = series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap());
+    values.reduce(|a, b| a + b).unwrap_or_else(|| panic!("no series {name} with {labels:?}"))
+}
+
 pub(crate) fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     let start = Instant::now();
     while !condition() {
@@ -147,13 +158,7 @@ impl Server {
 
     /// The sum of a metric's series that have all these labels.
     pub(crate) fn metric(&self, name: &str, labels: &[&str]) -> f64 {
-        let (name, text) = (format!("bucketworks_{name}"), self.get("/metrics").1);
-        let series = text.lines().filter(|line| {
-            line.split(['{', ' ']).next() == Some(&name)
-                && labels.iter().all(|label| line.contains(label))
-        });
-        let values = series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap());
-        values.reduce(|a, b| a + b).unwrap_or_else(|| panic!("no series {name} with {labels:?}"))
+        metric(&self.get("/metrics").1, name, labels)
     }
 
     pub(crate) fn kill(&mut self) {

@@ -42,6 +42,7 @@ mod snarkjs;
 mod soak;
 mod stub;
 mod synthetic;
+mod table_policy;
 mod tables;
 mod uploads;
 mod vectors;

@@ -111,7 +111,9 @@ async fn a_stampede_on_a_cold_set_loads_each_key_once_and_waits_for_no_table() {
     }
     assert_eq!(dev.server.metric("worker_chunks_loaded_total", &[]), 1.0);
     redis.signal(Signal::CONT);
-    wait_until("use alone has built the table", || dev.server.metric("table_bytes", &[]) > 0.0);
+    wait_until("use alone has built the forced table", || {
+        dev.server.metric("table_bytes", &[]) > 0.0
+    });
     assert_eq!(prepare(&dev), [3.0, 0.0]);
 }
 

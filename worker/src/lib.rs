@@ -28,7 +28,7 @@ use compile::Compilations;
 use door::Door;
 use metrics::Metrics;
 use stripes::Stripes;
-use tables::{Tables, Warmer};
+use tables::{Tables, Warmer, hold_trials};
 
 /// Makes a backend that has threads of its own, and holds bases in the same form as the first.
 pub type NewThreads = Arc<dyn Fn() -> Result<Arc<dyn Backend>, Error> + Send + Sync>;
@@ -74,7 +74,12 @@ impl Config {
             tls: None,
             base_memory: u64::MAX,
             task_memory: u64::MAX,
-            tables: TableConfig { memory: 0, constraints: Constraints::default(), cache: None },
+            tables: TableConfig {
+                memory: 0,
+                lend_to_bases: false,
+                constraints: Constraints::default(),
+                cache: None,
+            },
         }
     }
 }
@@ -83,6 +88,8 @@ impl Config {
 pub struct TableConfig {
     /// Their memory in bytes, beyond that of the bases.
     pub memory: u64,
+    /// Whether bases may use what tables leave of that, on top of their own memory.
+    pub lend_to_bases: bool,
     /// What forces a method.
     pub constraints: Constraints,
     /// Where columns are shared.
@@ -133,15 +140,15 @@ impl Worker {
     /// Sets a worker up, with its metrics in `registry`.
     pub fn new(config: Config, registry: &Registry) -> Result<Self, ServeError> {
         let metrics = Metrics::register(&config, registry)?;
-        let stripes = Stripes::new(config.base_memory, metrics.base_bytes.clone());
+        let stripes = Stripes::new(metrics.base_limit.clone(), metrics.base_bytes.clone());
         Ok(Self(Arc::new(State {
             door: Door::new(&config, metrics.door.clone()),
             compilations: Compilations::default(),
             backend_name: config.backend.name().into(),
+            tables: Tables::new(config.tables.constraints),
             config,
             instance: format!("{:032x}", rand::random::<u128>()),
             stripes,
-            tables: Tables::default(),
             metrics,
             broken: SetOnce::new(),
         })))
@@ -159,6 +166,7 @@ impl Worker {
             served = transport::serve(listener, self.0.config.tls.clone(), routes, DESCRIPTORS, shutdown) => served,
             cause = self.0.broken.wait() => Err(ServeError::Device(cause.clone())),
             never = Warmer::new(&self.0).run() => match never {},
+            never = hold_trials(&self.0) => match never {},
         }
     }
 }

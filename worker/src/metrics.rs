@@ -16,6 +16,7 @@ use strum::VariantArray;
 use crate::{
     Config,
     door::{Class, Ending, Kind},
+    tables::Memory,
 };
 
 /// Those that all work passes.
@@ -74,10 +75,12 @@ pub(crate) struct Metrics {
     pub(crate) additions: IntCounter,
     pub(crate) points: IntCounter,
     pub(crate) base_bytes: IntGauge,
+    pub(crate) base_limit: IntGauge,
     pub(crate) chunks_loaded: IntCounter,
     pub(crate) table_bytes: IntGauge,
     pub(crate) table_lookups: IntCounterVec,
     pub(crate) table_loads: IntCounterVec,
+    pub(crate) table_trials: IntCounterVec,
     pub(crate) table_failures: IntCounter,
     pub(crate) cache_faults: IntCounterVec,
     pub(crate) cache_duration: Histogram,
@@ -147,6 +150,7 @@ impl Metrics {
             )?,
             additions: counter("worker_additions_total", "Point additions")?,
             base_bytes: gauge("worker_base_bytes", "Memory of the bases kept between tasks")?,
+            base_limit: gauge("worker_base_limit_bytes", "Memory that bases may take at present")?,
             chunks_loaded: counter("worker_chunks_loaded_total", "Chunks of bases received")?,
             table_bytes: gauge("table_bytes", "Memory of the tables")?,
             table_lookups: counters(
@@ -161,6 +165,12 @@ impl Metrics {
                 "source",
                 &["built", "redis"],
             )?,
+            table_trials: counters(
+                "table_trials_total",
+                "Measurements of whether a table that nobody asked for pays",
+                "outcome",
+                &["accepted", "rejected"],
+            )?,
             table_failures: counter("table_failures_total", "Tables that could not be built")?,
             cache_faults: counters(
                 "table_cache_faults_total",
@@ -169,6 +179,7 @@ impl Metrics {
                 &["unavailable", "full", "damaged"],
             )?,
         };
+        metrics.base_limit.set(limit(Memory::of(config).for_bases(0)));
         metrics.set_backend(&*config.backend);
         metrics.door.start_series();
         Ok(metrics)

@@ -31,13 +31,13 @@ type FetchLock = tokio::sync::Mutex<()>;
 pub(crate) struct Stripes {
     fetching: Mutex<HashMap<(StripeKey, QueueId), Weak<FetchLock>>>,
     cache: Mutex<LruCache<StripeKey, Arc<Stripe>>>,
-    budget: u64,
-    /// The size of the cache. It changes only under the lock.
+    /// The limit of the cache, and its size. They change only under its lock.
+    budget: IntGauge,
     bytes: IntGauge,
 }
 
 impl Stripes {
-    pub(crate) fn new(budget: u64, bytes: IntGauge) -> Self {
+    pub(crate) fn new(budget: IntGauge, bytes: IntGauge) -> Self {
         Self { fetching: Mutex::default(), cache: Mutex::new(LruCache::unbounded()), budget, bytes }
     }
 
@@ -78,7 +78,7 @@ impl Stripes {
         }
         let mut unused = cache.iter().rev().filter(|(_, kept)| Arc::strong_count(kept) == 1);
         let (mut bytes, mut evicted) = (self.bytes.get() as u64 + stripe.bytes as u64, Vec::new());
-        while bytes > self.budget {
+        while bytes > self.budget.get() as u64 {
             let Some((&key, oldest)) = unused.next() else { return false };
             bytes -= oldest.bytes as u64;
             evicted.push(key);
@@ -87,6 +87,21 @@ impl Stripes {
         cache.put(key, stripe.clone());
         self.bytes.set(bytes as i64);
         true
+    }
+
+    /// Evicts the oldest stripes until the rest fit a new budget, even those that a task holds.
+    /// Returns them, since their memory is free only when they are gone.
+    pub(crate) fn set_budget(&self, budget: u64) -> Vec<Weak<Stripe>> {
+        let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        self.budget.set(budget.try_into().unwrap_or(i64::MAX));
+        let mut evicted = Vec::new();
+        while self.bytes.get() as u64 > budget
+            && let Some((_, oldest)) = cache.pop_lru()
+        {
+            self.bytes.sub(oldest.bytes as i64);
+            evicted.push(Arc::downgrade(&oldest));
+        }
+        evicted
     }
 
     pub(crate) fn clear(&self) {
@@ -104,6 +119,13 @@ mod tests {
         StripeKey { group: Group::Pallas, check: Check::Subgroup, digest: Digest([tag; 32]) }
     }
 
+    /// A cache, and its size.
+    fn empty(budget: i64) -> (Stripes, IntGauge) {
+        let [limit, bytes] = ["limit", "bytes"].map(|name| IntGauge::new(name, "help").unwrap());
+        limit.set(budget);
+        (Stripes::new(limit, bytes.clone()), bytes)
+    }
+
     /// Inserts a stripe of 10 bytes.
     fn insert(stripes: &Stripes, tag: u8) -> bool {
         let stripe = Stripe { count: 1, bytes: 10, content: Box::new(()) };
@@ -112,8 +134,7 @@ mod tests {
 
     #[test]
     fn the_least_recently_used_stripe_leaves_first_unless_a_task_holds_it() {
-        let bytes = IntGauge::new("bytes", "help").unwrap();
-        let stripes = Stripes::new(25, bytes.clone());
+        let (stripes, bytes) = empty(25);
         let get_all = || [0, 1, 2, 3].map(|tag| stripes.get(&key(tag)));
         let kept = || get_all().map(|stripe| stripe.is_some());
         assert!([0, 1, 1, 0, 2].into_iter().all(|tag| insert(&stripes, tag)));
@@ -125,5 +146,18 @@ mod tests {
         assert!(insert(&stripes, 3));
         drop(oldest);
         assert_eq!((kept(), bytes.get()), ([true, false, false, true], 20));
+    }
+
+    #[test]
+    fn a_smaller_budget_evicts_at_once_and_tells_when_the_memory_is_free() {
+        let (stripes, bytes) = empty(30);
+        assert!(insert(&stripes, 0));
+        let held = stripes.get(&key(0));
+        assert!(insert(&stripes, 1) && insert(&stripes, 2));
+        let evicted = stripes.set_budget(15);
+        let alive = || evicted.iter().map(Weak::strong_count).collect::<Vec<_>>();
+        assert_eq!((alive(), bytes.get()), (vec![1, 0], 10));
+        drop(held);
+        assert!(alive() == [0, 0] && insert(&stripes, 3) && bytes.get() == 10);
     }
 }

@@ -68,7 +68,7 @@ pools:
     # The disruption budget: a number, or a percentage. 1 if left out.
     maxUnavailable: 1
     # A worker has a thread for each whole core of its CPU limit, or else of its request. Bases and
-    # tables each get 35% of the memory limit, and tasks 20%.
+    # tables each get 35% of the memory limit, and tasks 20%. Bases also get what tables leave.
     resources:
       limits:
         cpu: 2

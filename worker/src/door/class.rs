@@ -34,6 +34,7 @@ pub(crate) enum Kind {
     Validate,
     Load,
     Build,
+    Trial,
 }
 
 /// Each class has a queue for large work and one for small.

@@ -1,9 +1,39 @@
-//! Dividing one memory budget among the tables of several sets.
+//! Dividing memory between bases and tables, and among the tables of several sets.
 
 use bucketworks_backend::{Layout, Planner};
 
+use crate::Config;
+
 /// A table is rebuilt only for this much more speed.
 const REBUILD_GAIN: f32 = 1.03;
+
+/// A worker's memory for bases and for tables, in bytes. The two together never take more than the sum.
+#[derive(Clone, Copy)]
+pub(crate) struct Memory {
+    bases: u64,
+    tables: u64,
+    /// Whether bases may use what tables do not.
+    shared: bool,
+}
+
+impl Memory {
+    pub(crate) fn of(config: &Config) -> Self {
+        let (bases, tables) = (config.base_memory, &config.tables);
+        Self { bases, tables: tables.memory, shared: tables.lend_to_bases }
+    }
+
+    /// What bases may take beside this many bytes of tables.
+    pub(crate) fn for_bases(self, tables: u64) -> u64 {
+        let borrowed = if self.shared { self.tables.saturating_sub(tables) } else { 0 };
+        self.bases.saturating_add(borrowed)
+    }
+
+    /// What tables may take without evicting any of this many bytes of bases.
+    pub(super) fn for_tables(self, bases: u64) -> u64 {
+        let lent = if self.shared { bases.saturating_sub(self.bases) } else { 0 };
+        self.tables.saturating_sub(lent)
+    }
+}
 
 /// A layout for each set, given its planner and its present layout.
 ///

@@ -1,7 +1,7 @@
 //! The tables of a worker: looking them up for tasks, and reporting how warm they are.
 //!
-//! Tasks only ever look a table up. All planning, loading and building is in the background. A task
-//! holds its columns by reference count, so shrinking never takes one from under it.
+//! Tasks only ever look a table up. All trials, planning, loading and building are in the background.
+//! A task holds its columns by reference count, so shrinking never takes one from under it.
 
 use std::{
     collections::HashMap,
@@ -9,7 +9,7 @@ use std::{
     time::Instant,
 };
 
-use bucketworks_backend::{Layout, Stripe, Table};
+use bucketworks_backend::{Constraints, Stripe, Table};
 use bucketworks_proto::v1::Warmth;
 use bytes::Bytes;
 use tokio::sync::Notify;
@@ -18,16 +18,20 @@ use crate::stripes::StripeKey;
 
 mod budget;
 mod cache;
+mod payback;
 mod plan;
 mod requests;
 mod set;
+mod trial;
 mod warm;
 
-use set::{SetTables, StripeTable};
+pub(crate) use budget::Memory;
+use set::{Demand, SetTables, StripeTable};
+pub(crate) use trial::{Sample, hold_trials};
 pub(crate) use warm::Warmer;
 
-/// A set gets a table once its stripes have been used this many times over.
-const USES_BEFORE_TABLE: u64 = 3;
+/// Where a method is forced, a set gets its table once its stripes have been used this many times over.
+const USES_BEFORE_FORCED_TABLE: u64 = 3;
 
 /// A stripe that a task has come across. It does not keep the stripe alive.
 pub(crate) struct Visit {
@@ -52,11 +56,19 @@ pub(crate) struct Tables {
     sets: Mutex<HashMap<Bytes, SetTables>>,
     /// Tells the background that the plans may be out of date.
     changed: Notify,
-    /// Tells it that the table which it is making may be of no more use.
+    /// Tells it that a set has a sample for a trial.
+    sampled: Notify,
+    /// Tells it that the table which it is trying or making may be of no more use.
     forgot: Notify,
+    /// Whether a method is forced, which asks for tables whatever they gain.
+    forced: bool,
 }
 
 impl Tables {
+    pub(crate) fn new(constraints: Constraints) -> Self {
+        Self { forced: constraints != Constraints::default(), ..Self::default() }
+    }
+
     fn sets(&self) -> MutexGuard<'_, HashMap<Bytes, SetTables>> {
         self.sets.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -71,15 +83,8 @@ impl Tables {
     ) -> Vec<Option<Table>> {
         let (mut sets, used) = (self.sets(), Instant::now());
         // A copy, since a slice would keep the whole message alive.
-        let set = sets.entry(Bytes::copy_from_slice(set)).or_insert_with(|| SetTables {
-            stripes: HashMap::new(),
-            terms: 0,
-            wanted: false,
-            planned: false,
-            layout: Layout::NONE,
-            failure: None,
-        });
-        let mut changed = terms.is_none();
+        let set = sets.entry(Bytes::copy_from_slice(set)).or_insert_with(SetTables::new);
+        let (mut changed, known) = (terms.is_none(), set.stripes.len());
         let tables = stripes.iter().map(|&Visit { key, ref stripe, size }| {
             let fresh =
                 || StripeTable { stripe: Weak::new(), size, table: None, offered: false, used };
@@ -95,10 +100,12 @@ impl Tables {
         if terms.is_none() {
             set.failure = None;
         }
-        if !set.wanted && (terms.is_none() || set.terms >= USES_BEFORE_TABLE * set.size().0) {
-            (set.wanted, changed) = (true, true);
+        let forced = || self.forced && set.terms >= USES_BEFORE_FORCED_TABLE * set.size().0;
+        if set.demand != Demand::Asked && (terms.is_none() || forced()) {
+            (set.demand, changed) = (Demand::Asked, true);
         }
-        if changed && set.wanted {
+        // New bases of any set may need memory that tables have.
+        if (changed && set.demand != Demand::None) || set.stripes.len() > known {
             set.planned = false;
             self.changed.notify_one();
         }
@@ -139,7 +146,7 @@ impl Tables {
             warm_points: warm.map(|entry| entry.size.0).sum(),
             table_bytes: set.stripes.values().map(StripeTable::table_bytes).sum(),
             layout: set.layout.to_string(),
-            busy: set.wanted && set.failure.is_none() && (!set.planned || pending),
+            busy: set.demand != Demand::None && set.failure.is_none() && (!set.planned || pending),
             failure: set.failure.clone().unwrap_or_default(),
         }
     }

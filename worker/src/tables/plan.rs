@@ -6,7 +6,10 @@ use bucketworks_backend::{Backend, Constraints, Layout, Planner};
 use bucketworks_curves::Group;
 use bytes::Bytes;
 
-use super::{Tables, budget, set::SetTables};
+use super::{
+    Memory, Tables, budget,
+    set::{Demand, SetTables, StripeTable},
+};
 
 /// Where memory is short, a stripe that has been idle this long gives its table up.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -21,38 +24,93 @@ struct WantedSet {
     present: Layout,
 }
 
-/// The sets that should have a table. Those with no stripe left, and idle ones that should not, are dropped.
-fn wanted_sets(sets: &mut HashMap<Bytes, SetTables>) -> Vec<WantedSet> {
-    sets.retain(|_, set| {
-        set.stripes.values().any(|entry| set.wanted || entry.used.elapsed() < IDLE_TIMEOUT)
-    });
-    let wanted = sets.iter().filter(|(_, set)| set.wanted).map(|(id, set)| WantedSet {
-        id: id.clone(),
-        group: set.stripes.keys().next().expect("empty sets are gone").group,
-        size: set.size(),
-        present: set.layout,
-    });
-    wanted.collect()
+/// What there is to plan for one kind of demand.
+#[derive(PartialEq)]
+struct Claims {
+    sets: Vec<WantedSet>,
+    /// The bytes of the bases that their tables must not evict. A table that was asked for spares
+    /// those of all such sets, and one that was earned also spares every stripe that is not idle.
+    bases: u64,
+}
+
+impl Claims {
+    fn of(sets: &HashMap<Bytes, SetTables>, demand: Demand) -> Self {
+        let wanted = sets.iter().filter(|(_, set)| set.demand == demand).filter_map(|(id, set)| {
+            let group = set.stripes.keys().next()?.group;
+            Some(WantedSet { id: id.clone(), group, size: set.size(), present: set.layout })
+        });
+        let spared = sets.values().flat_map(|set| {
+            set.stripes.iter().filter(move |(_, entry)| {
+                set.demand >= demand || (demand == Demand::Earned && !is_idle(entry))
+            })
+        });
+        // Sets may have stripes in common.
+        let spared: HashMap<_, _> = spared.map(|(key, entry)| (key, entry.size.1)).collect();
+        Self { sets: wanted.collect(), bases: spared.values().sum() }
+    }
+}
+
+fn is_idle(entry: &StripeTable) -> bool {
+    entry.used.elapsed() >= IDLE_TIMEOUT
 }
 
 impl Tables {
-    /// Divides `memory` among the sets. If their best tables do not all fit, idle stripes go first.
-    pub(super) fn plan(&self, memory: u64, backend: &dyn Backend, constraints: Constraints) {
-        let planners = |sets: &[WantedSet]| -> Vec<_> {
-            let planner = |set: &WantedSet| Planner::new(backend, set.group, set.size, constraints);
-            sets.iter().map(|set| (planner(set), set.present)).collect()
+    /// Gives memory to the tables that were asked for, and what is left to those that were earned.
+    /// Returns how much they will take in all.
+    pub(super) fn plan(
+        &self,
+        memory: Memory,
+        backend: &dyn Backend,
+        constraints: Constraints,
+    ) -> u64 {
+        self.sets().retain(|_, set| {
+            if set.demand == Demand::None {
+                set.adopt(Layout::NONE);
+            }
+            set.stripes.values().any(|entry| set.demand != Demand::None || !is_idle(entry))
+        });
+        let planner = |set: &WantedSet| Planner::new(backend, set.group, set.size, constraints);
+        self.divide(Demand::Asked, |bases| memory.for_tables(bases), planner);
+        let asked = self.planned_bytes(Demand::Asked);
+        self.divide(
+            Demand::Earned,
+            |bases| memory.for_tables(bases).saturating_sub(asked),
+            planner,
+        );
+        self.planned_bytes(Demand::None)
+    }
+
+    /// What the layouts take, of the sets that have at least this demand.
+    fn planned_bytes(&self, least: Demand) -> u64 {
+        let sets = self.sets();
+        let bytes = |set: &SetTables| set.size().1 * set.layout.columns().count() as u64;
+        sets.values().filter(|set| set.demand >= least).map(bytes).sum()
+    }
+
+    /// Plans the sets of one demand within the `room` that some bytes of bases leave. If their best
+    /// tables do not all fit, idle stripes go first.
+    fn divide(
+        &self,
+        demand: Demand,
+        room: impl Fn(u64) -> u64,
+        planner: impl Fn(&WantedSet) -> Planner,
+    ) {
+        let planners = |claims: &Claims| -> Vec<_> {
+            claims.sets.iter().map(|set| (planner(set), set.present)).collect()
         };
-        let mut sets = wanted_sets(&mut self.sets());
-        let mut choices = planners(&sets);
-        if choices.iter().map(|(planner, _)| planner.within(u64::MAX).bytes).sum::<u64>() > memory {
-            let left = self.drop_idle_stripes();
-            if left != sets {
-                (choices, sets) = (planners(&left), left);
+        let mut claims = Claims::of(&self.sets(), demand);
+        let mut choices = planners(&claims);
+        let best: u64 = choices.iter().map(|(planner, _)| planner.within(u64::MAX).bytes).sum();
+        if best > room(claims.bases) {
+            self.drop_idle_stripes();
+            let left = Claims::of(&self.sets(), demand);
+            if left != claims {
+                (choices, claims) = (planners(&left), left);
             }
         }
 
-        let (layouts, mut all) = (budget::divide(&choices, memory), self.sets());
-        for (wanted, layout) in sets.iter().zip(layouts) {
+        let (layouts, mut all) = (budget::divide(&choices, room(claims.bases)), self.sets());
+        for (wanted, layout) in claims.sets.iter().zip(layouts) {
             if let Some(set) = all.get_mut(&wanted.id) {
                 set.planned = set.size() == wanted.size;
                 set.adopt(layout);
@@ -60,12 +118,15 @@ impl Tables {
         }
     }
 
-    /// Returns the sets that should still have a table.
-    fn drop_idle_stripes(&self) -> Vec<WantedSet> {
-        let mut sets = self.sets();
-        for set in sets.values_mut() {
-            set.stripes.retain(|_, entry| entry.used.elapsed() < IDLE_TIMEOUT);
-        }
-        wanted_sets(&mut sets)
+    fn drop_idle_stripes(&self) {
+        self.sets().retain(|_, set| {
+            let before = set.stripes.len();
+            set.stripes.retain(|_, entry| !is_idle(entry));
+            // Sets that were planned a moment ago have counted the memory that this frees.
+            if set.stripes.len() < before {
+                self.changed.notify_one();
+            }
+            !set.stripes.is_empty()
+        });
     }
 }

@@ -4,14 +4,27 @@ use std::{collections::HashMap, sync::Weak, time::Instant};
 
 use bucketworks_backend::{Layout, Stripe, Table};
 
+use super::{payback::Usage, trial::Sample};
 use crate::stripes::StripeKey;
+
+/// Why a set should have a table, from the weakest claim on memory to the strongest.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) enum Demand {
+    None,
+    /// Its last trial has found that the table pays.
+    Earned,
+    /// By `bases prepare`, or by forcing a method.
+    Asked,
+}
 
 pub(super) struct SetTables {
     pub(super) stripes: HashMap<StripeKey, StripeTable>,
     /// The terms that tasks have computed on it.
     pub(super) terms: u64,
-    /// Whether it has been used enough, or prepared, to get a table.
-    pub(super) wanted: bool,
+    pub(super) usage: Usage,
+    /// A pass that waits to be repeated in a trial.
+    pub(super) sample: Option<Sample>,
+    pub(super) demand: Demand,
     /// Whether `layout` was planned for the present stripes.
     pub(super) planned: bool,
     pub(super) layout: Layout,
@@ -48,6 +61,12 @@ impl StripeTable {
 }
 
 impl SetTables {
+    pub(super) fn new() -> Self {
+        let (stripes, terms, usage, sample, planned, failure) = Default::default();
+        let (demand, layout) = (Demand::None, Layout::NONE);
+        Self { stripes, terms, usage, sample, demand, planned, layout, failure }
+    }
+
     /// The points and the bytes of its stripes.
     pub(super) fn size(&self) -> (u64, u64) {
         let sizes = self.stripes.values().map(|entry| entry.size);

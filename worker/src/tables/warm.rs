@@ -8,10 +8,11 @@ use futures::FutureExt;
 use tokio::{
     sync::mpsc,
     task::spawn_blocking,
-    time::{Instant, sleep_until, timeout},
+    time::{Instant, sleep, sleep_until, timeout},
 };
 
 use super::{
+    Memory,
     cache::{CLAIM_RENEWAL, ColumnCache},
     requests::TableRequest,
 };
@@ -22,8 +23,8 @@ use crate::{
 
 /// Beside the columns, which the plan has room for, a builder holds this many times its stripe's
 /// size: the copy that it doubles, the column in `raw` form, and those on their way to the cache.
-const SCRATCH_COPIES: u64 = 8;
-/// How often it looks for the columns that another worker is building.
+pub(super) const SCRATCH_COPIES: u64 = 8;
+/// How often it looks for the columns that another worker is building, or for the end of evicted bases.
 const POLL: Duration = Duration::from_millis(250);
 /// How often it plans even if nothing has changed, so that idle stripes give their memory up.
 const REVIEW: Duration = Duration::from_secs(600);
@@ -73,14 +74,22 @@ impl<'a> Warmer<'a> {
         }
     }
 
+    /// Returns when the bases have left the memory that the new plan has for tables.
     async fn plan(&self) {
         let state = self.state.clone();
         let planned = spawn_blocking(move || {
             let Config { tables, backend, .. } = &state.config;
-            state.tables.plan(tables.memory, &**backend, tables.constraints);
+            let memory = Memory::of(&state.config);
+            let planned = state.tables.plan(memory, &**backend, tables.constraints);
+            state.stripes.set_budget(memory.for_bases(planned))
         });
-        if let Err(error) = planned.await {
-            tracing::error!(%error, "cannot plan the tables");
+        match planned.await {
+            Ok(evicted) => {
+                while evicted.iter().any(|stripe| stripe.strong_count() > 0) {
+                    sleep(POLL).await;
+                }
+            }
+            Err(error) => tracing::error!(%error, "cannot plan the tables"),
         }
     }
 

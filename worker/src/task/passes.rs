@@ -12,7 +12,7 @@ use crate::{
     State,
     door::{Ending, Kind, Threads, Ticket},
     stripes::StripeKey,
-    tables::Visit,
+    tables::{Sample, Visit},
 };
 
 /// Consecutive bases of a stripe, with their scalars.
@@ -129,6 +129,7 @@ impl Passes {
             self.ending = Some(Ending::Cancelled);
         }
         let mut outcome = outcome.map_err(|error| index_in_task(error, &ready))?;
+        self.record(&ready, outcome.additions);
         self.additions += outcome.additions;
         self.time += threads.time_running() - before;
         // Combined as it goes, so that many passes do not pile their points up.
@@ -147,6 +148,18 @@ impl Passes {
         let result = if tables.iter().all(Option::is_some) { "warm" } else { "cold" };
         self.state.metrics.table_lookups.with_label_values(&[result]).inc();
         tables
+    }
+
+    /// Counts a pass towards a table for its set.
+    fn record(&self, spans: &[ReadySpan], additions: u64) {
+        let Some(set) = &self.set else { return };
+        let bases = |span: &ReadySpan| {
+            (span.key, span.offset..span.offset + (span.terms.end - span.terms.start) as usize)
+        };
+        let spans: Vec<_> = spans.iter().map(bases).collect();
+        let bytes = self.footprint.pass(spans.iter().map(|(_, bases)| bases.len() as u64).sum());
+        let scalar_words = self.footprint.scalar_bytes as usize / 8;
+        self.state.tables.record(set, Sample { spans, scalar_words, bytes }, additions);
     }
 }
 
