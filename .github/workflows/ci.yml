@@ -26,3 +26,14 @@ jobs:
         env:
           BUCKETWORKS_NO_SKIPS: "1"
           RUSTUP_TOOLCHAIN: "1.95"
+
+  arm:
+    runs-on: ubuntu-24.04-arm
+    timeout-minutes: 90
+    env:
+      RUSTUP_TOOLCHAIN: "1.95"
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install 1.95 --profile minimal --component clippy
+      - run: cargo clippy --workspace --all-targets --locked -- -D warnings
+      - run: scripts/test
