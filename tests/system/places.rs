@@ -92,7 +92,7 @@ async fn tasks_that_wait_for_their_kernels_leave_the_turns_to_other_groups() {
     let compiled = Arc::new(AtomicBool::new(false));
     // It is so slow on paper that every task is large.
     let mut config =
-        Config { speed: 1.0, ..Config::new("card", Arc::new(FakeBackend::unmeasured())) };
+        Config { speed: 1e-5, ..Config::new("card", Arc::new(FakeBackend::unmeasured())) };
     let done = compiled.clone();
     config.compile = Some(Arc::new(move |group, _| {
         wait_until("the test lets it end", || group == BN254 || done.load(SeqCst));
