@@ -16,7 +16,14 @@ fn main() -> Result<(), Box<dyn Error>> {
     tonic_prost_build::configure()
         .bytes(".")
         // These carry scalars, which must never reach a log.
-        .skip_debug([".bucketworks.v1.ComputeRequest", ".bucketworks.worker.v1.RunTaskRequest"])
+        .skip_debug([
+            ".bucketworks.v1.ComputeRequest",
+            ".bucketworks.v1.ComputeInPiecesRequest",
+            ".bucketworks.v1.SendPiecesRequest",
+            ".bucketworks.v1.ScalarPiece",
+            ".bucketworks.v1.Packing",
+            ".bucketworks.worker.v1.RunTaskRequest",
+        ])
         .compile_fds(protox::compile([&public[..], &worker].concat(), ["."])?)?;
     Ok(())
 }

@@ -261,7 +261,8 @@ impl<'a> Simulation<'a> {
                 schedule::estimates(Duration::from_secs_f64(self.now), Class::Normal, &loads);
             let range = index as u64 * length..(index as u64 + 1) * length;
             let bases = BaseRange { group: BN254, chunks: &chunks, range };
-            coordinator.feeds = schedule::feeds(&bases, Split::Unspecified, &workers, BUDGET);
+            coordinator.feeds =
+                schedule::feeds(&bases, Split::Unspecified, &workers, BUDGET, &Default::default());
             (coordinator.read, coordinator.held) = (0, 0.0);
             self.read(index);
         }

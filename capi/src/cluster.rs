@@ -23,6 +23,9 @@ use crate::{
     terms::{PointSlice, ScalarSlice},
 };
 
+/// One for each stream that a large job can have to a coordinator.
+const MOST_IO_THREADS: usize = 16;
+
 pub(crate) struct Cluster {
     url: String,
     options: ConnectOptions,
@@ -54,8 +57,8 @@ impl Cluster {
         threads: Option<NonZeroUsize>,
     ) -> Result<Self> {
         let mut runtime = Builder::new_multi_thread();
-        // A thread for each stream of a job that is spread, up to a few.
-        runtime.worker_threads(url.split(',').count().min(8)).thread_name("bucketworks-io");
+        let io_threads = threads.map_or(1, NonZeroUsize::get).min(MOST_IO_THREADS);
+        runtime.worker_threads(io_threads).thread_name("bucketworks-io");
         let runtime = runtime.on_thread_start(block_sigpipe).enable_all().build();
         let pool = ThreadPoolBuilder::new().num_threads(threads.map_or(0, NonZeroUsize::get));
         let pool = pool.thread_name(|index| format!("bucketworks-hash-{index}")).build();
@@ -97,8 +100,7 @@ impl Cluster {
         self.wait(cancel, async { Ok(client.lease_points(points, check).await?) })
     }
 
-    /// A checked copy of the scalars. Converting them here uses all cores, where a coordinator
-    /// would use one.
+    /// A checked copy of the scalars. They are converted on all cores as they are copied.
     pub(crate) fn copy_scalars(&self, scalars: ScalarSlice<'_>) -> Result<Scalars> {
         let ScalarSlice { group, encoding, bytes } = scalars;
         let codec = ScalarCodec { group, encoding, reduce: false };

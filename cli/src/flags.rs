@@ -71,6 +71,9 @@ pub(crate) struct Server {
     /// How urgent the jobs are. One above the token's ceiling is lowered to it
     #[arg(long, env = "BUCKETWORKS_PRIORITY", global = true, default_value_t, value_parser = variant::<Priority>(), ignore_case = true)]
     priority: Priority,
+    /// Send short scalars in less room. The length of the traffic then depends on the scalars
+    #[arg(long, value_name = "true|false", env = "BUCKETWORKS_PACK_SCALARS", global = true, default_value = "true", action = clap::ArgAction::Set, value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
+    pack_scalars: bool,
 }
 
 pub(crate) fn seconds(text: &str) -> Result<Duration> {
@@ -106,7 +109,7 @@ impl Server {
         options.token = token.map(|token| token.trim().to_owned());
         (options.ca, options.timeout, options.retries) =
             (ca.map(String::into_bytes), self.timeout, self.retries);
-        options.priority = self.priority;
+        (options.priority, options.pack_scalars) = (self.priority, self.pack_scalars);
         Ok(options)
     }
 }

@@ -1,7 +1,8 @@
 //! The client for programs that are not async.
 
-use std::sync::Arc;
+use std::{sync::Arc, thread::available_parallelism};
 
+use bucketworks_proto::v1::MAX_STREAMS;
 use tokio::runtime::{Builder, Runtime};
 
 use crate::{
@@ -61,8 +62,8 @@ impl Client {
     pub fn connect_with(url: &str, options: &ConnectOptions) -> Result<Self, Error> {
         let failed =
             |error: std::io::Error| Error::Connect { url: url.into(), source: error.into() };
-        // A thread for each stream of a job that is spread, up to a few.
-        let threads = url.split(',').count().min(8);
+        // A thread for each stream of a large job.
+        let threads = available_parallelism().map_or(1, usize::from).min(MAX_STREAMS);
         let runtime = Builder::new_multi_thread().worker_threads(threads).enable_all().build();
         let runtime = Arc::new(Background(Some(runtime.map_err(failed)?)));
         let (url, options) = (url.to_owned(), options.clone());

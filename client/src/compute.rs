@@ -1,16 +1,42 @@
 //! Sending a job to one coordinator, and reading its reply.
 
-use std::sync::Arc;
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
 
 use bucketworks_proto::{
-    Failure, Reason, pieces,
-    v1::{self, compute_request::Part, msm_service_client::MsmServiceClient},
+    Failure, Reason, SendDirectly,
+    v1::{self, compute_in_pieces_request, compute_request, msm_service_client::MsmServiceClient},
 };
+use bytes::Bytes;
+use futures::{FutureExt, StreamExt, stream};
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Code, Response};
 
 use crate::{
     Client, Error, Job, Msm, Progress, Scalars, Share, Split, Sum, Timings, connection::Link,
-    job::BasesSource, seconds,
+    job::BasesSource, pieces, seconds,
 };
+
+/// A job with fewer scalars has nothing to gain from pieces, and uses `Compute`.
+const LEAST_SCALARS_IN_PIECES: u64 = 1 << 10;
+/// How long all jobs use `Compute` after a coordinator has turned out to lack `ComputeInPieces`.
+const OLD_COORDINATOR_TIME: Duration = Duration::from_secs(60);
+
+/// When a coordinator last lacked `ComputeInPieces`.
+#[derive(Default)]
+pub(crate) struct OldCoordinator(Mutex<Option<Instant>>);
+
+impl OldCoordinator {
+    fn last_seen(&self) -> MutexGuard<'_, Option<Instant>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn is_likely(&self) -> bool {
+        self.last_seen().is_some_and(|seen| seen.elapsed() < OLD_COORDINATOR_TIME)
+    }
+}
 
 impl Client {
     /// Runs a job, and returns one sum for each of its MSMs. Dropping the future cancels the job.
@@ -24,7 +50,7 @@ impl Client {
 
     /// Starts with the coordinator that is `turn` places after the one in use.
     pub(crate) async fn compute_at(&self, turn: usize, job: &Job) -> Result<Vec<Sum>, Error> {
-        let response = self.connection.call_at(turn, |link| self.attempt(link, job)).await?;
+        let response = self.connection.call_at(turn, |link| self.attempt(turn, link, job)).await?;
         if response.results.len() != job.msms.len() {
             let message = "the reply has the wrong number of results";
             return Err(Failure::new(Reason::Internal, message).into());
@@ -35,7 +61,12 @@ impl Client {
     /// If the cluster has lost registered bases, they go again. A damaged chunk shows only when a
     /// worker asks for it, so there may be a second round. Every coordinator names the lost set in its
     /// message, and a failure about any other set, such as a mistyped name, is the caller's to see.
-    async fn attempt(&self, link: Link, job: &Job) -> Result<v1::ComputeResponse, Error> {
+    async fn attempt(
+        &self,
+        turn: usize,
+        link: Link,
+        job: &Job,
+    ) -> Result<v1::ComputeResponse, Error> {
         let mut sets = Vec::new();
         for msm in &job.msms {
             if let BasesSource::Registered(set) = &msm.source
@@ -48,10 +79,7 @@ impl Client {
         loop {
             let mut header = job.header(&mut name_on_a_cluster)?;
             header.set_priority(job.priority.unwrap_or(self.connection.priority).message());
-            let (job, progress) = (job.clone(), self.progress.clone());
-            let mut service = MsmServiceClient::new(link.clone());
-            let call = |messages| async move { service.compute(messages).await };
-            match Self::stream(call, move |send| job.send(header, send, &*progress)).await {
+            match self.send(turn, link.clone(), header, job).await {
                 Err(Error::Failed(Failure {
                     reason: Reason::ChunksMissing | Reason::UnknownBases,
                     message,
@@ -65,6 +93,85 @@ impl Client {
                 self.upload_registered(link.clone(), set).await?;
             }
         }
+    }
+
+    async fn send(
+        &self,
+        turn: usize,
+        link: Link,
+        header: v1::ComputeHeader,
+        job: &Job,
+    ) -> Result<v1::ComputeResponse, Error> {
+        if job.scalars() >= LEAST_SCALARS_IN_PIECES && !self.old_coordinator.is_likely() {
+            match self.send_in_pieces(turn, link.clone(), header.clone(), job.clone()).await {
+                Ok(Some(response)) => return Ok(response),
+                Ok(None) => *self.old_coordinator.last_seen() = Some(Instant::now()),
+                // This caller has not cancelled, so one of the job's further streams has broken.
+                Err(Error::Failed(Failure { reason: Reason::Cancelled, message, .. })) => {
+                    return Err(Failure::new(Reason::Unavailable, message).into());
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        self.send_as_bytes(link, header, job.clone()).await
+    }
+
+    /// Returns none if the coordinator lacks the call.
+    async fn send_in_pieces(
+        &self,
+        turn: usize,
+        link: Link,
+        mut header: v1::ComputeHeader,
+        job: Job,
+    ) -> Result<Option<v1::ComputeResponse>, Error> {
+        use compute_in_pieces_request::Part;
+        let (streams, pack) = (job.streams(), self.connection.pack_scalars);
+        if streams > 1 {
+            header.join_key = rand::random::<[u8; v1::JOIN_KEY_BYTES]>().to_vec().into();
+        }
+        let (join_key, progress) = (header.join_key.clone(), self.progress.clone());
+        let call = |parts| async move {
+            match self.call_in_pieces((turn, link), (streams, join_key), parts).await {
+                Err(status) if status.code() == Code::Unimplemented => Ok(Response::new(None)),
+                reply => Ok(reply?.map(|reply| Some(reply.response.unwrap_or_default()))),
+            }
+        };
+        let produce = move |send: &dyn Fn(Part) -> bool| {
+            send(Part::Header(header));
+            if job.send_points(&|points| send(Part::Points(points)), &*progress)? {
+                pieces::send_all(&job.vectors, pack, |piece, done| {
+                    send(Part::Piece(piece)).then(|| progress(done)).is_some()
+                });
+            }
+            Ok(())
+        };
+        Self::stream(call, produce).await
+    }
+
+    async fn send_as_bytes(
+        &self,
+        link: Link,
+        header: v1::ComputeHeader,
+        job: Job,
+    ) -> Result<v1::ComputeResponse, Error> {
+        use compute_request::Part;
+        let progress = self.progress.clone();
+        let call = |parts: ReceiverStream<Part>| async move {
+            let messages = parts.map(v1::ComputeRequest::from).boxed();
+            let mut service = MsmServiceClient::new(SendDirectly::new(link, messages));
+            service.compute(stream::empty()).boxed().await
+        };
+        let produce = move |send: &dyn Fn(Part) -> bool| {
+            send(Part::Header(header));
+            if job.send_points(&|points| send(Part::Points(points)), &*progress)? {
+                let pieces = pieces::cut(&job.vectors);
+                let sent = pieces
+                    .map_while(|(piece, done)| send(Part::Scalars(piece.bytes)).then_some(done));
+                sent.for_each(&*progress);
+            }
+            Ok(())
+        };
+        Self::stream(call, produce).await
     }
 }
 
@@ -116,21 +223,20 @@ impl Job {
             one_shot_bases: one_shot.collect(),
             split: split.into(),
             priority: v1::Priority::Unspecified.into(),
+            join_key: Bytes::new(),
         })
     }
 
-    /// Stops quietly when `send` takes no more, since the server's reply then says why.
-    fn send(
+    /// Returns whether `send` took all the one-shot bases. If it did not, the server's reply says why.
+    fn send_points(
         &self,
-        header: v1::ComputeHeader,
-        send: &dyn Fn(v1::ComputeRequest) -> bool,
+        send: &dyn Fn(Bytes) -> bool,
         progress: &dyn Fn(Progress),
-    ) -> Result<(), Error> {
-        send(Part::Header(header).into());
+    ) -> Result<bool, Error> {
         for (points, _) in &self.one_shot {
             for chunk in points.chunks() {
-                if !points.send(chunk.clone(), |piece| send(Part::Points(piece).into()))? {
-                    return Ok(());
+                if !points.send(chunk.clone(), send)? {
+                    return Ok(false);
                 }
                 progress(Progress {
                     step: "sending points",
@@ -139,17 +245,7 @@ impl Job {
                 });
             }
         }
-        for vector in &self.vectors {
-            let (size, mut done) = (vector.group.scalar_bytes(), 0);
-            for piece in pieces(vector.bytes.clone(), size) {
-                done += (piece.len() / size) as u64;
-                if !send(Part::Scalars(piece).into()) {
-                    return Ok(());
-                }
-                progress(Progress { step: "sending scalars", done, total: vector.count() });
-            }
-        }
-        Ok(())
+        Ok(true)
     }
 }
 

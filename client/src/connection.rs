@@ -39,6 +39,9 @@ pub struct ConnectOptions {
     pub scalars_per_coordinator: NonZeroU64,
     /// That of every job which [has none of its own](crate::Job::priority).
     pub priority: Priority,
+    /// Whether zeros, ones and other short scalars are sent in less room, which they are by default.
+    /// Even under TLS, the length of the traffic then shows about how many scalars are short.
+    pub pack_scalars: bool,
 }
 
 impl Default for ConnectOptions {
@@ -51,6 +54,7 @@ impl Default for ConnectOptions {
             retries: 8,
             scalars_per_coordinator,
             priority: Priority::Normal,
+            pack_scalars: true,
         }
     }
 }
@@ -62,6 +66,7 @@ pub(crate) struct Connection {
     retries: u32,
     scalars_per_coordinator: NonZeroU64,
     pub(crate) priority: Priority,
+    pub(crate) pack_scalars: bool,
 }
 
 /// The pause after this many earlier ones.
@@ -84,7 +89,14 @@ async fn before<F: Future>(deadline: Option<Instant>, work: F) -> Result<F::Outp
 impl Connection {
     /// Tries every address of these URLs at once, and needs one to answer.
     pub(crate) async fn open(urls: &str, options: &ConnectOptions) -> Result<Self, Error> {
-        let ConnectOptions { timeout, retries, scalars_per_coordinator, priority, .. } = *options;
+        let ConnectOptions {
+            timeout,
+            retries,
+            scalars_per_coordinator,
+            priority,
+            pack_scalars,
+            ..
+        } = *options;
         let headers =
             options.token.as_deref().map(Headers::bearer).transpose()?.unwrap_or_default();
         let coordinators =
@@ -98,7 +110,15 @@ impl Connection {
             });
         }
         coordinators.wait_for_stragglers().await;
-        Ok(Self { coordinators, headers, timeout, retries, scalars_per_coordinator, priority })
+        Ok(Self {
+            coordinators,
+            headers,
+            timeout,
+            retries,
+            scalars_per_coordinator,
+            priority,
+            pack_scalars,
+        })
     }
 
     /// The number of coordinators that are believed to be alive, and at least one.

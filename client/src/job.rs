@@ -11,9 +11,14 @@ use std::{
 };
 
 use bucketworks_curves::{Check, Group, PointEncoding, ScalarCodec, ScalarEncoding};
+use bucketworks_packing::Order;
 use bytes::Bytes;
+use rayon::prelude::*;
 
-use crate::{Error, Failure, InputError, Points, Priority, upload::Registered};
+use crate::{Error, Failure, InputError, Points, Priority, threads, upload::Registered};
+
+/// One thread checks or converts this many scalars at a time.
+const BLOCK_SCALARS: usize = 1 << 12;
 
 /// Scalars in a stated encoding. They are secret, so this type cannot be printed.
 #[derive(Clone)]
@@ -47,10 +52,34 @@ impl Scalars {
         (self.bytes.len() / self.group.scalar_bytes()) as u64
     }
 
-    /// The scalars in the `le` encoding, each below the group order.
+    /// The scalars in the `le` encoding, each below the group order. Many are converted on all cores.
     pub fn canonical(&self) -> Result<Cow<'_, [u8]>, Error> {
-        let Self { group, encoding, reduce, .. } = *self;
-        Ok(ScalarCodec { group, encoding, reduce }.decode(&self.bytes, 0)?)
+        let (codec, order) = (self.codec(), self.order());
+        let block = BLOCK_SCALARS * order.scalar_bytes();
+        if self.bytes.len() <= block {
+            return Ok(codec.decode(&self.bytes, 0)?);
+        }
+        threads::install(|| {
+            let blocks = || self.bytes.par_chunks(block);
+            if self.encoding == ScalarEncoding::Le && blocks().all(|block| order.bounds(block)) {
+                return Ok(Cow::Borrowed(&self.bytes[..]));
+            }
+            let mut converted = vec![0; self.bytes.len()];
+            let pairs = blocks().zip(converted.par_chunks_mut(block)).enumerate();
+            let error = pairs.find_map_first(|(index, (block, out))| {
+                let block = codec.decode(block, (index * BLOCK_SCALARS) as u64);
+                block.map(|block| out.copy_from_slice(&block)).err()
+            });
+            error.map_or(Ok(converted.into()), |error| Err(error.into()))
+        })
+    }
+
+    pub(crate) fn codec(&self) -> ScalarCodec {
+        ScalarCodec { group: self.group, encoding: self.encoding, reduce: self.reduce }
+    }
+
+    pub(crate) fn order(&self) -> Order<'static> {
+        Order::new(&self.group.parameters().order_words)
     }
 
     /// Those of a range that is within the count.
@@ -228,6 +257,11 @@ impl Job {
             Some(index) => Err(Failure::invalid(format!("MSM {index} uses a part of another job"))),
             None => Ok(()),
         }
+    }
+
+    /// The number of scalars in all its vectors.
+    pub(crate) fn scalars(&self) -> u64 {
+        self.vectors.iter().map(Scalars::count).sum()
     }
 
     /// The scalars of an MSM, if its vector has them all.

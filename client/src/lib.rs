@@ -36,11 +36,13 @@ mod job;
 mod link;
 #[cfg(feature = "engine")]
 mod local;
+mod pieces;
 mod points;
 mod priority;
 mod provider;
 mod spread;
 mod status;
+mod streams;
 mod sum;
 mod threads;
 mod upload;
@@ -87,6 +89,7 @@ fn seconds(seconds: f64) -> Duration {
 pub struct Client {
     connection: Arc<Connection>,
     progress: Arc<dyn Fn(Progress) + Send + Sync>,
+    old_coordinator: Arc<compute::OldCoordinator>,
 }
 
 impl Client {
@@ -101,6 +104,7 @@ impl Client {
         Ok(Self {
             connection: Connection::open(url, options).await?.into(),
             progress: Arc::new(|_| ()),
+            old_coordinator: Arc::default(),
         })
     }
 

@@ -1,4 +1,4 @@
-//! A very large job over several coordinators, since one stream feeds only so many cores.
+//! A very large job over several coordinators, since the link of one feeds only so many cores.
 //!
 //! Each coordinator gets an equal range of every vector, and the client adds their sums.
 
@@ -13,8 +13,7 @@ impl Client {
     /// The job's sums, unless it should go whole to one coordinator. That includes a job that is at
     /// fault, because the error about a part would name the wrong positions.
     pub(crate) async fn spread(&self, job: &Job) -> Result<Option<Vec<Sum>>, Error> {
-        let scalars: u64 = job.vectors.iter().map(|vector| vector.count()).sum();
-        let count = self.connection.parts(scalars);
+        let count = self.connection.parts(job.scalars());
         if count < 2 || !job.one_shot.is_empty() {
             return Ok(None);
         }

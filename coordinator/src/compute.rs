@@ -5,12 +5,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use bucketworks_curves::{ScalarCodec, ScalarEncoding, chunk_count};
+use bucketworks_curves::chunk_count;
 use bucketworks_proto::{
-    Failure, Item, MsmBases, Reader, Reason, among, piece_items,
-    v1::{ComputeHeader, ComputeRequest, ComputeResponse, MsmResult, Points, Timings},
+    Failure, MsmBases, Reader, Reason, Request, among,
+    v1::{ComputeHeader, ComputeResponse, MsmResult, Points, Timings},
 };
-use bytes::Bytes;
 use tokio::task::spawn_blocking;
 use tracing::Instrument;
 
@@ -18,11 +17,14 @@ use crate::{
     State,
     admission::Place,
     budget::Reservation,
-    dispatch::{Dispatch, ScalarPiece, Tally},
+    dispatch::{Dispatch, Tally},
     exchange::ChunkSource,
+    intake::{Delivery, Intake},
     job::AdmittedJob,
+    joining::Invitation,
     manifest::Manifest,
     schedule::{CLIENT_IDLE_TIMEOUT, Party},
+    task::HeldPiece,
     validate::{Chunk, Chunks, PointSource, UNRESERVED_ONE_SHOT_BYTES},
 };
 
@@ -40,11 +42,11 @@ impl Drop for JobCounter<'_> {
     }
 }
 
-pub(crate) async fn compute(
+pub(crate) async fn compute<M: Request + 'static>(
     state: &Arc<State>,
     party: Party,
     header: ComputeHeader,
-    reader: Reader<ComputeRequest>,
+    stream: (Reader<M>, Delivery),
 ) -> Result<ComputeResponse, Failure> {
     let id: Arc<str> = format!("{:016x}", rand::random::<u64>()).into();
     let (label, priority) = (&state.labels[party.label], <&str>::from(party.class));
@@ -52,11 +54,14 @@ pub(crate) async fn compute(
     let (start, mut counter) =
         (Instant::now(), JobCounter { state, group: "unknown", party, outcome: "cancelled" });
     let response = async {
+        let key =
+            Some(&header.join_key).filter(|key| !key.is_empty() && stream.1 == Delivery::Pieces);
+        let invitation = key.map(|key| state.open_jobs.invite(party, key)).transpose()?;
         let check = AdmittedJob::new(state, id, party, header);
         let (place, job) = Place::take(state, party, check).await?;
         counter.group = job.msms[0].output.group().name();
-        let response = tokio::select! {
-            response = run(state, &job, reader, start) => response?,
+        let (response, streams) = tokio::select! {
+            done = run(state, &job, stream, invitation, start) => done?,
             failure = place.displaced() => return Err(failure),
         };
         let mut points = 0;
@@ -68,7 +73,8 @@ pub(crate) async fn compute(
         let seconds = start.elapsed().as_secs_f64();
         state.metrics.job_duration.observe(seconds);
         state.metrics.priority_duration.with_label_values(&[priority]).observe(seconds);
-        tracing::info!(group = counter.group, msms = job.msms.len(), points, seconds, "job done");
+        let (group, msms) = (counter.group, job.msms.len());
+        tracing::info!(group, msms, points, streams, seconds, "job done");
         Ok::<_, Failure>(response)
     };
     let response = response.instrument(span.clone()).await;
@@ -83,12 +89,14 @@ pub(crate) async fn compute(
         .inspect_err(|failure| tracing::info!(parent: &span, %failure, "job {}", counter.outcome))
 }
 
-async fn run(
+/// Also returns the number of streams that the job has had.
+async fn run<M: Request + 'static>(
     state: &Arc<State>,
     job: &AdmittedJob,
-    mut reader: Reader<ComputeRequest>,
+    (mut reader, delivery): (Reader<M>, Delivery),
+    invitation: Option<Invitation>,
     mut since: Instant,
-) -> Result<ComputeResponse, Failure> {
+) -> Result<(ComputeResponse, usize), Failure> {
     let mut lap = |phase: &str| {
         let seconds = std::mem::replace(&mut since, Instant::now()).elapsed().as_secs_f64();
         state.metrics.phase_duration.with_label_values(&[phase]).observe(seconds);
@@ -107,14 +115,14 @@ async fn run(
         source = rest;
         one_shot.push(bases);
     }
-    let PointSource { mut reader, one_shot: _reservation } = source;
+    let PointSource { reader, one_shot: _reservation } = source;
     let sources = job.msms.iter().map(|msm| match &msm.bases {
         MsmBases::Stored(manifest) => ChunkSource { manifest: manifest.clone(), one_shot: None },
         MsmBases::OneShot(index) => one_shot[*index].clone(),
     });
     let mut dispatch = Dispatch::new(state, job, sources.collect());
-    read_scalars(state, job, &mut reader, &mut dispatch).await?;
-    reader.finish().await?;
+    let intake = Intake::new(&job.vectors, (reader, delivery), invitation);
+    let streams = read_scalars(state, job.party, intake, &mut dispatch).await?;
     let receive_seconds = lap("receive");
 
     let (tallies, worker_seconds) = dispatch.finish().await?;
@@ -137,15 +145,15 @@ async fn run(
         combine_seconds,
         worker_seconds,
     };
-    Ok(ComputeResponse { results, job: job.id.to_string(), timings: Some(timings) })
+    Ok((ComputeResponse { results, job: job.id.to_string(), timings: Some(timings) }, streams))
 }
 
-async fn read_bases(
+async fn read_bases<M: Request + 'static>(
     state: &Arc<State>,
     party: Party,
-    source: PointSource<ComputeRequest>,
+    source: PointSource<M>,
     points: &Points,
-) -> Result<(PointSource<ComputeRequest>, ChunkSource), Failure> {
+) -> Result<(PointSource<M>, ChunkSource), Failure> {
     let indices = (0..chunk_count(points.count)).collect();
     let mut chunks = Chunks::start(state, party, source, points, indices)?;
     let (mut digests, mut all) = (Vec::new(), Vec::new());
@@ -158,30 +166,25 @@ async fn read_bases(
     Ok((chunks.finish().await?, bases))
 }
 
+/// Returns the number of streams that they came on.
+///
 /// A piece is reserved once it is in hand, so a stalled client holds no memory for what it has not
-/// sent.
+/// sent. It counts as if it were not packed, since the memory that jobs hold is shown to every label.
 async fn read_scalars(
     state: &State,
-    job: &AdmittedJob,
-    reader: &mut Reader<ComputeRequest>,
+    party: Party,
+    mut intake: Intake,
     dispatch: &mut Dispatch<'_>,
-) -> Result<(), Failure> {
+) -> Result<usize, Failure> {
     let (start, mut read) = (Instant::now(), 0);
-    for (vector, &(codec, count)) in job.vectors.iter().enumerate() {
-        let step = piece_items(codec.group.scalar_bytes());
-        for first in (0..count).step_by(step) {
-            let range = first..count.min(first + step as u64);
-            let piece = read_piece(reader, codec, first, (range.end - first) as usize);
-            let scalars = dispatch.during(piece, CLIENT_IDLE_TIMEOUT).await?;
-            let scalars = scalars.map_err(among("vector", vector, job.vectors.len()))?;
-            let bytes = if read == 0 { 0 } else { scalars.len() as u64 };
-            let reservation = reserve_scalars(state, job.party, bytes, dispatch).await?.into();
-            read += range.end - first;
-            let pace = start.elapsed().as_secs_f64() / read as f64;
-            dispatch.arrived(ScalarPiece { vector, range, scalars, reservation }, pace).await?;
-        }
+    while let Some((slot, scalars)) = dispatch.during(intake.next(), CLIENT_IDLE_TIMEOUT).await?? {
+        let bytes = if read == 0 { 0 } else { slot.count() * slot.codec.group.scalar_bytes() };
+        let _reservation = reserve_scalars(state, party, bytes as u64, dispatch).await?;
+        read += slot.count();
+        let pace = start.elapsed().as_secs_f64() / read as f64;
+        dispatch.arrived(&slot, HeldPiece { scalars, _reservation }, pace).await?;
     }
-    Ok(())
+    Ok(intake.streams())
 }
 
 /// A job that waits for its own tasks to free memory is making progress, so only another wait fails.
@@ -198,18 +201,4 @@ async fn reserve_scalars(
             settled => return settled,
         }
     }
-}
-
-async fn read_piece(
-    reader: &mut Reader<ComputeRequest>,
-    codec: ScalarCodec,
-    first: u64,
-    count: usize,
-) -> Result<Bytes, Failure> {
-    let piece = reader.take(Item::Scalar, codec.group.scalar_bytes(), first, count).await?;
-    // Always a copy: a slice would keep a receive buffer of up to twice its size out of the budget.
-    let decode = move || Ok(codec.decode(&piece, first)?.into_owned().into());
-    // A range check alone takes less time than moving to another thread.
-    let plain = codec.encoding == ScalarEncoding::Le && !codec.reduce;
-    if plain { decode() } else { spawn_blocking(decode).await? }
 }

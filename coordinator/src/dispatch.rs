@@ -7,28 +7,22 @@ use std::{collections::BTreeMap, ops::Range, pin::pin, sync::Arc, time::Duration
 
 use bucketworks_curves::Partial;
 use bucketworks_proto::{Failure, Reason, v1};
-use bytes::Bytes;
-use tokio::{task::JoinSet, time::sleep};
+use tokio::{
+    task::{JoinSet, spawn_blocking},
+    time::sleep,
+};
 use tracing::Instrument;
 
 use crate::{
     State,
-    budget::Reservation,
     exchange::ChunkSource,
     fleet::MemberEstimate,
     job::AdmittedJob,
     member::Member,
-    schedule::{self, BaseRange, Feed, Pressure},
-    task::{FinishedTask, OutgoingTask, Terms},
+    pieces::PieceSlot,
+    schedule::{self, BaseRange, Feed, Placements, Pressure},
+    task::{FinishedTask, HeldPiece, OutgoingTask, Terms},
 };
-
-/// Consecutive scalars of a vector, canonical and little-endian.
-pub(crate) struct ScalarPiece {
-    pub(crate) vector: usize,
-    pub(crate) range: Range<u64>,
-    pub(crate) scalars: Bytes,
-    pub(crate) reservation: Arc<Reservation>,
-}
 
 /// A share, and the scalars that it has gathered for its next task.
 struct OpenShare {
@@ -78,27 +72,31 @@ impl<'a> Dispatch<'a> {
     }
 
     /// Hands a piece to the shares that need it. Each scalar has taken `pace` seconds to arrive.
-    pub(crate) async fn arrived(&mut self, piece: ScalarPiece, pace: f64) -> Result<(), Failure> {
-        let size = piece.scalars.len() / (piece.range.end - piece.range.start) as usize;
+    pub(crate) async fn arrived(
+        &mut self,
+        slot: &PieceSlot,
+        piece: HeldPiece,
+        pace: f64,
+    ) -> Result<(), Failure> {
+        let piece = Arc::new(piece);
         for (index, msm) in
-            self.job.msms.iter().enumerate().filter(|(_, msm)| msm.vector == piece.vector)
+            self.job.msms.iter().enumerate().filter(|(_, msm)| msm.vector == slot.vector)
         {
-            let end = msm.scalars.end.min(piece.range.end);
-            if msm.scalars.start.max(piece.range.start) >= end {
+            let end = msm.scalars.end.min(slot.range.end);
+            if msm.scalars.start.max(slot.range.start) >= end {
                 continue;
             }
-            if msm.scalars.start >= piece.range.start {
-                self.place(index, size).await?;
+            if msm.scalars.start >= slot.range.start {
+                self.place(index).await?;
             }
             let offset = |base: u64| {
-                (base - msm.base_offset + msm.scalars.start - piece.range.start) as usize * size
+                (base - msm.base_offset + msm.scalars.start - slot.range.start) as usize
             };
             let known = msm.base_offset + (end - msm.scalars.start);
             for position in self.open[&index].clone() {
                 let OpenShare { pending, feed, .. } = &mut self.shares[position];
                 while let Some(span) = feed.next_arrived(known) {
-                    pending.scalars.push(piece.scalars.slice(offset(span.start)..offset(span.end)));
-                    pending.reservations.push(piece.reservation.clone());
+                    pending.scalars.push((piece.clone(), offset(span.start)..offset(span.end)));
                     pending.spans.push(span);
                 }
                 self.offer(position, Pressure::Arriving(pace * (msm.scalars.end - end) as f64));
@@ -165,20 +163,26 @@ impl<'a> Dispatch<'a> {
         Ok((tallies, seconds))
     }
 
-    async fn place(&mut self, index: usize, scalar_bytes: usize) -> Result<(), Failure> {
-        let (msm, manifest) = (&self.job.msms[index], &self.sources[index].manifest);
+    async fn place(&mut self, index: usize) -> Result<(), Failure> {
+        let (msm, manifest) = (&self.job.msms[index], self.sources[index].manifest.clone());
         let (group, length) = (manifest.group, msm.scalars.end - msm.scalars.start);
         let usable = self.state.fleet.ready(group, self.job.party.class).await?;
+        let (state, split) = (self.state.clone(), self.job.split);
         let range = msm.base_offset..msm.base_offset + length;
-        let bases = BaseRange { group, chunks: &manifest.digests, range };
-        let workers: Vec<_> = usable.iter().map(MemberEstimate::worker).collect();
-        let budget = self.state.limits.scalar_memory / scalar_bytes as u64;
-
+        let quick = Placements::is_quick(&range, usable.len());
+        let shares = move || {
+            let bases = BaseRange { group, chunks: &manifest.digests, range };
+            let workers: Vec<_> = usable.iter().map(MemberEstimate::worker).collect();
+            let budget = state.limits.scalar_memory / group.scalar_bytes() as u64;
+            let feeds = schedule::feeds(&bases, split, &workers, budget, &state.placements);
+            let shares = feeds.into_iter().map(|feed| {
+                let member = usable[feed.worker].member.clone();
+                OpenShare { msm: index, member, pending: Terms::default(), feed }
+            });
+            shares.collect::<Vec<_>>()
+        };
         let first = self.shares.len();
-        for feed in schedule::feeds(&bases, self.job.split, &workers, budget) {
-            let member = usable[feed.worker].member.clone();
-            self.shares.push(OpenShare { msm: index, member, pending: Terms::default(), feed });
-        }
+        self.shares.extend(if quick { shares() } else { spawn_blocking(shares).await? });
         self.open.insert(index, first..self.shares.len());
         Ok(())
     }

@@ -4,10 +4,10 @@ use std::{ops::Range, sync::Arc, time::Duration};
 
 use bucketworks_curves::{CHUNK_POINTS, Check, chunk_range};
 use bucketworks_proto::{
-    Failure, Reason, pieces,
+    Failure, Reason, SendDirectly, pieces,
     worker::v1::{
         RunTaskRequest, RunTaskResponse, Span, Sum, TaskHeader, run_task_request::Part,
-        run_task_response::Part as Reply,
+        run_task_response::Part as Reply, worker_service_client::WorkerServiceClient,
     },
 };
 use bytes::Bytes;
@@ -114,14 +114,16 @@ impl ChunkSource {
         member: &Member,
         spans: &[Range<u64>],
         header: TaskHeader,
-        scalars: BoxStream<'static, Bytes>,
+        scalars: BoxStream<'static, Part>,
     ) -> Result<Sum, Failure> {
         let (points, queued) = mpsc::channel(2);
-        let parts = stream::iter([Part::Header(header)])
-            .chain(scalars.map(Part::Scalars))
-            .chain(ReceiverStream::new(queued));
-        let (mut client, request) = (member.client(), parts.map(RunTaskRequest::from).boxed());
-        let mut replies = client.run_task(request).boxed().await?.into_inner();
+        let connection = member.task_connection(!header.small);
+        let parts =
+            stream::iter([Part::Header(header)]).chain(scalars).chain(ReceiverStream::new(queued));
+        let request = parts.map(RunTaskRequest::from).boxed();
+        let mut client =
+            WorkerServiceClient::new(SendDirectly::new((*connection).clone(), request));
+        let mut replies = client.run_task(stream::empty()).boxed().await?.into_inner();
 
         let Some(Reply::Missing(missing)) = next_reply(&mut replies).await? else {
             return Err(bad_reply("does not start with the missing chunks"));

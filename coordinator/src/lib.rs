@@ -6,7 +6,7 @@
 use std::{sync::Arc, time::Duration};
 
 use bucketworks_proto::{
-    Failure, Reason,
+    Buffers, Failure, ReadDirectly, Reason,
     transport::{self, ServeError, ServerTls},
     v1::{
         DESCRIPTORS, bases_service_server::BasesServiceServer,
@@ -25,17 +25,21 @@ mod admission;
 mod budget;
 mod catalog;
 mod compute;
+mod connections;
 mod discovery;
 mod dispatch;
 mod exchange;
 mod fleet;
 mod gate;
+mod intake;
 mod job;
+mod joining;
 mod kernels;
 mod leases;
 mod manifest;
 mod member;
 mod metrics;
+mod pieces;
 mod prepare;
 mod recognise;
 pub mod schedule;
@@ -52,9 +56,10 @@ use catalog::Catalog;
 pub use discovery::{Discovery, Resolver};
 use fleet::Fleet;
 use gate::Gate;
+use joining::OpenJobs;
 use leases::LeaseTimer;
 use metrics::{Metrics, Resource};
-use schedule::{Memory, Places};
+use schedule::{Memory, Placements, Places};
 pub use tokens::{Tokens, TokensError};
 
 /// How a coordinator is set up.
@@ -133,6 +138,8 @@ struct State {
     /// Those of the tokens. A party names one by its position.
     labels: Arc<[String]>,
     places: Arc<Gate<Places>>,
+    open_jobs: OpenJobs,
+    placements: Placements,
     catalog: Catalog,
     lease_timer: LeaseTimer,
     fleet: Fleet,
@@ -177,6 +184,8 @@ impl Coordinator {
             token_check: TokenCheck(tokens),
             discovery,
             places: Gate::new(Places::new(limits.jobs as usize)),
+            open_jobs: OpenJobs::default(),
+            placements: Placements::default(),
             catalog: Catalog::new(store).with_lease_limit(limits.leased_bytes),
             lease_timer: LeaseTimer::new(lease_time),
             fleet: Fleet::new(hedge_after, metrics.clone()),
@@ -201,11 +210,15 @@ impl Coordinator {
         shutdown: impl Future<Output = ()>,
     ) -> Result<(), ServeError> {
         let check = || self.0.token_check.clone();
-        let routes = Routes::new(MsmServiceServer::with_interceptor(self.clone(), check()))
-            .add_service(BasesServiceServer::with_interceptor(self.clone(), check()))
+        let buffers = Buffers::new(self.0.limits.scalar_memory);
+        let jobs = MsmServiceServer::with_interceptor(self.clone(), check());
+        let bases = BasesServiceServer::with_interceptor(self.clone(), check());
+        let routes = Routes::new(ReadDirectly::new(jobs, buffers.clone()))
+            .add_service(ReadDirectly::new(bases, buffers.clone()))
             .add_service(ClusterServiceServer::with_interceptor(self.clone(), check()));
         tokio::select! {
             served = transport::serve(listener, self.0.tls.clone(), routes, DESCRIPTORS, shutdown) => served,
+            never = buffers.shrink_regularly() => match never {},
             never = discovery::watch(&self.0) => match never {},
             never = self.0.fleet.report_backlog() => match never {},
             never = self.0.catalog.sweep_hourly() => match never {},

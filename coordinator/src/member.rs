@@ -1,4 +1,4 @@
-//! One worker as this coordinator sees it: its connection, and the calls that are in flight on it.
+//! One worker as this coordinator sees it: its connections, and the calls that are in flight on it.
 
 use std::{
     sync::{
@@ -9,13 +9,15 @@ use std::{
 };
 
 use bucketworks_curves::Group;
-use bucketworks_proto::worker::v1::{
-    DescribeResponse, MAX_MESSAGE_BYTES, worker_service_client::WorkerServiceClient,
+use bucketworks_proto::{
+    transport::Peer,
+    worker::v1::{DescribeResponse, MAX_MESSAGE_BYTES, worker_service_client::WorkerServiceClient},
 };
 use tokio::sync::Notify;
 use tonic::transport::Channel;
 
 use crate::{
+    connections::Connections,
     gate::{Gate, Permit},
     kernels::Kernels,
     metrics::{Metrics, Resource},
@@ -28,7 +30,7 @@ pub(crate) struct Member {
     pub(crate) address: String,
     /// As of its last health check.
     about: Mutex<DescribeResponse>,
-    channel: Channel,
+    connections: Connections,
     calls: [Arc<Gate<CallQueue>>; Class::ALL.len()],
     load: Mutex<Load>,
     pub(crate) kernels: Kernels,
@@ -69,14 +71,14 @@ impl PartialEq for Member {
 }
 
 impl Member {
-    pub(crate) fn new(about: DescribeResponse, address: String, channel: Channel) -> Self {
+    pub(crate) fn new(about: DescribeResponse, address: String, peer: &Peer) -> Self {
         Self {
             name: about.name.clone(),
             instance: about.instance.clone(),
             address,
             load: Mutex::new(Load::new(about.speed)),
             about: Mutex::new(about),
-            channel,
+            connections: Connections::new(peer),
             calls: Class::ALL.map(|_| Gate::new(CallQueue::default())),
             kernels: Kernels::default(),
             suspect: false.into(),
@@ -87,7 +89,13 @@ impl Member {
     }
 
     pub(crate) fn client(&self) -> WorkerServiceClient<Channel> {
-        WorkerServiceClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+        let client = WorkerServiceClient::new(self.connections.common.clone());
+        client.max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    /// The connection for a task, which should keep it until it ends.
+    pub(crate) fn task_connection(&self, large: bool) -> Arc<Channel> {
+        if large { self.connections.least_used() } else { self.connections.common.clone().into() }
     }
 
     pub(crate) fn about(&self) -> DescribeResponse {

@@ -73,15 +73,21 @@ pub(crate) async fn forget(state: &State, id: BasesId) {
 
 /// The spans that each member should have tables for.
 async fn spans_to_warm(
-    state: &State,
-    manifest: &Manifest,
+    state: Arc<State>,
+    manifest: Arc<Manifest>,
 ) -> Result<Vec<(Arc<Member>, Vec<Range<u64>>)>, Failure> {
     let usable = state.fleet.ready(manifest.group, Class::Upload).await?;
-    let bases =
-        BaseRange { group: manifest.group, chunks: &manifest.digests, range: 0..manifest.count };
-    let workers: Vec<_> = usable.iter().map(MemberEstimate::worker).collect();
-    let shares = schedule::spans_to_warm(&bases, &workers).into_iter();
-    Ok(shares.map(|(worker, spans)| (usable[worker].member.clone(), spans)).collect())
+    let spans = tokio::task::spawn_blocking(move || {
+        let bases = BaseRange {
+            group: manifest.group,
+            chunks: &manifest.digests,
+            range: 0..manifest.count,
+        };
+        let workers: Vec<_> = usable.iter().map(MemberEstimate::worker).collect();
+        let shares = schedule::spans_to_warm(&bases, &workers, &state.placements).into_iter();
+        shares.map(|(worker, spans)| (usable[worker].member.clone(), spans)).collect()
+    });
+    Ok(spans.await?)
 }
 
 /// Gives each worker the stripes that a job on the whole set would, then reports until all are
@@ -92,7 +98,7 @@ pub(crate) async fn prepare(
     manifest: Arc<Manifest>,
 ) -> Result<impl Stream<Item = Result<Vec<Warmth>, Failure>>, Failure> {
     let source = ChunkSource { manifest: manifest.clone(), one_shot: None };
-    let shares = spans_to_warm(&state, &manifest).await?;
+    let shares = spans_to_warm(state.clone(), manifest.clone()).await?;
     let (state, source) = (&*state, &source);
     let handovers = shares.iter().map(|(member, spans)| {
         let handover = async move {

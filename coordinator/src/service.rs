@@ -7,7 +7,10 @@ use bucketworks_proto::{
         msm_service_server::MsmService, *,
     },
 };
-use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use futures::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
 use tokio::sync::oneshot;
 use tonic::{Request, Response, Status, Streaming};
 use tracing::Instrument;
@@ -17,6 +20,7 @@ use crate::{
     access::{Action, require},
     admission::Place,
     compute::compute,
+    intake::Delivery,
     prepare,
     recognise::recognise,
     status::status,
@@ -26,17 +30,52 @@ use crate::{
 
 type RpcResult<T> = Result<Response<T>, Status>;
 
+impl Coordinator {
+    /// Reads the header of a stream whose token allows this action.
+    async fn open<M: bucketworks_proto::Request>(
+        &self,
+        action: Action,
+        request: Request<Streaming<M>>,
+    ) -> Result<(Grant, M::Header, Reader<M>), Failure> {
+        let grant = Grant::of(&request);
+        grant.allow(action)?;
+        let (header, reader) = Reader::open(request).await?;
+        Ok((grant, header, reader.with_min_rate(self.0.limits.min_rate)))
+    }
+}
+
 #[tonic::async_trait]
 impl MsmService for Coordinator {
+    type SendPiecesStream = BoxStream<'static, Result<SendPiecesResponse, Status>>;
+
     async fn compute(
         &self,
         request: Request<Streaming<ComputeRequest>>,
     ) -> RpcResult<ComputeResponse> {
-        let grant = Grant::of(&request);
-        let (header, reader) = Reader::open(require(Action::RunJob, request)?).await?;
-        let (party, reader) =
-            (grant.job_party(header.priority()), reader.with_min_rate(self.0.limits.min_rate));
-        Ok(Response::new(compute(&self.0, party, header, reader).await?))
+        let (grant, header, reader) = self.open(Action::RunJob, request).await?;
+        let party = grant.job_party(header.priority());
+        Ok(Response::new(compute(&self.0, party, header, (reader, Delivery::Bytes)).await?))
+    }
+
+    async fn compute_in_pieces(
+        &self,
+        request: Request<Streaming<ComputeInPiecesRequest>>,
+    ) -> RpcResult<ComputeInPiecesResponse> {
+        let (grant, header, reader) = self.open(Action::RunJob, request).await?;
+        let party = grant.job_party(header.priority());
+        let response = compute(&self.0, party, header, (reader, Delivery::Pieces)).await?;
+        Ok(Response::new(ComputeInPiecesResponse { response: Some(response) }))
+    }
+
+    async fn send_pieces(
+        &self,
+        request: Request<Streaming<SendPiecesRequest>>,
+    ) -> RpcResult<Self::SendPiecesStream> {
+        let (grant, header, reader) = self.open(Action::RunJob, request).await?;
+        let closed = self.0.open_jobs.join(grant.label, &header.join_key, reader)?;
+        // The end of the responses ends the call, so it waits until the job has read the stream.
+        let end = stream::pending().take_until(closed);
+        Ok(Response::new(stream::iter([Ok(SendPiecesResponse {})]).chain(end).boxed()))
     }
 }
 
@@ -55,11 +94,10 @@ impl BasesService for Coordinator {
         &self,
         request: Request<Streaming<UploadBasesRequest>>,
     ) -> RpcResult<UploadBasesResponse> {
-        let (grant, state) = (Grant::of(&request), self.0.clone());
         // A token that may not even lease is turned away before its header is waited for.
-        let (header, reader) = Reader::open(require(Action::Lease, request)?).await?;
+        let (grant, header, reader) = self.open(Action::Lease, request).await?;
         grant.allow(Action::of_upload(&header))?;
-        let (party, reader) = (grant.upload_party(), reader.with_min_rate(state.limits.min_rate));
+        let (party, state) = (grant.upload_party(), self.0.clone());
         let span = tracing::info_span!("upload", label = state.labels[party.label]);
         // Spawned, because this future is dropped when the client goes, and the upload must clear up.
         let (_present, gone) = oneshot::channel::<()>();

@@ -2,10 +2,18 @@
 
 use std::{ops::Range, sync::Arc};
 
-use bucketworks_curves::{Check, Partial, PointCodec};
-use bucketworks_proto::{Failure, v1::Priority, worker::v1::TaskHeader};
-use bytes::Bytes;
-use futures::{FutureExt, StreamExt, stream};
+use bucketworks_curves::{Check, Group, Partial, PointCodec};
+use bucketworks_packing::{Order, Piece};
+use bucketworks_proto::{
+    Failure,
+    v1::Priority,
+    worker::v1::{TaskHeader, run_task_request::Part},
+};
+use futures::{
+    FutureExt, StreamExt,
+    stream::{self, BoxStream},
+};
+use tokio::task::spawn_blocking;
 
 use crate::{
     State,
@@ -16,13 +24,21 @@ use crate::{
     schedule::{Cost, Party, TaskSize},
 };
 
+/// In a task for a range of bits, this many spans are cut at once. They are outside the budget.
+const SPANS_CUT_AT_ONCE: usize = 2;
+
+/// Canonical scalars, with their memory in the budget.
+pub(crate) struct HeldPiece {
+    pub(crate) scalars: Piece,
+    pub(crate) _reservation: Reservation,
+}
+
 /// Some points of an MSM, with whole scalars.
 #[derive(Default)]
 pub(crate) struct Terms {
     pub(crate) spans: Vec<Range<u64>>,
-    /// For the spans in order.
-    pub(crate) scalars: Vec<Bytes>,
-    pub(crate) reservations: Vec<Arc<Reservation>>,
+    /// For each span, a piece and the span's range of it.
+    pub(crate) scalars: Vec<(Arc<HeldPiece>, Range<usize>)>,
 }
 
 /// All that it takes to send a task to a worker, and to send it again.
@@ -85,14 +101,7 @@ impl OutgoingTask {
         let manifest = &self.source.manifest;
         call.member.wait_for_kernels(manifest.group, manifest.check).await?;
         let _permit = call.permit(&state.metrics).await;
-        // Bits are cut as each message leaves, so that a job's windows never all sit in memory.
-        let (group, bits) = (self.source.manifest.group, self.bits.clone());
-        let scalars = stream::iter(self.terms.scalars.clone()).map(move |scalars| {
-            match bits == (0..group.scalar_bits()) {
-                true => scalars,
-                false => cut_bits(&scalars, group.scalar_bytes(), &bits).into(),
-            }
-        });
+        let (group, scalars) = (self.source.manifest.group, self.messages());
         let (spans, task) = (&self.terms.spans, rand::random());
         let header = TaskHeader {
             job: self.job.to_string(),
@@ -103,8 +112,7 @@ impl OutgoingTask {
             ..self.source.header(spans, self.bits.clone())
         };
         let (member, party) = (&call.member, self.party);
-        let sum =
-            self.source.exchange(state, party, member, spans, header, scalars.boxed()).await?;
+        let sum = self.source.exchange(state, party, member, spans, header, scalars).await?;
         if sum.task != task || sum.point.len() != group.point_bytes() {
             return Err(bad_reply("is not for this task"));
         }
@@ -115,6 +123,36 @@ impl OutgoingTask {
         state.metrics.computed(party, sum.seconds);
         Ok(Answer { point, seconds: sum.seconds })
     }
+
+    /// A message for each span. Each is made as it leaves, so that a job's windows never all sit in
+    /// memory. The stream may outlive the task, so it must not hold the task's reservations.
+    fn messages(&self) -> BoxStream<'static, Part> {
+        let (group, bits) = (self.source.manifest.group, self.bits.clone());
+        let spans =
+            self.terms.scalars.iter().map(|(held, range)| (Arc::downgrade(held), range.clone()));
+        let spans = spans.collect::<Vec<_>>().into_iter();
+        let spans = spans.map_while(|(held, range)| Some(held.upgrade()?.scalars.slice(range)));
+        let message = move |span: Piece| {
+            let bits = bits.clone();
+            async move {
+                match (bits == (0..group.scalar_bits()), span.is_packed()) {
+                    (true, false) => Some(Part::Scalars(span.full().clone())),
+                    (true, true) => Some(Part::Piece(span.into())),
+                    (false, _) => spawn_blocking(move || windows(&span, group, &bits)).await.ok(),
+                }
+            }
+        };
+        // If a thread fails, the worker finds that it has too few scalars.
+        let messages = stream::iter(spans).map(message).buffered(SPANS_CUT_AT_ONCE);
+        messages.filter_map(std::future::ready).boxed()
+    }
+}
+
+/// These bits of a span's scalars, not packed.
+fn windows(span: &Piece, group: Group, bits: &Range<u32>) -> Part {
+    let mut scalars = Vec::new();
+    span.unpack(Order::new(&group.parameters().order_words), &mut scalars);
+    Part::Scalars(cut_bits(&scalars, group.scalar_bytes(), bits).into())
 }
 
 /// Bits `bits` of each `size`-byte scalar, moved down and in whole words.

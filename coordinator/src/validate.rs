@@ -125,7 +125,6 @@ impl Validator {
                 Some(held) => one_shot = Some(held.grow((points * raw_size) as u64).await?),
                 None => transit = transit.grow(piece.len() as u64).await?,
             }
-            // Always a copy: a slice would keep a larger receive buffer out of the budget.
             data.reserve_exact(piece.len());
             data.extend_from_slice(&piece);
         }

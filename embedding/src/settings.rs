@@ -6,7 +6,7 @@ use bucketworks_client::{ConnectOptions, EngineOptions};
 use bytesize::ByteSize;
 
 /// Every setting. `token_file` follows `token`, so in the environment it wins, as in the CLI.
-const NAMES: [&str; 16] = [
+const NAMES: [&str; 17] = [
     "server",
     "token",
     "token_file",
@@ -14,6 +14,7 @@ const NAMES: [&str; 16] = [
     "timeout",
     "retries",
     "priority",
+    "pack_scalars",
     "fallback",
     "min_cluster_terms",
     "backend",
@@ -108,6 +109,7 @@ impl Settings {
             }
             "retries" => self.connect.retries = parse(value, "a whole number")?,
             "priority" => self.connect.priority = parse(value, "high, normal or low")?,
+            "pack_scalars" => self.connect.pack_scalars = switch(value)?,
             "fallback" => self.fallback = switch(value)?,
             "min_cluster_terms" => self.min_cluster_terms = parse(value, "a whole number")?,
             "backend" => {

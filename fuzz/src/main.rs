@@ -13,6 +13,7 @@ use bucketworks_client::{
 };
 use bucketworks_curves::PointCodec;
 use bucketworks_decoder::Decoder;
+use bucketworks_packing::{Order, Packing, Piece};
 use bucketworks_provers::{
     Error, PointFile, PointFormat, PointOptions, ScalarFormat, groth16::ZkeyProver,
     read_scalar_file, read_scalars,
@@ -40,6 +41,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     match TARGET.as_str() {
         "encodings" => encodings(choice, content),
         "scalars" => scalars(choice, content, path),
+        "packing" => packing(choice, content),
         "prove" => prove(path),
         "plain" => {
             let (group, encoding) = layout(choice);
@@ -156,6 +158,37 @@ fn scalars(choice: usize, content: &[u8], path: &Path) {
         }
         Err(error) => check_refusal(&error),
     }
+}
+
+/// The content is a count, the sizes of three sections and a place to cut, in a byte each, and then the
+/// four sections. Those that are accepted unpack to that count, and to the same scalars when they are cut
+/// or packed again. Any bytes also survive being packed as scalars.
+fn packing(choice: usize, content: &[u8]) {
+    let order = Order::new(&pick(Group::ALL, choice).parameters().order_words);
+    let (size, Some((&head, mut rest))) = (order.scalar_bytes(), content.split_first_chunk())
+    else {
+        return;
+    };
+    let unpacked = |piece: Piece| {
+        let ((packing, full), mut scalars) = (piece.into_sections(), Vec::new());
+        Piece::new(size, packing, full).unwrap().unpack(order, &mut scalars);
+        scalars
+    };
+    let whole = &rest[..rest.len() / size * size];
+    assert!(unpacked(Piece::pack(order, whole)) == whole);
+
+    let [count, kinds, lengths, magnitudes, cut] = head.map(usize::from);
+    let [kinds, lengths, magnitudes, full] = [kinds, lengths, magnitudes, usize::MAX]
+        .map(|length| rest.split_off(..length.min(rest.len())).unwrap().to_vec().into());
+    let Ok(piece) = Piece::new(size, Some(Packing { count, kinds, lengths, magnitudes }), full)
+    else {
+        return;
+    };
+    let (scalars, cut) = (unpacked(piece.clone()), cut.min(count));
+    assert_eq!(scalars.len(), count * size);
+    assert_eq!(order.bounds(&scalars), order.bounds(piece.full()));
+    assert!([0..cut, cut..count].map(|range| unpacked(piece.slice(range))).concat() == scalars);
+    assert!(unpacked(Piece::pack(order, &scalars)) == scalars);
 }
 
 /// Reads the points that it is given, and computes nothing.

@@ -1,8 +1,9 @@
-//! Checked conversions between messages and the types of `bucketworks-curves`.
+//! Checked conversions between messages and the types of `bucketworks-curves` and `bucketworks-packing`.
 
 use bucketworks_curves::{Check, Group, PointCodec, PointEncoding, ScalarCodec, ScalarEncoding};
+use bucketworks_packing::{Packing, Piece};
 
-use crate::{Failure, v1};
+use crate::{Failure, piece_items, v1};
 
 /// Pairs the variants of an enum with those of its message.
 macro_rules! mirror {
@@ -74,6 +75,36 @@ impl v1::ScalarVector {
     }
 }
 
+impl From<Piece> for v1::ScalarPiece {
+    fn from(piece: Piece) -> Self {
+        let (packing, scalars) = piece.into_sections();
+        let packing = packing.map(|Packing { count, kinds, lengths, magnitudes }| v1::Packing {
+            count: count as u32,
+            kinds,
+            lengths,
+            magnitudes,
+        });
+        Self { scalars, packing, ..Self::default() }
+    }
+}
+
+impl v1::ScalarPiece {
+    /// Its scalars, if its sections agree and they take at most 1 MiB once unpacked.
+    pub fn checked(self, group: Group) -> Result<Piece, Failure> {
+        let packing = self.packing.map(|v1::Packing { count, kinds, lengths, magnitudes }| {
+            Packing { count: count as usize, kinds, lengths, magnitudes }
+        });
+        let piece = Piece::new(group.scalar_bytes(), packing, self.scalars);
+        let (piece, most) = (piece.map_err(Failure::invalid)?, piece_items(group.scalar_bytes()));
+        match piece.count() {
+            count if count > most => {
+                Err(Failure::invalid(format!("{count} scalars are more than a piece's {most}")))
+            }
+            _ => Ok(piece),
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use strum::VariantArray;
@@ -109,5 +140,8 @@ mod tests {
             !format!("{part:?} {:?}", v1::ComputeRequest { part: Some(part.clone()) })
                 .contains("secret")
         );
+        let packing = Some(v1::Packing { magnitudes: "secret".into(), ..Default::default() });
+        let piece = v1::ScalarPiece { scalars: "secret".into(), packing, ..Default::default() };
+        assert!(!format!("{piece:?} {:?}", piece.packing).contains("secret"));
     }
 }

@@ -5,20 +5,41 @@
 //! the types that `bucketworks-client` re-exports. The feature `server` adds what only a coordinator
 //! or a worker needs, which is all internal.
 
+#[cfg(feature = "server")]
+mod buffers;
 mod convert;
 mod failure;
 mod job;
+#[cfg(feature = "server")]
+mod messages;
+#[cfg(feature = "server")]
 mod reader;
+mod request;
 pub mod transport;
 
+#[cfg(feature = "server")]
+pub use buffers::{Buffer, Buffers};
 pub use failure::{Failure, Reason, from_status};
 pub use job::{CheckedJob, CheckedMsm, KeptBases, MsmBases, among};
-pub use reader::{Item, Reader, Request, StreamPart, piece_items, pieces};
+#[cfg(feature = "server")]
+pub use messages::ReadDirectly;
+#[cfg(feature = "server")]
+pub use reader::{Reader, cut_off, surplus};
+pub use request::{Item, Request, SendDirectly, StreamPart, piece_items, pieces};
 
 /// The public API.
 #[allow(missing_docs)]
 pub mod v1 {
     tonic::include_proto!("bucketworks.v1");
+
+    /// The size of the largest message.
+    pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
+
+    /// The size of a job's `join_key`.
+    pub const JOIN_KEY_BYTES: usize = 16;
+
+    /// The most streams that one job has, with its first.
+    pub const MAX_STREAMS: usize = 16;
 
     /// For gRPC reflection.
     pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/public.bin"));
@@ -32,7 +53,7 @@ pub mod worker {
         tonic::include_proto!("bucketworks.worker.v1");
 
         /// Raised by any change that an older coordinator or worker would misread.
-        pub const PROTOCOL: u32 = 2;
+        pub const PROTOCOL: u32 = 3;
 
         /// The size of the largest message, which is a whole chunk of the largest points.
         pub const MAX_MESSAGE_BYTES: usize = 10 << 20;
@@ -55,6 +76,12 @@ macro_rules! opaque_debug {
 opaque_debug!(
     v1::ComputeRequest,
     v1::compute_request::Part,
+    v1::ComputeInPiecesRequest,
+    v1::compute_in_pieces_request::Part,
+    v1::SendPiecesRequest,
+    v1::send_pieces_request::Part,
+    v1::ScalarPiece,
+    v1::Packing,
     worker::v1::RunTaskRequest,
     worker::v1::run_task_request::Part
 );

@@ -5,81 +5,22 @@
 
 use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
-use tokio::time::{Instant, timeout};
-use tonic::{Code, Status, Streaming};
+use bucketworks_curves::Group;
+use bucketworks_packing::Order;
+use bytes::Bytes;
+use prost::Message;
+use tokio::{
+    task::spawn_blocking,
+    time::{Instant, timeout},
+};
+use tonic::Streaming;
 
-use crate::{Failure, Reason, from_status, v1, worker};
-
-/// The size of the data in one message.
-const PIECE_BYTES: usize = 1 << 20;
+use crate::{
+    Buffers, Failure, Item, Reason, Request, StreamPart, messages::Messages, v1::ScalarPiece,
+};
 
 /// How long a sender may stay silent in the middle of its data.
 const IDLE: Duration = Duration::from_secs(30);
-
-/// How many items of this size go in one message. A receiver that takes as many copies nothing.
-pub fn piece_items(size: usize) -> usize {
-    PIECE_BYTES / size
-}
-
-/// Cuts items of this size into messages' worth, without copying.
-pub fn pieces(mut data: Bytes, size: usize) -> impl Iterator<Item = Bytes> + use<> {
-    std::iter::from_fn(move || {
-        (!data.is_empty()).then(|| data.split_to(data.len().min(piece_items(size) * size)))
-    })
-}
-
-/// What a piece of data holds.
-#[derive(Clone, Copy, PartialEq, strum::Display)]
-#[strum(serialize_all = "lowercase")]
-pub enum Item {
-    /// Points.
-    Point,
-    /// Scalars.
-    Scalar,
-}
-
-/// One message of a request stream.
-pub enum StreamPart<H> {
-    /// The first.
-    Header(H),
-    /// Any other.
-    Data(Item, Bytes),
-}
-
-/// A message that is a [`StreamPart`].
-pub trait Request {
-    /// The first message's content.
-    type Header;
-    /// Its content, if it has any.
-    fn into_part(self) -> Option<StreamPart<Self::Header>>;
-}
-
-macro_rules! request {
-    ($message:ty, $part:ty, $header:ty, $($variant:ident => $item:ident),*) => {
-        impl Request for $message {
-            type Header = $header;
-
-            fn into_part(self) -> Option<StreamPart<$header>> {
-                type Oneof = $part;
-                Some(match self.part? {
-                    Oneof::Header(header) => StreamPart::Header(header),
-                    $(Oneof::$variant(data) => StreamPart::Data(Item::$item, data),)*
-                })
-            }
-        }
-
-        impl From<$part> for $message {
-            fn from(part: $part) -> Self {
-                Self { part: Some(part) }
-            }
-        }
-    };
-}
-
-request!(v1::UploadBasesRequest, v1::upload_bases_request::Part, v1::UploadHeader, Points => Point);
-request!(v1::ComputeRequest, v1::compute_request::Part, v1::ComputeHeader, Points => Point, Scalars => Scalar);
-request!(worker::v1::RunTaskRequest, worker::v1::run_task_request::Part, worker::v1::TaskHeader, Points => Point, Scalars => Scalar);
 
 /// How much longer a sender may keep its reader waiting. Waiting uses the time up, and each byte
 /// that arrives earns some back, up to [`IDLE`]. Time in which nobody asks for data does not count.
@@ -105,34 +46,30 @@ impl Allowance {
     }
 }
 
-/// Why a request could not be read, which is never this server's fault. tonic's own complaints about
-/// the bytes have no source, unlike the errors of a connection.
-fn unreadable(status: Status) -> Failure {
-    let about_the_bytes = std::error::Error::source(&status).is_none();
-    let reason = match status.code() {
-        Code::OutOfRange => return from_status(status),
-        Code::Internal if about_the_bytes && status.message().contains("EOF") => {
-            Reason::WrongLength
-        }
-        Code::Internal if about_the_bytes => Reason::InvalidRequest,
-        _ => Reason::Cancelled,
-    };
-    Failure::new(reason, status.message()).within("the request cannot be read")
+/// What has come and has not been taken yet. It is never empty.
+enum Unread {
+    /// All the data of a message.
+    Whole(Item, Bytes),
+    /// The end of it.
+    Rest(Item, Bytes),
+    Piece(ScalarPiece),
 }
 
 /// Reads whole items from a stream that is cut anywhere.
 pub struct Reader<M> {
-    stream: Streaming<M>,
-    /// What is left of the last message.
-    rest: (Item, Bytes),
+    messages: Messages<M>,
+    unread: Option<Unread>,
     allowance: Allowance,
+    /// The group of the pieces that [`Self::take`] unpacks. Without one, it takes no pieces.
+    unpacking: Option<Group>,
 }
 
 impl<M: Request> Reader<M> {
-    /// Reads the header.
-    pub async fn open(stream: Streaming<M>) -> Result<(M::Header, Self), Failure> {
-        let allowance = Allowance { left: IDLE, min_rate: 0 };
-        let mut reader = Self { stream, rest: (Item::Point, Bytes::new()), allowance };
+    /// Reads the header. The request must have passed [`ReadDirectly`](crate::ReadDirectly).
+    pub async fn open(request: tonic::Request<Streaming<M>>) -> Result<(M::Header, Self), Failure> {
+        let (messages, allowance) =
+            (Messages::new(request)?, Allowance { left: IDLE, min_rate: 0 });
+        let mut reader = Self { messages, unread: None, allowance, unpacking: None };
         match timeout(IDLE, reader.next()).await.map_err(|_| reader.allowance.used_up())?? {
             Some(StreamPart::Header(header)) => Ok((header, reader)),
             _ => Err(Failure::invalid("the stream must start with a header")),
@@ -146,7 +83,21 @@ impl<M: Request> Reader<M> {
         self
     }
 
+    /// The same reader, to which a piece of this group is the same as its scalars.
+    #[must_use]
+    pub fn unpacking(self, group: Group) -> Self {
+        Self { unpacking: Some(group), ..self }
+    }
+
+    /// Where its memory comes from.
+    pub fn buffers(&self) -> &Buffers {
+        &self.messages.buffers
+    }
+
     /// Reads `count` items of `size` bytes. Errors call the first of them number `first`.
+    ///
+    /// The result keeps hardly more memory alive than its own length. It is a copy unless the items
+    /// are exactly one message.
     pub async fn take(
         &mut self,
         item: Item,
@@ -154,68 +105,108 @@ impl<M: Request> Reader<M> {
         first: u64,
         count: usize,
     ) -> Result<Bytes, Failure> {
-        let (wanted, mut joined) = (size * count, BytesMut::new());
-        while joined.len() < wanted {
-            let index = first + (joined.len() / size) as u64;
-            if !self.fill().await? || self.rest.0 != item {
-                let message = format!(
-                    "wrong length: the data is cut off at {item} {index}, before the declared end"
-                );
-                return Err(Failure::new(Reason::WrongLength, message).at(index));
-            }
-            let data = self.rest.1.split_to(self.rest.1.len().min(wanted - joined.len()));
-            if data.len() == wanted {
-                return Ok(data);
-            }
-            joined.reserve(wanted - joined.len());
-            joined.extend_from_slice(&data);
+        let (wanted, mut joined, mut length) = (size * count, None, 0);
+        while length < wanted {
+            let mut data = match self.next_data().await? {
+                Some(Unread::Whole(found, data)) if found == item => {
+                    if length == 0 && data.len() == wanted {
+                        return Ok(data);
+                    }
+                    data
+                }
+                Some(Unread::Rest(found, data)) if found == item => data,
+                _ => return Err(cut_off(item, first + (length / size) as u64)),
+            };
+            let part = data.split_to(data.len().min(wanted - length));
+            joined.get_or_insert_with(|| self.buffers().take(wanted)).extend_from_slice(&part);
+            length += part.len();
+            self.unread = (!data.is_empty()).then_some(Unread::Rest(item, data));
         }
-        Ok(joined.freeze())
+        Ok(joined.map_or_else(Bytes::new, Bytes::from_owner))
+    }
+
+    /// The next piece as it was sent, or none at the end of the stream.
+    pub async fn next_piece(&mut self) -> Result<Option<ScalarPiece>, Failure> {
+        self.fill().await?;
+        match self.unread.take() {
+            Some(Unread::Piece(piece)) => Ok(Some(piece)),
+            Some(Unread::Whole(item, _) | Unread::Rest(item, _)) => Err(surplus(item)),
+            None => Ok(None),
+        }
     }
 
     /// Makes sure that the stream ends here.
     pub async fn finish(mut self) -> Result<(), Failure> {
-        if self.fill().await? {
-            let message =
-                format!("wrong length: there are more {}s than were declared", self.rest.0);
-            return Err(Failure::new(Reason::WrongLength, message));
-        }
-        Ok(())
+        self.next_piece().await?.map_or(Ok(()), |_| Err(surplus(Item::Scalar)))
     }
 
     /// Waits for data, and returns whether there is any. Empty messages buy a sender no time.
     pub async fn fill(&mut self) -> Result<bool, Failure> {
-        if !self.rest.1.is_empty() {
-            return Ok(true);
+        if self.unread.is_none() {
+            let start = Instant::now();
+            let bytes = timeout(self.allowance.left, self.skip_to_data()).await;
+            let bytes = bytes.map_err(|_| self.allowance.used_up())??;
+            self.allowance.update(start.elapsed(), bytes);
         }
-        let start = Instant::now();
-        let filled = timeout(self.allowance.left, self.skip_to_data()).await;
-        let filled = filled.map_err(|_| self.allowance.used_up())?;
-        self.allowance.update(start.elapsed(), self.rest.1.len());
-        filled
+        Ok(self.unread.is_some())
     }
 
-    async fn skip_to_data(&mut self) -> Result<bool, Failure> {
-        while self.rest.1.is_empty() {
-            match self.next().await? {
-                Some(StreamPart::Data(item, data)) => self.rest = (item, data),
+    async fn next_data(&mut self) -> Result<Option<Unread>, Failure> {
+        self.fill().await?;
+        let (piece, group) = match (self.unread.take(), self.unpacking) {
+            (Some(Unread::Piece(piece)), Some(group)) => (piece.checked(group)?, group),
+            (other, _) => return Ok(other),
+        };
+        let mut scalars = self.buffers().take(piece.count() * group.scalar_bytes());
+        let scalars = spawn_blocking(move || {
+            piece.unpack(Order::new(&group.parameters().order_words), &mut scalars);
+            Bytes::from_owner(scalars)
+        });
+        Ok(Some(Unread::Whole(Item::Scalar, scalars.await?)))
+    }
+
+    /// Returns the size of the data that it has found, which is zero at the end of the stream.
+    async fn skip_to_data(&mut self) -> Result<usize, Failure> {
+        loop {
+            let (bytes, unread) = match self.next().await? {
+                Some(StreamPart::Data(item, data)) => (data.len(), Unread::Whole(item, data)),
+                Some(StreamPart::Piece(piece)) => {
+                    let kinds = piece.packing.as_ref().map(|packing| &packing.kinds);
+                    if piece.scalars.is_empty() && kinds.is_none_or(Bytes::is_empty) {
+                        return Err(Failure::invalid("a piece has no scalars"));
+                    }
+                    (piece.encoded_len(), Unread::Piece(piece))
+                }
                 Some(StreamPart::Header(_)) => {
                     return Err(Failure::invalid("the stream has a second header"));
                 }
-                None => return Ok(false),
+                None => return Ok(0),
+            };
+            if bytes > 0 {
+                self.unread = Some(unread);
+                return Ok(bytes);
             }
         }
-        Ok(true)
     }
 
     async fn next(&mut self) -> Result<Option<StreamPart<M::Header>>, Failure> {
-        let message = self.stream.message().await.map_err(unreadable)?;
-        message
-            .map(|message| {
-                message.into_part().ok_or_else(|| Failure::invalid("a message is empty"))
-            })
-            .transpose()
+        let part =
+            |message: M| message.into_part().ok_or_else(|| Failure::invalid("a message is empty"));
+        self.messages.next().await?.map(part).transpose()
     }
+}
+
+/// The failure of a stream that has no item with this index, though it declared one.
+pub fn cut_off(item: Item, index: u64) -> Failure {
+    let message =
+        format!("wrong length: the data is cut off at {item} {index}, before the declared end");
+    Failure::new(Reason::WrongLength, message).at(index)
+}
+
+/// The failure of a stream that goes on after the last item that it declared.
+pub fn surplus(item: Item) -> Failure {
+    let message = format!("wrong length: there are more {item}s than were declared");
+    Failure::new(Reason::WrongLength, message)
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use std::{
 use bucketworks_backend::{Backend, Cancel, Column, Cpu, Error, Layout, Outcome, Stripe, Task};
 use bucketworks_curves::{Check, Group, PointCodec};
 use bucketworks_proto::{
-    transport,
+    Buffers, ReadDirectly, transport,
     worker::v1::{
         run_task_response::Part,
         worker_service_client::WorkerServiceClient,
@@ -195,7 +195,8 @@ impl FakeWorker {
     pub(crate) async fn serve(config: Config, protocol: u32, shift: u64) -> String {
         let worker = Worker::new(config, &Default::default()).unwrap();
         let service = WorkerServiceServer::new(Self { worker, protocol, shift });
-        let routes = Routes::new(service.max_decoding_message_size(MAX_MESSAGE_BYTES));
+        let service = service.max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let routes = Routes::new(ReadDirectly::new(service, Buffers::new(0)));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap().to_string();
         tokio::spawn(transport::serve(listener, None, routes, DESCRIPTORS, std::future::pending()));

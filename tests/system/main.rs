@@ -28,6 +28,7 @@ mod namespaces;
 mod network;
 mod nginx;
 mod outputs;
+mod pieces;
 mod places;
 mod races;
 mod rapidsnark;

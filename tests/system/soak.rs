@@ -198,6 +198,7 @@ async fn mutated_requests_get_an_answer_or_a_typed_refusal() {
         one_shot_bases: vec![points.clone()],
         split: v1::Split::Windows.into(),
         priority: v1::Priority::High.into(),
+        join_key: vec![7; v1::JOIN_KEY_BYTES].into(),
     };
     let job = {
         use v1::compute_request::Part::*;

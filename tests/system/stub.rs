@@ -42,6 +42,8 @@ pub(crate) struct StubState {
     pub(crate) holding: AtomicUsize,
     /// The priority and the terms of each task, in order of arrival.
     pub(crate) tasks: Mutex<Vec<(Priority, u32)>>,
+    /// Those of all messages of tasks, but for their headers.
+    pub(crate) received_bytes: AtomicUsize,
     pub(crate) describes: AtomicUsize,
     pub(crate) warmth_calls: AtomicUsize,
 }
@@ -79,6 +81,7 @@ impl StubState {
             releases: Semaphore::new(0),
             holding: 0.into(),
             tasks: Mutex::default(),
+            received_bytes: 0.into(),
             describes: 0.into(),
             warmth_calls: 0.into(),
         });
@@ -143,7 +146,9 @@ impl WorkerService for StubWorker {
         state.tasks.lock().unwrap().push((header.priority(), terms));
         let missing = Missing { spans: state.cold.load(SeqCst).then_some(0).into_iter().collect() };
         let sum = async move {
-            while let Ok(Some(_)) = messages.message().await {}
+            while let Ok(Some(message)) = messages.message().await {
+                state.received_bytes.fetch_add(prost::Message::encoded_len(&message), SeqCst);
+            }
             state.pass(header.priority()).await;
             let point = vec![0; BN254.point_bytes()].into();
             let seconds = state.pace.lock().unwrap().map_or(0.001, |pace| pace * f64::from(terms));

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use bucketworks_backend::{Backend, Check, Constraints, Error, Group};
 use bucketworks_proto::{
+    Buffers, ReadDirectly,
     transport::{self, ServeError, ServerTls},
     worker::v1::{DESCRIPTORS, MAX_MESSAGE_BYTES, worker_service_server::WorkerServiceServer},
 };
@@ -29,6 +30,9 @@ use door::Door;
 use metrics::Metrics;
 use stripes::Stripes;
 use tables::{Tables, Warmer, hold_trials};
+
+/// Beyond the memory for tasks, one part in this many of it may be kept in buffers for their scalars.
+const IDLE_BUFFERS_PART: u64 = 16;
 
 /// Makes a backend that has threads of its own, and holds bases in the same form as the first.
 pub type NewThreads = Arc<dyn Fn() -> Result<Arc<dyn Backend>, Error> + Send + Sync>;
@@ -161,10 +165,13 @@ impl Worker {
         shutdown: impl Future<Output = ()>,
     ) -> Result<(), ServeError> {
         let service = WorkerServiceServer::new(self.clone());
-        let routes = Routes::new(service.max_decoding_message_size(MAX_MESSAGE_BYTES));
+        let service = service.max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let buffers = Buffers::new(self.0.config.task_memory / IDLE_BUFFERS_PART);
+        let routes = Routes::new(ReadDirectly::new(service, buffers.clone()));
         tokio::select! {
             served = transport::serve(listener, self.0.config.tls.clone(), routes, DESCRIPTORS, shutdown) => served,
             cause = self.0.broken.wait() => Err(ServeError::Device(cause.clone())),
+            never = buffers.shrink_regularly() => match never {},
             never = Warmer::new(&self.0).run() => match never {},
             never = hold_trials(&self.0) => match never {},
         }

@@ -54,7 +54,7 @@ impl WorkerService for Worker {
         &self,
         request: Request<Streaming<RunTaskRequest>>,
     ) -> Result<Response<Self::RunTaskStream>, Status> {
-        let (header, reader) = Reader::open(request.into_inner()).await?;
+        let (header, reader) = Reader::open(request).await?;
         let task = AdmittedTask::new(self.0.clone(), header).await?;
         let missing = stream::iter([Ok(Part::Missing(task.missing()))]);
         let sum = stream::once(async { Ok(Part::Sum(task.run(reader).await?)) });

@@ -32,6 +32,14 @@ fn load(engine: &Engine, points: &Points, check: Check) -> Result<Arc<engine::Ba
     engine.read_bases(points.group(), points.encoding(), points.count(), check, read).map(Arc::new)
 }
 
+/// As [`among`], for any error.
+fn in_one_of(what: &'static str, index: usize, count: usize) -> impl Fn(Error) -> Error {
+    move |error| match error {
+        Error::Failed(failure) => among(what, index, count)(failure).into(),
+        other => other,
+    }
+}
+
 fn checked(job: &Job) -> Result<CheckedJob<Arc<engine::Bases>>, Failure> {
     job.check_inputs()?;
     // A header refers to sets by name, so each use of loaded bases gets a number as one.
@@ -56,19 +64,15 @@ impl Provider for Engine {
     }
 
     fn compute(&self, job: Job) -> Result<Vec<Sum>, Error> {
-        let CheckedJob { msms, vectors, .. } = checked(&job)?;
+        let CheckedJob { msms, .. } = checked(&job)?;
         // A table would cost more than it saves in one job.
         let (plain, sets) = (self.with_tables(0), job.one_shot.len());
         let one_shot = job.one_shot.iter().enumerate().map(|(index, (points, check))| {
-            load(&plain, points, *check).map_err(|error| match error {
-                Error::Failed(failure) => among("one-shot set", index, sets)(failure).into(),
-                other => other,
-            })
+            load(&plain, points, *check).map_err(in_one_of("one-shot set", index, sets))
         });
         let one_shot: Vec<_> = one_shot.collect::<Result<_, _>>()?;
-        let scalars = vectors.iter().enumerate().map(|(index, (codec, _))| {
-            let scalars = codec.decode(&job.vectors[index].bytes, 0).map_err(Failure::from);
-            scalars.map_err(among("vector", index, vectors.len()))
+        let scalars = job.vectors.iter().enumerate().map(|(index, vector)| {
+            vector.canonical().map_err(in_one_of("vector", index, job.vectors.len()))
         });
         let scalars: Vec<_> = scalars.collect::<Result<_, _>>()?;
         let sums = msms.iter().map(|msm| {

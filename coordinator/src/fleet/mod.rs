@@ -50,7 +50,7 @@ impl Fleet {
             }
             let DescribeResponse { name, backend, threads, .. } = &about;
             tracing::info!(worker = name, backend, threads, "worker joined");
-            members.push(Arc::new(Member::new(about, address.to_owned(), peer.channel())));
+            members.push(Arc::new(Member::new(about, address.to_owned(), peer)));
             members.last().cloned()
         })
     }

@@ -9,7 +9,7 @@ use std::{collections::VecDeque, ops::Range, time::Duration};
 use bucketworks_proto::v1::Split;
 
 use super::{
-    BaseRange, Cost, WorkerEstimate,
+    BaseRange, Cost, Placements, WorkerEstimate,
     split::{PlannedShare, shares},
 };
 
@@ -57,10 +57,11 @@ pub fn feeds(
     split: Split,
     workers: &[WorkerEstimate<'_>],
     budget: u64,
+    placements: &Placements,
 ) -> Vec<Feed> {
     // The part of the MSM that may be in memory at once. Half of the budget is left for other jobs.
     let fits = (budget / 2) as f64 / (bases.range.end - bases.range.start) as f64;
-    let feeds = shares(bases, split, workers).into_iter().map(|share| {
+    let feeds = shares(bases, split, workers, placements).into_iter().map(|share| {
         let points = share.points() as f64;
         let work = Cost(bases.group).task(points, share.bits.len() as f64);
         let seconds = work / workers[share.worker].speed;

@@ -29,6 +29,7 @@ pub use load::{Load, WorkerEstimate, estimates};
 pub(crate) use load::{avoid_suspects, retry_hint};
 pub(crate) use memory::Memory;
 pub use party::{Class, Party, Queue, Ticket};
+pub use placement::Placements;
 pub(crate) use places::Places;
 pub use split::BaseRange;
 pub(crate) use warming::spans_to_warm;

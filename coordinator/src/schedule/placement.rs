@@ -3,10 +3,72 @@
 //! Every chunk ranks the workers by rendezvous hashing on their names. Taken alone, that leaves
 //! some far above their share, so each worker has a quota and a chunk goes to the first in its
 //! ranking with room. A chunk that overflows a quota is cut, which makes the balance exact.
+//!
+//! That takes a hash for every chunk and worker, which is half a million for 2^28 points on 32
+//! workers. Provers repeat their ranges, so [`Placements`] remembers the results.
 
-use std::{cmp::Reverse, ops::Range};
+use std::{
+    cmp::Reverse,
+    num::NonZeroUsize,
+    ops::Range,
+    sync::{Mutex, PoisonError},
+};
 
 use bucketworks_curves::{CHUNK_POINTS, Digest};
+use lru::LruCache;
+
+/// One takes 16 bytes for each chunk, so these take 16 MiB if all are of 2^28 points.
+const REMEMBERED: NonZeroUsize = NonZeroUsize::new(64).unwrap();
+/// This many hashes take about as long as moving to another thread.
+const QUICK_HASHES: u64 = 256;
+
+/// The spans of each worker.
+type Placement = Vec<Vec<Range<u64>>>;
+
+/// The latest placements that were not quick to compute, by a hash of all that they depend on.
+pub struct Placements(Mutex<LruCache<blake3::Hash, Placement>>);
+
+impl Default for Placements {
+    fn default() -> Self {
+        Self(Mutex::new(LruCache::new(REMEMBERED)))
+    }
+}
+
+impl Placements {
+    /// Whether placing this range on so many workers takes only microseconds.
+    pub(crate) fn is_quick(range: &Range<u64>, workers: usize) -> bool {
+        (range.end - range.start).div_ceil(CHUNK_POINTS as u64) * workers as u64 <= QUICK_HASHES
+    }
+
+    /// The spans of `range` for each worker, in proportion to their weights.
+    pub(super) fn get(
+        &self,
+        range: Range<u64>,
+        chunks: &[Digest],
+        names: &[&str],
+        weights: &[u32],
+    ) -> Placement {
+        if Self::is_quick(&range, names.len()) {
+            return place(range, chunks, names, weights);
+        }
+        let digests = spans(range.clone()).map(|span| chunks[span.start as usize / CHUNK_POINTS].0);
+        let mut key = blake3::Hasher::new();
+        key.update(&range.start.to_le_bytes()).update(&range.end.to_le_bytes());
+        key.update(digests.collect::<Vec<_>>().as_flattened());
+        for (name, weight) in names.iter().zip(weights) {
+            key.update(&name.len().to_le_bytes()).update(name.as_bytes());
+            key.update(&weight.to_le_bytes());
+        }
+        let (key, lock) =
+            (key.finalize(), || self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        let known = lock().get(&key).cloned();
+        known.unwrap_or_else(|| {
+            let placed = place(range, chunks, names, weights);
+            lock().put(key, placed.clone());
+            placed
+        })
+    }
+}
 
 /// How much a chunk wants to be on the worker with this name.
 pub(super) fn affinity(chunk: &Digest, name: &str) -> u64 {
@@ -35,13 +97,7 @@ pub(super) fn spans(range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
     })
 }
 
-/// The spans of `range` for each worker, in proportion to their weights.
-pub(super) fn place(
-    range: Range<u64>,
-    chunks: &[Digest],
-    names: &[&str],
-    weights: &[u32],
-) -> Vec<Vec<Range<u64>>> {
+fn place(range: Range<u64>, chunks: &[Digest], names: &[&str], weights: &[u32]) -> Placement {
     let mut room: Vec<u64> = proportions(range.end - range.start, weights)
         .iter()
         .map(|part| part.end - part.start)
@@ -87,6 +143,29 @@ mod tests {
             });
             assert_eq!(end, range.end);
         }
+    }
+
+    #[test]
+    fn a_placement_is_remembered_only_for_the_same_range_chunks_and_workers() {
+        let (placements, chunks) = (Placements::default(), chunks(257));
+        let cases = [
+            (0..1 << 22, &chunks[..], ["a", "bc"], [1, 1]),
+            (1..1 << 22, &chunks[..], ["a", "bc"], [1, 1]),
+            (0..(1 << 22) - 1, &chunks[..], ["a", "bc"], [1, 1]),
+            (0..1 << 22, &chunks[1..], ["a", "bc"], [1, 1]),
+            (0..1 << 22, &chunks[..], ["ab", "c"], [1, 1]),
+            (0..1 << 22, &chunks[..], ["a", "bc"], [1, 2]),
+        ];
+        for (range, chunks, names, weights) in cases.iter().chain(&cases) {
+            let expected = place(range.clone(), chunks, names, weights);
+            assert_eq!(placements.get(range.clone(), chunks, names, weights), expected);
+        }
+        placements.0.lock().unwrap().iter_mut().for_each(|(_, placed)| placed.clear());
+        let (range, chunks, names, weights) = cases[0].clone();
+        assert!(
+            placements.get(range, chunks, &names, &weights).is_empty(),
+            "it was computed again"
+        );
     }
 
     #[test]

@@ -10,8 +10,8 @@ use bucketworks_curves::{CHUNK_POINTS, Digest, Group};
 use bucketworks_proto::v1::Split;
 
 use super::{
-    Cost, TaskSize, WorkerEstimate,
-    placement::{affinity, place, proportions, spans},
+    Cost, Placements, TaskSize, WorkerEstimate,
+    placement::{affinity, proportions, spans},
 };
 
 /// What one more task adds to a job, and what sending a byte takes at about 10 Gbit/s.
@@ -51,6 +51,7 @@ pub(super) fn shares(
     bases: &BaseRange<'_>,
     split: Split,
     workers: &[WorkerEstimate<'_>],
+    placements: &Placements,
 ) -> Vec<PlannedShare> {
     let BaseRange { group, chunks, range } = bases;
     if range.is_empty() {
@@ -95,7 +96,7 @@ pub(super) fn shares(
         };
         parts.map(share).collect()
     } else {
-        let parts = chosen.into_iter().zip(place(range.clone(), chunks, &names, &weights));
+        let parts = chosen.into_iter().zip(placements.get(range.clone(), chunks, &names, &weights));
         parts.map(|(worker, spans)| PlannedShare { worker, spans, bits: 0..bits }).collect()
     };
     shares.into_iter().filter(|share| !share.spans.is_empty() && !share.bits.is_empty()).collect()
@@ -132,7 +133,12 @@ mod tests {
     fn cut(range: Range<u64>, split: Split, workers: &[WorkerEstimate<'_>]) -> Vec<PlannedShare> {
         let chunks: Vec<_> =
             (0..=range.end >> 14).map(|index| Digest::of(&index.to_le_bytes())).collect();
-        shares(&BaseRange { group: GROUP, chunks: &chunks, range }, split, workers)
+        shares(
+            &BaseRange { group: GROUP, chunks: &chunks, range },
+            split,
+            workers,
+            &Placements::default(),
+        )
     }
 
     fn idle(name: &str, speed: f64) -> WorkerEstimate<'_> {

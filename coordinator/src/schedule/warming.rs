@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bucketworks_proto::v1::Split;
 
-use super::{BaseRange, WorkerEstimate, placement::spans, split::shares};
+use super::{BaseRange, Placements, WorkerEstimate, placement::spans, split::shares};
 
 /// A larger job that leaves a worker out does so for its slowness, and so does it every time.
 const SPREAD_POINTS: u64 = 1 << 21;
@@ -14,11 +14,12 @@ const SPREAD_POINTS: u64 = 1 << 21;
 pub(crate) fn spans_to_warm(
     bases: &BaseRange<'_>,
     workers: &[WorkerEstimate<'_>],
+    placements: &Placements,
 ) -> Vec<(usize, Vec<Range<u64>>)> {
     // Any backlog makes a small job stay whole.
     let busy: Vec<_> =
         workers.iter().map(|&worker| WorkerEstimate { backlog: 1.0, ..worker }).collect();
-    let shares = shares(bases, Split::Unspecified, &busy);
+    let shares = shares(bases, Split::Unspecified, &busy, placements);
     if shares.len() < workers.len() && bases.range.end - bases.range.start <= SPREAD_POINTS {
         (0..workers.len()).map(|worker| (worker, spans(bases.range.clone()).collect())).collect()
     } else {

@@ -24,6 +24,9 @@ use super::{
 };
 
 const FRAME: u32 = 1 << 20;
+/// rustls asks its socket for as little as 4 KiB at a time, and each system call costs more than
+/// decrypting that.
+const TLS_READ_BYTES: usize = 128 << 10;
 /// A little more than the interval of pings, so that an idle connection carries no receipts.
 const RECEIPT_INTERVAL: Duration = Duration::from_secs(6);
 
@@ -87,6 +90,7 @@ async fn accept(socket: io::Result<TcpStream>, tls: Option<ServerTls>) -> io::Re
     let Some(ServerTls(acceptor)) = tls else {
         return Ok(WithReceipts::new(Box::new(socket), RECEIPT_INTERVAL));
     };
+    let socket = tokio::io::BufReader::with_capacity(TLS_READ_BYTES, socket);
     let stream = timeout(HANDSHAKE_TIMEOUT, acceptor.accept(socket)).await??;
     Ok(WithReceipts::new(Box::new(stream), RECEIPT_INTERVAL))
 }

@@ -131,7 +131,12 @@ impl AdmittedTask {
     }
 
     pub(crate) async fn run(self, reader: Reader<RunTaskRequest>) -> Result<Sum, Failure> {
-        if self.header.prepare { self.prepare(reader).await } else { self.sum(reader).await }
+        if self.header.prepare {
+            return self.prepare(reader).await;
+        }
+        let Self { header: TaskHeader { low_bit, high_bit, .. }, footprint, .. } = self;
+        let whole = (low_bit, high_bit) == (0, footprint.group.scalar_bits());
+        self.sum(if whole { reader.unpacking(footprint.group) } else { reader }).await
     }
 
     async fn sum(mut self, mut reader: Reader<RunTaskRequest>) -> Result<Sum, Failure> {
@@ -153,15 +158,11 @@ impl AdmittedTask {
                 passes = passes.make_room(span.length.into(), 0).await?;
             }
             let size = footprint.scalar_bytes as usize;
-            let mut scalars = reader.take(Item::Scalar, size, first, span.length as usize).await?;
+            let scalars = reader.take(Item::Scalar, size, first, span.length as usize).await?;
             first = terms.end;
             if let Some(stripe) = stripe {
                 passes.add(ReadySpan { key, stripe, offset, scalars, terms });
                 continue;
-            }
-            if self.room.is_some() {
-                // A slice would keep its whole message alive, with the scalars of earlier passes.
-                scalars = Bytes::copy_from_slice(&scalars);
             }
             waiting.entry(key).or_default().push((offset, scalars, terms));
         }
