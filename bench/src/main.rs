@@ -16,6 +16,7 @@ mod cluster;
 mod compare;
 mod gnark;
 mod input;
+mod links;
 mod provers;
 mod race;
 mod report;
@@ -59,6 +60,8 @@ enum Suite {
         #[arg(value_enum)]
         parts: Vec<service::Part>,
     },
+    /// A job over shaped links between network namespaces. It needs Linux and iproute2
+    Links(links::Args),
     /// Priorities, fair shares, cancellation, memory and overload on a shared cluster
     Sharing {
         /// Run only these parts
@@ -110,6 +113,12 @@ fn options() -> Options {
 fn main() -> Result<()> {
     let Cli { repeats, backend, suite } = Cli::parse();
     BACKEND.get_or_init(|| backend);
+    if let Suite::Links(args) = &suite
+        && args.is_client()
+    {
+        // The process that started this one has printed the heading.
+        return args.run(repeats.get());
+    }
     let system =
         System::new_with_specifics(RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing()));
     println!(
@@ -131,6 +140,7 @@ fn main() -> Result<()> {
         Suite::Targets { parts } => targets::run(&parts, repeats.get()),
         Suite::Tables { parts } => tables::run(&parts, repeats.get()),
         Suite::Service { parts } => service::run(&parts, repeats.get()),
+        Suite::Links(args) => args.run(repeats.get()),
         Suite::Sharing { parts } => sharing::run(&parts, repeats.get()),
         Suite::Checks(args) => args.run(repeats.get()),
         Suite::Provers { parts } => provers::run(&parts, repeats.get()),

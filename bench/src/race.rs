@@ -59,6 +59,12 @@ impl Times {
         Spread::of(self.seconds.iter().copied()).median
     }
 
+    /// The same times, with any that is shorter raised to this many seconds.
+    pub(crate) fn at_least(&self, floor: f64) -> Self {
+        let seconds = self.seconds.iter().map(|time| time.max(floor)).collect();
+        Self { name: self.name.clone(), seconds }
+    }
+
     /// How many times as long this took as `other`.
     pub(crate) fn over(&self, other: &Self) -> Spread {
         Spread::of(self.seconds.iter().zip(&other.seconds).map(|(this, other)| this / other))
