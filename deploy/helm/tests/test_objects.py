@@ -84,7 +84,9 @@ class Everything(unittest.TestCase):
         self.assertEqual(admitted, expected)
 
     def test_a_headless_service_lists_just_the_ready_coordinators(self):
-        services = {one["metadata"]["name"]: one for one in self.release.get("services")}
+        services = {
+            one["metadata"]["name"]: one for one in self.release.get("services")
+        }
         service = services["prod-bucketworks-coordinators"]["spec"]
         self.assertEqual((service["type"], service["clusterIP"]), ("ClusterIP", "None"))
         self.assertFalse(service.get("publishNotReadyAddresses"))

@@ -10,7 +10,7 @@ use std::{
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
     net::TcpStream,
-    time::{Interval, MissedTickBehavior, interval},
+    time::{Instant, Interval, MissedTickBehavior, interval_at},
 };
 
 /// The checks that a time limit is divided into. Counting checks, and not time, keeps a process
@@ -34,7 +34,7 @@ pub(super) struct WatchedSocket {
 
 impl WatchedSocket {
     pub(super) fn new(socket: TcpStream, limit: Duration) -> Self {
-        let mut checks = interval(limit / CHECKS);
+        let mut checks = interval_at(Instant::now() + limit / CHECKS, limit / CHECKS);
         checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Self { socket, limit, checks, read: 0, arrived: 0, silent_checks: 0 }
     }
@@ -131,9 +131,10 @@ mod tests {
 
     #[tokio::test]
     async fn a_read_fails_when_nothing_comes() {
-        let (mut near, _far) = pair().await;
+        let (start, (mut near, _far)) = (Instant::now(), pair().await);
         let error = near.read_u8().await.unwrap_err();
         assert_eq!(error.to_string(), "the peer has sent nothing for 150ms");
+        assert!(start.elapsed() >= LIMIT);
     }
 
     /// Both sides run on one thread and one clock, so a slow machine delays them alike.
