@@ -7,6 +7,8 @@
 //   - msm first reads a little-endian scalar for each point, and writes their sum.
 //   - subgroup tests the points as a batch, and writes the last.
 //   - decompress reads their compressed encoding with no subgroup test, and writes the last.
+//
+// The operation ntt takes scalars in place of points; see serveNTT.
 package main
 
 import (
@@ -153,7 +155,9 @@ func main() {
 		log.Fatal("the arguments are an operation, a group and a number of points")
 	}
 	count, err := strconv.Atoi(os.Args[3])
-	if err == nil {
+	if err == nil && os.Args[1] == "ntt" {
+		err = serveNTT(count)
+	} else if err == nil {
 		err = groups[os.Args[2]](os.Args[1], count)
 	}
 	if err != nil {

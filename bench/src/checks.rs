@@ -183,9 +183,7 @@ fn again(repeats: usize) -> Result<()> {
 /// Each first proof starts a new cluster, whose start it is charged for.
 fn first_proof(repeats: usize) -> Result<()> {
     let (log_size, folder) = (19, TempDir::new()?);
-    let zkey::Files { key, witness } = zkey::files(log_size)?;
-    std::fs::write(folder.path().join("key"), key)?;
-    std::fs::write(folder.path().join("witness"), witness)?;
+    zkey::files(zkey::Circuit::Products, log_size)?.write(folder.path())?;
     // The command verifies its proof.
     let prove = |address: &str| {
         bucketworks(address, |command| {

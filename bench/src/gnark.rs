@@ -3,7 +3,7 @@
 
 use std::{
     io::{Read, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
 };
 
@@ -16,7 +16,16 @@ pub(crate) const NAME: &str = "gnark-crypto";
 
 /// Where `scripts/bench` builds the program, on a machine that has Go.
 pub(crate) fn program() -> Option<PathBuf> {
-    Some(std::env::current_exe().ok()?.with_file_name("gnark-peer")).filter(|path| path.exists())
+    built("gnark-peer")
+}
+
+/// The same program as a CPU without AVX-512 would run it.
+pub(crate) fn program_without_avx512() -> Option<PathBuf> {
+    built("gnark-peer-noavx")
+}
+
+fn built(name: &str) -> Option<PathBuf> {
+    Some(std::env::current_exe().ok()?.with_file_name(name)).filter(|path| path.exists())
 }
 
 /// Whether there is a program, and gnark-crypto has the group.
@@ -49,21 +58,32 @@ pub(crate) fn start(
     points: &[u8],
     scalars: &[u8],
 ) -> Result<impl Fn() -> Result<Vec<u8>> + use<>> {
-    let count = points.len() / group.point_bytes();
+    let (program, size) = (program().context("gnark-crypto needs Go")?, group.point_bytes());
+    let codec = PointCodec::new(group, PointEncoding::Montgomery)?;
+    let (arguments, points) = ((operation, group, points.len() / size), codec.encode(points));
+    let run = serve(&program, arguments, &[&points, scalars], size)?;
+    Ok(move || Ok(codec.decode(&run()?, 0, Check::Curve)?))
+}
+
+/// Starts a build of the program on this input, and returns what asks it for one answer.
+pub(crate) fn serve(
+    program: &Path,
+    (operation, group, count): (&str, Group, usize),
+    input: &[&[u8]],
+    answer_bytes: usize,
+) -> Result<impl Fn() -> Result<Vec<u8>> + use<>> {
     let ((requests, mut ask), (answers, answer)) = (std::io::pipe()?, std::io::pipe()?);
-    let child = Command::new(program().context("gnark-crypto needs Go")?)
+    let child = Command::new(program)
         .args([operation, group.name(), &count.to_string()])
         .stdin(Stdio::from(requests))
         .stdout(answer)
         .spawn();
     let process = Process(child.context("cannot run gnark-crypto")?);
-    let codec = PointCodec::new(group, PointEncoding::Montgomery)?;
-    ask.write_all(&codec.encode(points))?;
-    ask.write_all(scalars)?;
+    input.iter().try_for_each(|part| ask.write_all(part))?;
     Ok(move || {
-        let (_alive, mut point) = (&process, vec![0; group.point_bytes()]);
+        let (_alive, mut answer) = (&process, vec![0; answer_bytes]);
         (&ask).write_all(&[0])?;
-        (&answers).read_exact(&mut point).context("gnark-crypto gave no answer")?;
-        Ok(codec.decode(&point, 0, Check::Curve)?)
+        (&answers).read_exact(&mut answer).context("gnark-crypto gave no answer")?;
+        Ok(answer)
     })
 }

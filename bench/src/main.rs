@@ -12,6 +12,7 @@ use sysinfo::{CpuRefreshKind, RefreshKind, System};
 
 mod chart;
 mod checks;
+mod circom;
 mod cluster;
 mod compare;
 mod gnark;
@@ -70,6 +71,8 @@ enum Suite {
     },
     /// Taking a key in: adding bases, the subgroup test, decompression and a first proof
     Checks(checks::Args),
+    /// The NTT beside that of gnark-crypto, and `prove` beside rapidsnark
+    Circom(circom::Args),
     /// Whole proofs, and when to stay in process
     Provers {
         /// Run only these parts
@@ -143,6 +146,7 @@ fn main() -> Result<()> {
         Suite::Links(args) => args.run(repeats.get()),
         Suite::Sharing { parts } => sharing::run(&parts, repeats.get()),
         Suite::Checks(args) => args.run(repeats.get()),
+        Suite::Circom(args) => args.run(repeats.get()),
         Suite::Provers { parts } => provers::run(&parts, repeats.get()),
         Suite::Simulate(args) => args.run(),
         Suite::Sppark(args) => args.run(repeats.get()),

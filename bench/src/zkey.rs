@@ -1,7 +1,6 @@
 //! A Groth16 key and its witness in the formats of snarkjs, on BN254, from secrets that are known.
-//!
-//! The circuit takes x to `x (x + 1)` again and again, so every variable is of full width. Its first
-//! x is public.
+
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use ark_bn254::{Fq, Fr, g1, g2};
@@ -15,8 +14,58 @@ use bucketworks_curves::{
 
 /// The contents of a `.zkey` and a `.wtns` file.
 pub(crate) struct Files {
-    pub(crate) key: Vec<u8>,
-    pub(crate) witness: Vec<u8>,
+    key: Vec<u8>,
+    witness: Vec<u8>,
+}
+
+impl Files {
+    /// Writes them as `key` and `witness`.
+    pub(crate) fn write(self, folder: &Path) -> std::io::Result<()> {
+        std::fs::write(folder.join("key"), self.key)?;
+        std::fs::write(folder.join("witness"), self.witness)
+    }
+}
+
+/// Each constraint makes one more variable from earlier ones. The first after the constant is public.
+#[derive(Clone, Copy)]
+pub(crate) enum Circuit {
+    /// Takes x to `x (x + 1)` again and again, so every variable is of full width.
+    Products,
+    /// A shift register of XOR gates, so every variable is a bit, as in a hash function.
+    Xors,
+}
+
+/// The bits of the shift register. With this many, taps on the two oldest give the longest period.
+const REGISTER_BITS: usize = 63;
+
+impl Circuit {
+    fn witness(self, steps: usize) -> Vec<Fr> {
+        let variables: Vec<_> = match self {
+            Self::Products => {
+                let xs = std::iter::successors(Some(Fr::from(3)), |x| Some(*x + x.square()));
+                xs.take(steps + 1).collect()
+            }
+            Self::Xors => {
+                let seed = (0..REGISTER_BITS).map(|bit| 0x5851_f42d_4c95_7f2d_u64 >> bit & 1);
+                let mut bits: Vec<_> = seed.collect();
+                (0..steps).for_each(|step| bits.push(bits[step] ^ bits[step + 1]));
+                bits.into_iter().map(Fr::from).collect()
+            }
+        };
+        [Fr::ONE].into_iter().chain(variables).collect()
+    }
+
+    /// The entries of one row of A, B and C: the matrix, the variable and the value.
+    fn row(self, row: usize) -> Vec<(usize, usize, i8)> {
+        let (x, y) = (row + 1, row + 2);
+        match self {
+            Self::Products => vec![(0, x, 1), (1, 0, 1), (1, x, 1), (2, y, 1)],
+            // z is `x xor y` if `2 x y = x + y - z`.
+            Self::Xors => {
+                vec![(0, x, 2), (1, y, 1), (2, x, 1), (2, y, 1), (2, x + REGISTER_BITS, -1)]
+            }
+        }
+    }
 }
 
 /// Multiples of the generator, as a key holds them.
@@ -44,26 +93,26 @@ fn container(magic: &str, version: usize, sections: &[Vec<u8>]) -> Vec<u8> {
 }
 
 /// The files for a domain of `2^log_size` points, which the circuit fills.
-pub(crate) fn files(log_size: u32) -> Result<Files> {
+pub(crate) fn files(circuit: Circuit, log_size: u32) -> Result<Files> {
     let (size, steps) = (1 << log_size, (1 << log_size) - 2);
     let [tau, alpha, beta, gamma, delta] = [2, 3, 5, 7, 11].map(|base| Fr::from(base).pow([999]));
     let basis = |size| {
         let domain = Radix2EvaluationDomain::<Fr>::new(size).context("the domain is too large");
         domain.map(|domain| domain.evaluate_all_lagrange_coefficients(tau))
     };
-    let xs = std::iter::successors(Some(Fr::from(3)), |x| Some(*x + x.square()));
-    let witness: Vec<_> = [Fr::ONE].into_iter().chain(xs.take(steps + 1)).collect();
+    let witness = circuit.witness(steps);
 
-    // The entries of A, B and C, which are all one: the matrix, the row and the variable. The
-    // constant and the public input each have a row of A after those of the circuit.
-    let step = |row| [[0, row, row + 1], [1, row, 0], [1, row, row + 1], [2, row, row + 2]];
-    let entries = (0..steps).flat_map(step).chain([[0, steps, 0], [0, steps + 1, 1]]);
+    // The constant and the public input each have a row of A after those of the circuit.
+    let entries = (0..steps).map(|row| circuit.row(row)).chain([vec![(0, 0, 1)], vec![(0, 1, 1)]]);
     let (rows, mut at_tau) = (basis(size)?, [(); 3].map(|()| vec![Fr::ZERO; witness.len()]));
-    let (mut kept, one) = (Vec::new(), le_scalars(&[Fr::from(2).pow([512])]));
-    for entry @ [matrix, row, variable] in entries {
-        at_tau[matrix][variable] += rows[row];
-        // A key leaves C out, and keeps values times the square of Montgomery's radix.
-        kept.extend((matrix < 2).then(|| [words(&entry), one.clone()].concat()));
+    let (mut kept, factor) = (Vec::new(), Fr::from(2).pow([512]));
+    for (row, entries) in entries.enumerate() {
+        for (matrix, variable, value) in entries {
+            at_tau[matrix][variable] += rows[row] * Fr::from(value);
+            // A key leaves C out, and keeps values times the square of Montgomery's radix.
+            let stored = (factor * Fr::from(value)).into_bigint().to_bytes_le();
+            kept.extend((matrix < 2).then(|| [words(&[matrix, row, variable]), stored].concat()));
+        }
     }
     let [a, b, c] = at_tau;
     let over = |divisor: Fr, values: Vec<Fr>| -> Vec<Fr> {
