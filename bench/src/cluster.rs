@@ -4,15 +4,16 @@ use std::{
     io::{BufRead, BufReader},
     net::TcpListener,
     process::{Child, Command, Stdio},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, ensure};
 use bucketworks_backend::Runner;
 use bucketworks_client::{
-    Client, Job, Msm, PointEncoding, Points, ScalarEncoding, Scalars, Upload,
+    Client, ConnectOptions, Job, Msm, PointEncoding, Points, ScalarEncoding, Scalars, Upload,
 };
 use bytesize::ByteSize;
+use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 use tokio::runtime::Runtime;
 
 use crate::{input::Input, race::Contestant};
@@ -62,6 +63,15 @@ impl Process {
     pub(crate) fn peak_memory(&self) -> Result<ByteSize> {
         peak_memory(self.0.id())
     }
+
+    /// That of all its threads so far, in the kernel too.
+    pub(crate) fn cpu_time(&self) -> Result<Duration> {
+        let (mut system, id) = (System::new(), Pid::from_u32(self.0.id()));
+        let wanted = ProcessRefreshKind::nothing().without_tasks().with_cpu();
+        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), false, wanted);
+        let process = system.process(id).context("the process has ended")?;
+        Ok(Duration::from_millis(process.accumulated_cpu_time()))
+    }
 }
 
 /// A client of a cluster that has an input's bases.
@@ -74,8 +84,16 @@ pub(crate) struct Session {
 
 impl Session {
     pub(crate) fn new(address: &str, input: &Input) -> Result<Self> {
+        Self::with_options(address, &ConnectOptions::default(), input)
+    }
+
+    pub(crate) fn with_options(
+        address: &str,
+        options: &ConnectOptions,
+        input: &Input,
+    ) -> Result<Self> {
         let runtime = Runtime::new()?;
-        let client = runtime.block_on(Client::connect(address))?;
+        let client = runtime.block_on(Client::connect_with(address, options))?;
         let points = Points::from_bytes(input.group, PointEncoding::Raw, input.points.clone())?;
         let id = runtime.block_on(client.add_bases(&points, &Upload::default()))?.id;
         let mut job = Job::default();

@@ -55,16 +55,23 @@ fn witness(group: Group, count: usize) -> Result<Vec<u8>> {
     Ok(values.cycle().take(count).flat_map(|value| [value, &padding].concat()).collect())
 }
 
+impl Shape {
+    pub(crate) fn scalars(self, group: Group, count: usize) -> Result<Vec<u8>> {
+        let bits = 8 * group.scalar_bytes();
+        Ok(match self {
+            Self::Uniform | Self::EqualBases => scalars(group, count, bits),
+            Self::Witness => witness(group, count)?,
+            Self::Bits => scalars(group, count, 1),
+            Self::Words => scalars(group, count, 32),
+            Self::EqualScalars => scalars(group, 1, bits).repeat(count),
+        })
+    }
+}
+
 impl Input {
     pub(crate) fn new(group: Group, log_size: u32, shape: Shape) -> Result<Self> {
         let (count, size) = (1 << log_size, group.scalar_bytes());
-        let scalars = match shape {
-            Shape::Uniform | Shape::EqualBases => scalars(group, count, 8 * size),
-            Shape::Witness => witness(group, count)?,
-            Shape::Bits => scalars(group, count, 1),
-            Shape::Words => scalars(group, count, 32),
-            Shape::EqualScalars => scalars(group, 1, 8 * size).repeat(count),
-        };
+        let scalars = shape.scalars(group, count)?;
         if shape != Shape::EqualBases {
             return Ok(Self::with_scalars(group, scalars));
         }

@@ -20,6 +20,7 @@ mod input;
 mod links;
 mod provers;
 mod race;
+mod relay;
 mod report;
 mod service;
 mod sharing;

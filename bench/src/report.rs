@@ -11,17 +11,22 @@ pub(crate) enum Target {
     None,
 }
 
+impl Target {
+    /// The bound, and whether this value misses it.
+    pub(crate) fn verdict(self, found: f64) -> String {
+        let (sign, bound, met) = match self {
+            Self::AtLeast(bound) => ("≥", bound, found >= bound),
+            Self::AtMost(bound) => ("≤", bound, found <= bound),
+            Self::None => return String::new(),
+        };
+        format!("{sign} {bound}{}", if met { "" } else { ", **missed**" })
+    }
+}
+
 /// Prints how many times as long `second` took as `first`.
 pub(crate) fn row(case: &str, first: &Times, second: &Times, target: Target) {
     let ratio = second.over(first);
-    let verdict = |bound: &str, value: f64, met: bool| {
-        format!("{bound} {value}{}", if met { "" } else { ", **missed**" })
-    };
-    let target = match target {
-        Target::AtLeast(value) => verdict("≥", value, ratio.median >= value),
-        Target::AtMost(value) => verdict("≤", value, ratio.median <= value),
-        Target::None => String::new(),
-    };
+    let target = target.verdict(ratio.median);
     let [first, second] =
         [first, second].map(|times| format!("{} {}", times.name, millis(times.median())));
     println!("| {case} | {first} | {second} | {ratio} | {target} |");

@@ -1,12 +1,10 @@
 //! What the service adds to the engine, and how it scales over processes on this machine.
 
-use std::{sync::Arc, time::Instant};
+use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use bucketworks_backend::{Backend, Cancel, Column, Error, Outcome, Stripe, Task};
-use bucketworks_client::{Job, Msm, ScalarEncoding, Scalars};
-use bucketworks_curves::{Check, Group, PointCodec};
-use bucketworks_worker::{Config, Worker};
+use bucketworks_coordinator::schedule::{self, BaseRange, Placements, WorkerEstimate};
+use bucketworks_proto::v1::Split;
 use clap::ValueEnum;
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -14,7 +12,9 @@ use crate::{
     cluster::{self, Process, Session},
     input::{Input, Shape},
     race::{Spread, race},
+    relay,
     report::{Target, head_of_rows, pair, row},
+    simulate,
     targets::{BLS12_381, BN254},
 };
 
@@ -24,24 +24,29 @@ pub(crate) enum Part {
     Overhead,
     /// Two one-thread workers against one
     Scaling,
-    /// A coordinator's throughput and memory, with a backend that does no arithmetic
-    Relay,
+    /// Placing 2^28 points on 32 workers, for the first time and again
+    Placement,
     /// 2^24 points over two worker processes
     Large,
+    /// A coordinator's CPU, throughput and memory beside socat, with workers that do no arithmetic
+    Relay,
+    /// The bytes that a scalar takes on each leg
+    Packing,
 }
 
 pub(crate) fn run(parts: &[Part], repeats: usize) -> Result<()> {
-    head_of_rows();
+    let wanted = |part| crate::chosen(parts).any(|&chosen| chosen == part);
     let mut notes = Vec::new();
-    for part in crate::chosen(parts) {
-        match part {
-            Part::Overhead => notes.push(overhead(repeats)?),
-            Part::Scaling => scaling(repeats)?,
-            Part::Relay => notes.push(relay(repeats)?),
-            Part::Large => notes.push(large()?),
-        }
+    if wanted(Part::Overhead) || wanted(Part::Scaling) {
+        head_of_rows();
+        notes.extend(wanted(Part::Overhead).then(|| overhead(repeats)).transpose()?);
+        wanted(Part::Scaling).then(|| scaling(repeats)).transpose()?;
+        println!();
     }
-    println!();
+    wanted(Part::Packing).then(relay::sizes).transpose()?;
+    wanted(Part::Relay).then(|| relay::cost(repeats)).transpose()?;
+    notes.extend(wanted(Part::Placement).then(|| placement(repeats)));
+    notes.extend(wanted(Part::Large).then(large).transpose()?);
     notes.iter().for_each(|note| println!("- {note}"));
     Ok(())
 }
@@ -104,77 +109,23 @@ fn scaling(repeats: usize) -> Result<()> {
     Ok(())
 }
 
-/// Every sum is infinity, which is right for the zeros that it is sent.
-struct Idle;
-
-impl Backend for Idle {
-    fn name(&self) -> &'static str {
-        "idle"
-    }
-
-    fn threads(&self) -> usize {
-        1
-    }
-
-    fn validate(
-        &self,
-        _: &PointCodec,
-        points: &[u8],
-        _: u64,
-        _: Check,
-        _: &Cancel,
-    ) -> Result<Vec<u8>, Error> {
-        Ok(points.to_vec())
-    }
-
-    fn load(&self, group: Group, raw: &[u8], _: Check) -> Result<Stripe, Error> {
-        Ok(Stripe { count: raw.len() / group.point_bytes(), bytes: 0, content: Box::new(()) })
-    }
-
-    fn save(&self, _: &Stripe) -> Result<Vec<u8>, Error> {
-        Err(Error::Table("this backend holds no points"))
-    }
-
-    fn multiply(&self, _: Group, _: &[u8], _: Column, _: &Cancel) -> Result<Vec<u8>, Error> {
-        Err(Error::Table("this backend does no arithmetic"))
-    }
-
-    fn msm(&self, _: &Task<'_>, _: &Cancel) -> Result<Outcome, Error> {
-        Ok(Outcome::default())
-    }
-}
-
-/// One vector of 2^26 scalars, as 16 MSMs on 2^22 bases. The worker shares the client's process.
-fn relay(repeats: usize) -> Result<String> {
-    let (runtime, store) = (tokio::runtime::Runtime::new()?, tempfile::tempdir()?);
-    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))?;
-    let flags =
-        format!("--worker {} --store file://{}", listener.local_addr()?, store.path().display());
-    let worker = Worker::new(Config::new("idle", Arc::new(Idle)), &Default::default())?;
-    runtime.spawn(worker.run(listener, std::future::pending()));
-    let (coordinator, address) =
-        Process::server(&format!("coordinator --scalar-memory 256MiB {flags}"))?;
-
-    let points = BN254.generator().repeat(1 << 22).into();
-    let mut session = Session::new(
-        &address,
-        &Input { group: BN254, points, scalars: Default::default(), expected: Vec::new() },
-    )?;
-    session.job = Job::default();
-    let vector = session.job.vector(Scalars::new(BN254, ScalarEncoding::Le, vec![0; 32 << 26])?);
-    for part in 0..16 {
-        session.job.msm(Msm::new(vector, &session.id).scalar_offset(part << 22).length(1 << 22));
-    }
-    let rates = (0..repeats).map(|_| {
-        let start = Instant::now();
-        ensure!(session.run()? == [0; 64], "the sum of zeros is not infinity");
-        Ok((32u64 << 26) as f64 / 1e6 / start.elapsed().as_secs_f64())
-    });
-    Ok(format!(
-        "A coordinator relays 2^26 scalars at {:.0} MB/s; the target is 600. With a budget of 256 MiB it peaks at {}; the target is 356 MiB.",
-        Spread::of(rates.collect::<Result<Vec<_>>>()?),
-        coordinator.peak_memory()?
-    ))
+/// The simulation's costs of placement come from here.
+fn placement(repeats: usize) -> String {
+    let (chunks, names) = (simulate::chunks(28), simulate::names(32));
+    let bases = BaseRange { group: BN254, chunks: &chunks, range: 0..1 << 28 };
+    let workers: Vec<_> =
+        names.iter().map(|name| WorkerEstimate { name, speed: 1e9, backlog: 0.0 }).collect();
+    let turn = |_| {
+        let placements = Placements::default();
+        [(); 2].map(|()| {
+            let start = Instant::now();
+            schedule::feeds(&bases, Split::Unspecified, &workers, 1 << 26, &placements);
+            1e3 * start.elapsed().as_secs_f64()
+        })
+    };
+    let turns: Vec<_> = (0..repeats).map(turn).collect();
+    let [first, again] = [0, 1].map(|index| Spread::of(turns.iter().map(|turn| turn[index])));
+    format!("Placing 2^28 points on 32 workers takes {first:.1} ms, and {again} ms from then on.")
 }
 
 fn large() -> Result<String> {
