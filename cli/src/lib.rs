@@ -12,6 +12,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
+mod allocator;
 mod backends;
 mod bases;
 mod cluster;
@@ -133,6 +134,9 @@ async fn run(Cli { json, command, .. }: Cli) -> Result<()> {
 /// Runs the command that the arguments of this process name.
 pub fn main() -> ExitCode {
     let cli = Cli::try_parse().unwrap_or_else(|error| hints::with_tip(error).exit());
+    if matches!(cli.command, Command::Coordinator(_)) {
+        allocator::keep_free_pages();
+    }
     let level = if matches!(cli.command, Command::Demo(_)) { "warn" } else { "info" };
     let filter = EnvFilter::try_from_env("BUCKETWORKS_LOG").unwrap_or_else(|_| level.into());
     let log = tracing_subscriber::fmt()
