@@ -149,12 +149,15 @@ pub struct Outcome {
     pub partials: Vec<Partial>,
     /// The point additions that it took.
     pub additions: u64,
+    /// Those that the CPU's busiest thread did in the windows. Benchmarks judge the balance by it.
+    pub busiest: u64,
 }
 
 impl Outcome {
     pub(crate) fn merge(mut self, mut other: Self) -> Self {
         self.partials.append(&mut other.partials);
         self.additions += other.additions;
+        self.busiest += other.busiest;
         self
     }
 }

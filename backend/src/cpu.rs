@@ -17,6 +17,7 @@ use crate::{
     Outcome, Stripe, Table, Task, Tuning, decode_scalars,
     kernel::{self, BATCH_POINTS, Kernel, SOURCE_POINTS},
     known_answer,
+    pages::Pages,
     pippenger::{Glv, MAX_WINDOW_BITS, Pippenger, Slice},
     subgroup::Candidates,
 };
@@ -47,7 +48,7 @@ struct ProvedKernel {
 /// The content of a [`Stripe`].
 struct CpuRows {
     format: RowFormat,
-    words: Vec<u64>,
+    words: Pages,
     /// Which bases are infinity; empty if none is.
     infinite: Vec<bool>,
 }
@@ -243,7 +244,7 @@ impl Backend for Cpu {
         let (format, size) = (self.format(group, check), group.point_bytes());
         let count = InputError::whole("point", raw.len() as u64, size, 0)? as usize;
         let kernel = &self.kernel(group, format.edwards)?.kernel;
-        let mut words = vec![0; count * kernel.point_words()];
+        let mut words = Pages::zeroed(count * kernel.point_words());
         let pieces =
             raw.par_chunks(1024 * size).zip(words.par_chunks_mut(1024 * kernel.point_words()));
         self.install(|| pieces.for_each(|(raw, words)| words.copy_from_slice(&kernel.import(raw))));
@@ -260,7 +261,7 @@ impl Backend for Cpu {
         if format.backend != self.kind {
             return Err(Error::ForeignBases);
         }
-        let mut raw = self.kernel(format.group, format.edwards)?.kernel.export(words.clone());
+        let mut raw = self.kernel(format.group, format.edwards)?.kernel.export(words.to_vec());
         let points = raw.chunks_mut(format.group.point_bytes()).zip(infinite);
         points.filter(|&(_, &infinite)| infinite).for_each(|(point, _)| point.fill(0));
         Ok(raw)
@@ -320,15 +321,24 @@ impl Backend for Cpu {
         let pippenger =
             Pippenger { scalar_encoding: terms.scalar_encoding, ..self.pippenger(format, cancel)? };
         let proved = self.kernel(format.group, false)?;
-        let parts: Vec<_> = terms.chunks(self.slice_points(terms.count())).collect();
+        let (step, words) = (self.slice_points(terms.count()), proved.kernel.point_words());
+        let parts: Vec<_> = terms.chunks(step).collect();
+        let mut all = Pages::zeroed(terms.count() * words);
         self.install(|| {
-            let rows =
-                parts.par_iter().map(|part| cancel.check().and_then(|()| convert(proved, part)));
+            let infinite =
+                parts.par_iter().zip(all.par_chunks_mut(step * words)).map(|(part, out)| {
+                    cancel.check()?;
+                    let rows = convert(proved, part)?;
+                    out.copy_from_slice(&rows.words);
+                    Ok(rows.infinite)
+                });
             // Collected in two steps, so that the error is the earliest.
-            let rows: Vec<_> = rows.collect::<Vec<_>>().into_iter().collect::<Result<_, _>>()?;
-            let slices = parts.iter().zip(&rows).map(|(part, rows)| Slice {
-                columns: vec![&rows.words],
-                infinite: &rows.infinite,
+            let infinite: Vec<_> =
+                infinite.collect::<Vec<_>>().into_iter().collect::<Result<_, Error>>()?;
+            let slices = parts.iter().zip(all.chunks(step * words)).zip(&infinite);
+            let slices = slices.map(|((part, rows), infinite)| Slice {
+                columns: vec![rows],
+                infinite,
                 scalars: part.scalars,
                 first: part.first,
             });

@@ -44,8 +44,8 @@ pub(crate) fn passes(group: Group, kernel: &dyn Kernel) -> bool {
     let batch: Vec<_> =
         cases.iter().map(|&&(left, right, _)| Addition { left, right, bucket: 0 }).collect();
     let rows: Vec<_> = (0..batch.len() as u32).collect();
-    let mut points =
-        PointRows { sources: &[&bases], pool: vec![0; cases.len() * kernel.point_words()] };
+    let sources = [&bases[..]];
+    let mut points = PointRows::new(&sources, vec![0; cases.len() * kernel.point_words()]);
     let mut vanished = Vec::new();
     kernel.adder().add(&batch, &rows, &mut points, &mut vanished);
     let mut sums = kernel.export(points.pool);

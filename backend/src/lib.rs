@@ -20,6 +20,7 @@ mod error;
 mod kernel;
 mod known_answer;
 mod options;
+mod pages;
 mod pippenger;
 mod runner;
 mod subgroup;

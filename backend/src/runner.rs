@@ -10,8 +10,11 @@ use bucketworks_curves::{
 
 use crate::{
     Backend, Bases, Builder, Cancel, Constraints, Cpu, EncodedTerms, Error, InputError, Layout,
-    Options, Outcome, Planner, Span, Task, pippenger::PASS_POINTS,
+    Options, Outcome, Planner, Span, Task,
 };
+
+/// Points that were never loaded are converted this many at a time.
+const PASS_POINTS: usize = 1 << 22;
 
 /// Computes MSMs on one backend. Calls block, and several threads may make them at once. The stable
 /// `Engine` wraps it, and leaves out the steps that only tests and benchmarks take one by one.

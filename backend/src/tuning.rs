@@ -16,8 +16,10 @@ pub struct Tuning {
     pub gap_reduction: Option<bool>,
     /// Whether the GLV endomorphism splits long scalars in two.
     pub glv: Option<bool>,
-    /// Whether threads that share a window take parts of its buckets.
+    /// Whether windows are cut into parts.
     pub parts: Option<bool>,
+    /// Whether bases that share a scalar are added up first. With a table they never are.
+    pub merge_repeats: Option<bool>,
     /// Use every column of a table, even where fewer would be faster.
     pub whole_table: bool,
 }
@@ -31,6 +33,7 @@ impl Default for Tuning {
             gap_reduction: None,
             glv: None,
             parts: None,
+            merge_repeats: None,
             whole_table: false,
         }
     }

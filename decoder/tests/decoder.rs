@@ -22,6 +22,7 @@ const ENCODINGS: [PointEncoding; 9] = [
 
 /// Those that this CPU can run. The backend's tests say which it cannot.
 fn decoders(group: Group) -> Vec<Decoder> {
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_mut))]
     let mut decoders = vec![Decoder::portable(group), Decoder::stand_in(group)];
     #[cfg(target_arch = "x86_64")]
     decoders.extend([Decoder::avx2(group), Decoder::ifma(group)]);

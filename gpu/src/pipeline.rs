@@ -160,7 +160,7 @@ impl Pipeline<'_> {
             }
             (done, additions) = (done + count as usize, additions + u64::from(entries));
         }
-        Ok((Outcome { partials: self.reduce()?, additions }, done))
+        Ok((Outcome { partials: self.reduce()?, additions, ..Outcome::default() }, done))
     }
 
     fn limits(&self) -> ChunkLimits {

@@ -49,6 +49,7 @@ impl<F: Field, const D: usize> AffineKernel<F, D> {
     pub(super) fn boxed(group: Group) -> Option<Box<dyn Kernel>> {
         let curve = group.parameters();
         let field = Extension::<F, D>::new(&curve.modulus, curve.nonresidue)?;
+        assert!(field.base.stores_any_element(), "sums would not fit their rows");
         let a = build!(|k| field.base.constant(&curve.a[k]));
         let beta = Endomorphism::of(group).map(|map| field.base.constant(&map.beta));
         Some(Box::new(Self { field, a, beta }))
@@ -142,7 +143,7 @@ impl<F: Field, const D: usize> Adder for AffineAdder<'_, F, D> {
         }
         enter!(base, self.read(batch, points, vanished));
         base.divide(&mut self.slopes[..vectors]);
-        enter!(base, self.write(sums, &mut points.pool));
+        enter!(base, self.write(sums, points));
     }
 }
 
@@ -177,11 +178,12 @@ impl<F: Field, const D: usize> AffineAdder<'_, F, D> {
     /// Computes and stores the sums. y3 needs x3, so x3 runs one vector ahead: no multiplication
     /// then waits on the one before it.
     #[inline(always)]
-    fn write(&mut self, sums: &[u32], pool: &mut [u64]) {
+    fn write(&mut self, sums: &[u32], points: &mut PointRows<'_>) {
         let (f, base) = (&self.curve.field, &self.curve.field.base);
         let (vectors, words) = (sums.len() / F::LANES, AffineKernel::<F, D>::WORDS);
         let (mut x3, mut y3) = ([[base.zero; D]; 2], [base.zero; D]);
         for ahead in 0..=vectors {
+            points.fetch_upcoming(&**base, words);
             if ahead < vectors {
                 let Coordinates { x1, x2, .. } = &self.coordinates[ahead];
                 f.square_into(&self.slopes[ahead].quotients, [x1, x2], &mut x3[ahead % 2]);
@@ -191,7 +193,8 @@ impl<F: Field, const D: usize> AffineAdder<'_, F, D> {
             f.mul_into(&f.sub(x1, x3), &self.slopes[index].quotients, y1, &mut y3);
             let offsets = sum_offsets(&sums[index * F::LANES..][..F::LANES], words);
             for k in 0..D {
-                base.scatter([&x3[k], &y3[k]], &mut pool[k * Prime::<F>::PAIR_WORDS..], &offsets);
+                let pool = &mut points.pool[k * Prime::<F>::PAIR_WORDS..];
+                base.scatter([&x3[k], &y3[k]], pool, &offsets);
             }
         }
     }

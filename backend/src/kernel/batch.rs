@@ -3,7 +3,7 @@
 use bucketworks_lanes::{
     build,
     field::Field,
-    vector::{MAX_LANES, Mask},
+    vector::{Cache, MAX_LANES, Mask},
 };
 
 /// Points per source; see [`PointRows`].
@@ -20,6 +20,12 @@ impl Operand {
     /// Nothing else refers to this row of the pool, so it may be overwritten.
     pub(crate) const OWNED: u32 = 1 << 29;
     pub(crate) const INDEX: u32 = Self::OWNED - 1;
+
+    /// A row of the sources, or its negative.
+    #[inline(always)]
+    pub(crate) fn signed(index: u32, negated: bool) -> Self {
+        Self(if negated { index | Self::NEGATED } else { index })
+    }
 
     #[inline(always)]
     pub(crate) fn is(self, flag: u32) -> bool {
@@ -44,13 +50,29 @@ pub(crate) struct Addition {
 
 /// Every point that an addition can name.
 pub(crate) struct PointRows<'a> {
-    /// The bases, which are only read. Row i of source s has index `s * SOURCE_POINTS + i`.
+    /// The bases, and sums from other buckets, which are only read. Row i of source s has index `s * SOURCE_POINTS + i`.
     pub(crate) sources: &'a [&'a [u64]],
     /// The sums.
     pub(crate) pool: Vec<u64>,
+    /// Bases that the next batch will read. A kernel may fetch them while it computes this one.
+    pub(crate) upcoming: Vec<Operand>,
 }
 
-impl PointRows<'_> {
+impl<'a> PointRows<'a> {
+    pub(crate) fn new(sources: &'a [&'a [u64]], pool: Vec<u64>) -> Self {
+        Self { sources, pool, upcoming: Vec::new() }
+    }
+
+    /// Starts to bring a vector's worth of the upcoming bases into the cache. A kernel calls this
+    /// between multiplications, since a core can have only so many misses in flight.
+    #[inline(always)]
+    pub(super) fn fetch_upcoming<F: Field>(&mut self, field: &F, words: usize) {
+        for _ in 0..F::LANES {
+            let Some(base) = self.upcoming.pop() else { return };
+            field.prefetch(self.row(base, words), Cache::L2);
+        }
+    }
+
     /// A point's row.
     #[inline(always)]
     pub(crate) fn row(&self, operand: Operand, words: usize) -> &[u64] {
@@ -65,7 +87,7 @@ impl PointRows<'_> {
     }
 }
 
-/// Additions enough to cover a miss to DRAM. A whole batch ahead measures no faster.
+/// Additions enough to cover a miss to the L3 cache, or to bases that are read in order.
 const AHEAD: usize = 16;
 const RING: usize = 2 * AHEAD;
 
@@ -108,8 +130,8 @@ impl<'a, F: Field> Operands<'a, F> {
         for (lane, addition) in vector.iter().enumerate() {
             let left = self.points.row(addition.left, words);
             let right = self.points.row(addition.right, words);
-            self.field.prefetch(left);
-            self.field.prefetch(right);
+            self.field.prefetch(left, Cache::L1);
+            self.field.prefetch(right, Cache::L1);
             (self.left[first % RING + lane], self.right[first % RING + lane]) = (left, right);
         }
     }

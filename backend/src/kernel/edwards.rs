@@ -65,10 +65,10 @@ impl<F: Field> EdwardsKernel<F> {
         let (a, b, c) =
             (f.mul(&minus1, &plus2), f.mul(&plus1, &minus2), f.mul(&t2, &f.add(&z1, &z1)));
         if f.zeros(&f.sub(&b, &a)) == 0 {
-            let d = match additions.iter().any(|addition| addition.right.is(Operand::POOLED)) {
-                true => f.mul(&f.add(&t1, &t1), &z2),
-                false => f.scale(&t1, 2),
-            };
+            // A base has Z = 1, but a source may also hold sums. The first test is the quick one.
+            let affine = !additions.iter().any(|addition| addition.right.is(Operand::POOLED))
+                && f.zeros(&f.sub(&z2, &f.one)).count_ones() as usize == F::LANES;
+            let d = if affine { f.scale(&t1, 2) } else { f.mul(&f.add(&t1, &t1), &z2) };
             return [f.add(&d, &c), f.sub(&b, &a), f.add(&b, &a), f.sub(&d, &c)];
         }
         // That formula fails for equal points. The unified one costs two multiplications more.

@@ -28,8 +28,8 @@ pub(crate) fn multiply(
         };
         rows.iter().map(addition).collect::<Vec<_>>()
     });
-    let (mut points, mut vanished) =
-        (PointRows { sources: &[&bases], pool: bases.clone() }, Vec::new());
+    let sources = [&bases[..]];
+    let (mut points, mut vanished) = (PointRows::new(&sources, bases.clone()), Vec::new());
     let additions = (1..column.multiplier).map(|_| &add);
     for batch in additions.chain((0..column.shift).map(|_| &double)) {
         cancel.check()?;

@@ -53,7 +53,7 @@ impl<'a> Buckets<'a> {
         let blank = Addition { left: EMPTY, right: EMPTY, bucket: 0 };
         Self {
             slots: Vec::new(),
-            points: PointRows { sources, pool: Vec::new() },
+            points: PointRows::new(sources, Vec::new()),
             words: kernel.point_words(),
             rows: 0,
             free: Vec::new(),
@@ -87,8 +87,18 @@ impl<'a> Buckets<'a> {
         Ok(())
     }
 
-    /// Pushes many points. It takes as many at a time as are sure to fit in the queue.
-    pub(super) fn extend(&mut self, mut entries: &[BucketEntry]) -> Result<(), Error> {
+    /// Pushes many points.
+    pub(super) fn extend(&mut self, entries: &[BucketEntry]) -> Result<(), Error> {
+        self.extend_ahead(entries, 0)
+    }
+
+    /// Pushes many bases that lie far apart in memory, so each batch fetches those of the next.
+    pub(super) fn extend_sparse(&mut self, entries: &[BucketEntry]) -> Result<(), Error> {
+        self.extend_ahead(entries, self.queue.len())
+    }
+
+    /// Takes as many points at a time as are sure to fit in the queue.
+    fn extend_ahead(&mut self, mut entries: &[BucketEntry], ahead: usize) -> Result<(), Error> {
         while !entries.is_empty() {
             let now;
             (now, entries) = entries.split_at(entries.len().min(self.queue.len() - self.waiting));
@@ -101,7 +111,9 @@ impl<'a> Buckets<'a> {
                 .iter()
                 .fold(self.waiting, |waiting, &entry| place(slots, queue, waiting, entry));
             while self.waiting >= self.queue.len() - self.queue.len() / 16 {
+                self.points.upcoming.extend(entries.iter().take(ahead).map(|&(_, base)| base));
                 self.run_batch()?;
+                self.points.upcoming.clear();
             }
         }
         Ok(())
@@ -113,6 +125,11 @@ impl<'a> Buckets<'a> {
             self.run_batch()?;
         }
         Ok(())
+    }
+
+    /// For a caller that has other work between batches.
+    pub(super) fn check_cancel(&self) -> Result<(), Error> {
+        self.cancel.check()
     }
 
     #[inline(always)]

@@ -1,14 +1,16 @@
 //! Pippenger's bucket method. This is all integer work: points are only ever named, and a
 //! [`Kernel`] adds them in batches.
 //!
-//! 1. [`terms`] recodes the scalars, block by block.
+//! 1. [`terms`] recodes the scalars, block by block, and [`repeats`] merges those that are equal.
 //! 2. [`windows`] cuts their bits into windows.
-//! 3. Threads share those in [`sweeps`]. Each pushes digits into its own [`buckets`].
+//! 3. Threads share the wide ones in [`parts`], and the others in [`sweeps`]. Each thread pushes
+//!    digits into its own [`buckets`].
 //! 4. [`reduce`] turns buckets into one point per bit, which the caller combines by doubling.
 //!
-//! Beyond the inputs, a pass needs a copy of its scalars and, per thread, one point per bucket.
+//! Beyond the inputs, a pass needs a copy of its scalars, the entries of a few windows and, per
+//! thread, one point per bucket.
 
-use bucketworks_curves::{Endomorphism, Group, Partial, ScalarCodec, ScalarEncoding, negate};
+use bucketworks_curves::{Endomorphism, Group, ScalarCodec, ScalarEncoding};
 use rayon::prelude::*;
 
 use crate::{
@@ -19,24 +21,33 @@ use crate::{
 mod buckets;
 mod glv;
 mod luo;
+mod parts;
 mod reduce;
+mod repeats;
 mod subsets;
+mod sums;
 mod sweeps;
 mod terms;
 mod windows;
 
 use buckets::Buckets;
 pub(crate) use glv::Glv;
+use parts::Parts;
+use repeats::Sample;
 pub(crate) use subsets::subset_sums;
+use sums::Sums;
 use sweeps::Board;
 use terms::{Block, Recoding};
-use windows::Cutter;
 pub(crate) use windows::MAX_WINDOW_BITS;
+use windows::{Cutter, Window};
 
-/// Blocks per pass, or `2^22` points. Longer passes would save under 4% of the additions, and
-/// their buckets would fall out of the cache.
-const PASS_BLOCKS: usize = 1 << 10;
-pub(crate) const PASS_POINTS: usize = PASS_BLOCKS * SOURCE_POINTS;
+/// An MSM of more terms than this runs in two passes. That costs 2 or 3% more additions, and keeps
+/// its scratch memory below a quarter of that of its inputs.
+const ONE_PASS_TERMS: u64 = 1 << 23;
+
+fn passes(count: u64) -> u64 {
+    if count > ONE_PASS_TERMS { 2 } else { 1 }
+}
 
 /// Up to [`SOURCE_POINTS`] bases and their scalars.
 pub(crate) struct Slice<'a> {
@@ -65,6 +76,17 @@ pub(crate) struct Pippenger<'a> {
     pub(crate) cancel: &'a Cancel,
 }
 
+type Recoded = (Vec<Block>, Vec<Vec<u64>>, Vec<Sample>);
+
+/// The terms of one pass, as the windows read them.
+#[derive(Clone, Copy)]
+struct Terms<'a> {
+    blocks: &'a [Block],
+    sources: &'a [&'a [u64]],
+    /// Whether digits are signed.
+    signed: bool,
+}
+
 /// Additions per inversion. An inversion uses no lanes, so it weighs more beside eight of them.
 /// Larger batches leave the cache, and on AVX2 lose as much on Zen 3 as they gain on Ice Lake.
 fn batch_size(row_bytes: usize, lanes: usize) -> usize {
@@ -89,7 +111,7 @@ pub fn uniform_cost(
     threads: usize,
     layout: Layout,
 ) -> f32 {
-    let passes = count.div_ceil(PASS_POINTS as u64).max(1);
+    let passes = passes(count);
     let count = (count / passes).max(1);
     let glv = layout == Layout::NONE && glv_pays(count) && Endomorphism::of(group).is_some();
     let (bits, terms) = match glv {
@@ -107,8 +129,10 @@ pub fn uniform_cost(
 impl Pippenger<'_> {
     /// Runs on the current rayon pool.
     pub(crate) fn run(&self, slices: &[Slice<'_>]) -> Result<Outcome, Error> {
-        let most = PASS_BLOCKS.min(Operand::INDEX as usize / SOURCE_POINTS / self.sources());
-        let length = slices.len().div_ceil(slices.len().div_ceil(most).max(1)).max(1);
+        // An operand must be able to name every source, with those that merged repeats add.
+        let most = Operand::INDEX as usize / SOURCE_POINTS / (self.sources() + 1);
+        let passes = slices.len().div_ceil(most).max(passes(self.count(slices)) as usize);
+        let length = slices.len().div_ceil(passes).max(1);
         slices
             .chunks(length)
             .try_fold(Outcome::default(), |sums, pass| Ok(sums.merge(self.pass(pass)?)))
@@ -119,21 +143,40 @@ impl Pippenger<'_> {
         1 + self.layout.columns().count().max(1)
     }
 
+    fn count(&self, slices: &[Slice<'_>]) -> u64 {
+        slices.iter().map(|slice| (slice.scalars.len() / 8 / self.scalar_words) as u64).sum()
+    }
+
+    /// One thread's buckets.
+    fn buckets<'a>(&'a self, sources: &'a [&'a [u64]]) -> Buckets<'a> {
+        let usual = || batch_size(8 * self.kernel.point_words(), self.kernel.adder().lanes());
+        Buckets::new(self.kernel, sources, self.tuning.batch.unwrap_or_else(usual), self.cancel)
+    }
+
     fn pass(&self, slices: &[Slice<'_>]) -> Result<Outcome, Error> {
-        let (mut blocks, images): (Vec<_>, Vec<_>) = self.recode(slices)?.into_iter().unzip();
-        let mut lengths = vec![0; blocks[0].lengths.len()];
+        let (mut blocks, images, samples) = self.recode(slices)?;
         let mut sources = Vec::with_capacity(self.sources() * slices.len());
-        for ((slice, block), images) in slices.iter().zip(&blocks).zip(&images) {
-            lengths
-                .iter_mut()
-                .zip(&block.lengths)
-                .for_each(|(sum, &count)| *sum += u64::from(count));
+        for (slice, images) in slices.iter().zip(&images) {
             sources.extend(&slice.columns);
             sources.extend((self.layout == Layout::NONE).then_some(&images[..]));
         }
+        let merges = self.merges(slices).unwrap_or_else(|| repeats::are_common(&samples));
+        let merged = match merges {
+            true => repeats::merge(self, &mut blocks, &sources)?,
+            false => Vec::new(),
+        };
+        sources.extend(merged.iter().map(|bases| &bases.rows[..]));
+        let additions = merged.iter().map(|bases| bases.additions).sum();
+        let outcome = Outcome { additions, ..Outcome::default() };
+
+        let mut lengths = vec![0; blocks[0].lengths.len()];
+        for block in &blocks {
+            let pairs = lengths.iter_mut().zip(&block.lengths);
+            pairs.for_each(|(sum, &count)| *sum += u64::from(count));
+        }
         let Self { layout, threads, tuning, .. } = *self;
         let cutter = Cutter { layout, row_bytes: 8 * self.kernel.point_words(), threads, tuning };
-        let Some(cut) = cutter.cut(&lengths) else { return Ok(Outcome::default()) };
+        let Some(cut) = cutter.cut(&lengths) else { return Ok(outcome) };
         if cut.multipliers != Multipliers::One {
             let mut places: Vec<_> =
                 cut.windows.iter().flat_map(|window| window.places.clone()).collect();
@@ -143,51 +186,91 @@ impl Pippenger<'_> {
             };
             blocks.par_iter_mut().try_for_each(decompose)?;
         }
-        let (board, signed) = (Board::new(&cut.windows, blocks.len(), threads), cutter.signed());
-        let longest =
-            blocks.iter().map(|block| block.lengths.iter().sum::<u32>()).max().unwrap_or(0);
+        let terms = Terms { blocks: &blocks, sources: &sources, signed: cutter.signed() };
+        let (parted, whole): (Vec<_>, Vec<_>) =
+            cut.windows.into_iter().partition(|window| window.part_bits > 0);
+        let (parted, whole) = (self.in_parts(&parted, terms)?, self.in_sweeps(&whole, terms)?);
+        // One thread would take tens of milliseconds to give a large pass's memory back.
+        blocks.into_par_iter().with_min_len(64).for_each(drop);
+        Ok(outcome.merge(parted).merge(whole))
+    }
 
-        let work = |_| {
-            let batch = self
-                .tuning
-                .batch
-                .unwrap_or(batch_size(cutter.row_bytes, self.kernel.adder().lanes()));
-            let mut buckets = Buckets::new(self.kernel, &sources, batch, self.cancel);
-            let (mut shifts, mut rows) = (Vec::new(), Vec::new());
-            let mut entries = vec![(0, Operand(0)); longest as usize];
+    /// Whether repeated scalars are merged, unless a sample must decide that. The sum of their bases
+    /// would have no table.
+    fn merges(&self, slices: &[Slice<'_>]) -> Option<bool> {
+        let few = self.count(slices) < repeats::FEWEST_TERMS;
+        match self.layout == Layout::NONE {
+            true => self.tuning.merge_repeats.or(few.then_some(false)),
+            false => Some(false),
+        }
+    }
+
+    /// What `work` gives on each thread.
+    fn on_each_thread<T: Send>(
+        &self,
+        work: impl Fn() -> Result<T, Error> + Sync,
+    ) -> Result<Vec<T>, Error> {
+        (0..self.threads).into_par_iter().with_max_len(1).map(|_| work()).collect()
+    }
+
+    fn in_parts(&self, windows: &[Window], terms: Terms<'_>) -> Result<Outcome, Error> {
+        if windows.is_empty() {
+            return Ok(Outcome::default());
+        }
+        let parts = Parts::new(windows, terms.blocks, terms.signed, self.threads);
+        let all = self.on_each_thread(|| {
+            let (mut buckets, mut sums) = (self.buckets(terms.sources), Sums::default());
+            parts.work(&mut buckets, &mut sums)?;
+            sums.additions = buckets.additions;
+            Ok(sums)
+        })?;
+        let (merged, each) = (Sums::merged(&all, self)?, all.iter().map(|sums| sums.additions));
+        Ok(Outcome {
+            additions: each.clone().sum::<u64>() + merged.additions,
+            busiest: each.max().unwrap_or(0) + merged.additions,
+            partials: merged.into_partials(self.group, self.kernel),
+        })
+    }
+
+    fn in_sweeps(&self, windows: &[Window], terms: Terms<'_>) -> Result<Outcome, Error> {
+        if windows.is_empty() {
+            return Ok(Outcome::default());
+        }
+        let Terms { blocks, sources, signed } = terms;
+        let board = Board::new(windows, blocks.len(), self.threads);
+        let longest = blocks.iter().map(Block::terms).max().unwrap_or(0);
+        let all = self.on_each_thread(|| {
+            let (mut buckets, mut sums) = (self.buckets(sources), Sums::default());
+            let mut entries = vec![(0, Operand(0)); longest];
             while let Some((sweep, indices)) = board.join() {
                 buckets.reset(sweep.buckets());
                 for block in indices.map(|index| &blocks[index]) {
                     self.cancel.check()?;
                     for window in &sweep.windows {
-                        let target = (window.first_bucket as u32, sweep.part);
+                        let first = window.first_bucket as u32;
                         for place in &window.places {
-                            buckets.extend(block.entries(place, signed, target, &mut entries))?;
+                            buckets.extend(block.entries(place, signed, first, &mut entries))?;
                         }
                     }
                 }
                 buckets.settle()?;
-                for (shift, point) in
-                    reduce::reduce(&mut buckets, sweep, self.tuning.gap_reduction)?
-                {
-                    shifts.push((shift, point.is(Operand::NEGATED)));
-                    rows.extend_from_slice(buckets.row(point));
-                }
+                let points = reduce::reduce(&mut buckets, sweep, self.tuning.gap_reduction)?;
+                sums.extend(&buckets, points);
             }
-            Ok(Outcome { partials: self.partials(&shifts, rows), additions: buckets.additions })
-        };
-        (0..self.threads)
-            .into_par_iter()
-            .with_max_len(1)
-            .map(work)
-            .try_reduce(Outcome::default, |a, b| Ok(a.merge(b)))
+            Ok((sums.into_partials(self.group, self.kernel), buckets.additions))
+        })?;
+        let each = all.iter().map(|&(_, additions)| additions);
+        Ok(Outcome {
+            additions: each.clone().sum(),
+            busiest: each.max().unwrap_or(0),
+            partials: all.into_iter().flat_map(|(partials, _)| partials).collect(),
+        })
     }
 
-    /// Each slice's terms, and the GLV images of its bases if a term needs them.
-    fn recode(&self, slices: &[Slice<'_>]) -> Result<Vec<(Block, Vec<u64>)>, Error> {
-        let count: usize =
-            slices.iter().map(|slice| slice.scalars.len() / 8 / self.scalar_words).sum();
-        let pays = self.layout == Layout::NONE && self.tuning.glv.unwrap_or(glv_pays(count as u64));
+    /// Each slice's terms, the GLV images of its bases if a term needs them, and a sample of its terms.
+    fn recode(&self, slices: &[Slice<'_>]) -> Result<Recoded, Error> {
+        let pays =
+            self.layout == Layout::NONE && self.tuning.glv.unwrap_or(glv_pays(self.count(slices)));
         let map = self.kernel.endomorphism().filter(|_| pays && self.in_subgroup);
         let recoding = Recoding {
             words: self.scalar_words,
@@ -195,7 +278,7 @@ impl Pippenger<'_> {
             negate: self.in_subgroup,
             glv: map.and(self.glv),
         };
-        let sources = self.sources();
+        let (sources, sampled) = (self.sources(), self.merges(slices).is_none());
         let blocks = slices.par_iter().enumerate().map(|(index, slice)| {
             self.cancel.check()?;
             debug_assert!(slice.columns[0].len() <= SOURCE_POINTS * self.kernel.point_words());
@@ -212,22 +295,10 @@ impl Pippenger<'_> {
                 images.extend_from_slice(slice.columns[0]);
                 map.apply(&mut images);
             }
-            Ok((block, images))
+            let sample = if sampled { Sample::of(&block) } else { Sample::default() };
+            Ok((block, images, sample))
         });
         // Collected in two steps, so that the error is the earliest.
         blocks.collect::<Vec<_>>().into_iter().collect()
-    }
-
-    fn partials(&self, shifts: &[(u32, bool)], rows: Vec<u64>) -> Vec<Partial> {
-        let raw = self.kernel.export(rows);
-        let points = raw.chunks_exact(self.group.point_bytes()).zip(shifts);
-        let partials = points.map(|(point, &(shift, negated))| {
-            let mut point = point.to_vec();
-            if negated {
-                negate(self.group, &mut point);
-            }
-            Partial { shift, point }
-        });
-        partials.collect()
     }
 }

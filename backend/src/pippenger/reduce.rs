@@ -9,7 +9,11 @@
 //! `m (2 + 0.4 log2(n / m))` additions, as the halves fill up. Luo's gap method takes 2m, and runs
 //! first when that saves more than its extra inversions cost.
 
-use super::{buckets::Buckets, sweeps::Sweep, windows::Window};
+use super::{
+    buckets::{BucketEntry, Buckets},
+    sweeps::Sweep,
+    windows::Window,
+};
 use crate::{Error, kernel::Operand};
 
 /// The cost of the gap method's rounds and segment ends, in additions, is about this times the
@@ -21,10 +25,10 @@ pub(super) fn reduce(
     buckets: &mut Buckets<'_>,
     sweep: &Sweep,
     gaps: Option<bool>,
-) -> Result<Vec<(u32, Operand)>, Error> {
+) -> Result<Vec<BucketEntry>, Error> {
     let (windows, total) = (&sweep.windows, sweep.buckets());
     let used = (0..total).filter(|&bucket| !buckets.is_empty(bucket)).count() as f64;
-    let saving = 0.4 * used * (total as f64 / f64::from(sweep.part.count) / used).log2();
+    let saving = 0.4 * used * (total as f64 / used).log2();
     if gaps.unwrap_or(saving > GAP_OVERHEAD * used.sqrt()) {
         close_gaps(buckets, windows, used.sqrt() as usize / 3 + 2)?;
     }
@@ -33,13 +37,36 @@ pub(super) fn reduce(
 
     let mut sums = Vec::new();
     for window in windows {
+        sums.extend(take_bits(buckets, window, window.index_bits));
         // Bucket 0 now holds the sum of all, which makes up for indices being one below weights.
-        let places = (0..window.index_bits).map(|bit| (bit, 1 << bit)).chain([(0, 0)]);
-        sums.extend(places.filter_map(|(bit, place)| {
-            Some((window.low + bit, buckets.take(window.first_bucket + place)?))
-        }));
+        sums.extend(buckets.take(window.first_bucket).map(|all| (window.low, all)));
     }
     Ok(sums)
+}
+
+/// The same for the buckets of one part of a window. The sum of them all also counts for each bit
+/// of the part's number. The gap method would change that sum, so it is not used.
+pub(super) fn reduce_part(
+    buckets: &mut Buckets<'_>,
+    window: &Window,
+    part: u32,
+) -> Result<Vec<BucketEntry>, Error> {
+    let low_bits = window.index_bits - window.part_bits;
+    fold(buckets, &[(0, low_bits)])?;
+    let mut sums = take_bits(buckets, window, low_bits);
+    if let Some(all) = buckets.take(0) {
+        let weight = (part << low_bits) + 1;
+        let bits = (0..=window.index_bits).filter(|bit| weight >> bit & 1 == 1);
+        sums.extend(bits.map(|bit| (window.low + bit, all)));
+    }
+    Ok(sums)
+}
+
+/// The points of the lowest `bits` bits of a window that has been folded.
+fn take_bits(buckets: &mut Buckets<'_>, window: &Window, bits: u32) -> Vec<BucketEntry> {
+    let take =
+        |bit| Some((window.low + bit, buckets.take(window.first_bucket + (1_usize << bit))?));
+    (0..bits).filter_map(take).collect()
 }
 
 /// Leaves the point for bit k in bucket `2^k`, and the sum of all in bucket 0, in each window. A

@@ -1,8 +1,6 @@
-//! Sharing the windows among any number of threads.
+//! Sharing the windows that have no [parts](super::parts) among any number of threads.
 //!
-//! Windows are grouped into sweeps. Where they are too few for the threads, each sweep may take only
-//! a part of their buckets, and skips the digits of the others.
-//!
+//! Windows are grouped into sweeps, each of which is one pass over the blocks.
 //! A thread starts a sweep of its own while there is one. After that it joins the sweep with the
 //! most work left, taking blocks from the same cursor into buckets of its own, as long as that
 //! saves more than the extra reduction costs.
@@ -14,42 +12,20 @@ use std::sync::{
 
 use super::windows::Window;
 
-/// Every part reads every digit, so more would cost more than they save.
-pub(super) const MAX_PARTS: u32 = 4;
-/// A part owns runs of this many buckets. Digits are spread evenly over those, whatever their size.
-const RUN: u32 = 64;
-/// Narrower windows have too few runs.
-pub(super) const PARTED_INDEX_BITS: u32 = (RUN * MAX_PARTS).ilog2();
-
 /// A sweep ends with some twenty batches that are far from full. Their inversions are about 2% of
 /// this many additions.
 const SWEEP_ADDITIONS: u64 = 1 << 15;
 /// More buckets than this at once only crowd the cache.
 const SWEEP_BUCKETS: usize = 1 << 15;
 
-/// One of `count` interleaved sets of buckets. The count is a power of two.
-#[derive(Clone, Copy)]
-pub(super) struct BucketPart {
-    index: u32,
-    pub(super) count: u32,
-}
-
-impl BucketPart {
-    #[inline(always)]
-    pub(super) fn owns(self, bucket: u32) -> bool {
-        bucket & ((self.count - 1) * RUN) == self.index * RUN
-    }
-}
-
 /// Windows that share one set of batches. Small ones need each other to fill a batch.
 #[derive(Clone)]
 pub(super) struct Sweep {
     pub(super) windows: Vec<Window>,
-    pub(super) part: BucketPart,
 }
 
 impl Sweep {
-    /// The buckets of its windows, in all parts.
+    /// The buckets of its windows.
     pub(super) fn buckets(&self) -> usize {
         self.windows.last().map_or(0, |last| last.buckets().end)
     }
@@ -96,18 +72,8 @@ impl Board {
 
 /// Equal sweeps, as many as a multiple of the threads, finish together.
 fn sweeps(windows: &[Window], threads: usize) -> Vec<Sweep> {
-    let wide = windows.iter().filter(|window| window.parted).count();
-    let mut parts = 1;
-    while parts < MAX_PARTS
-        && (wide * parts as usize) < 3 * threads
-        && !(wide * parts as usize).is_multiple_of(threads)
-    {
-        parts *= 2;
-    }
-
     let total: u64 = windows.iter().map(|window| window.terms).sum();
     let count = (total / SWEEP_ADDITIONS).max(1).next_multiple_of(threads as u64);
-    let count = count.div_ceil(parts.into());
     let (mut groups, mut done, mut current) = (Vec::<Vec<Window>>::new(), 0, None);
     for window in windows {
         let share = Some((done + window.terms / 2) * count / total);
@@ -121,9 +87,5 @@ fn sweeps(windows: &[Window], threads: usize) -> Vec<Sweep> {
         group.push(Window { first_bucket, ..window.clone() });
         done += window.terms;
     }
-    let parted = groups.into_iter().flat_map(|windows| {
-        let part = move |index| BucketPart { index, count: parts };
-        (0..parts).map(move |index| Sweep { windows: windows.clone(), part: part(index) })
-    });
-    parted.collect()
+    groups.into_iter().map(|windows| Sweep { windows }).collect()
 }

@@ -5,11 +5,12 @@
 //! longest first and word by word, so a window reads only the words it needs of only the terms that
 //! reach it.
 
+use std::cmp::Reverse;
+
 use super::{
     buckets::BucketEntry,
     glv::Glv,
     luo::{self, Digit},
-    sweeps::BucketPart,
     windows::DigitPlace,
 };
 use crate::{
@@ -78,9 +79,8 @@ impl Block {
             let length = bit_length(&magnitude);
             if length > 0 {
                 lengths[length] += 1;
-                let base = (source * SOURCE_POINTS + index) as u32
-                    | if negative { Operand::NEGATED } else { 0 };
-                terms.push((Operand(base), length as u32 / 32, magnitude));
+                let base = Operand::signed((source * SOURCE_POINTS + index) as u32, negative);
+                terms.push((base, length as u32 / 32, magnitude));
             }
         };
 
@@ -131,6 +131,76 @@ impl Block {
         Ok(Self { bases, planes, lengths, uses_images, digits: Vec::new() })
     }
 
+    pub(super) fn terms(&self) -> usize {
+        self.bases.len()
+    }
+
+    /// The signed base of the term at a position.
+    pub(super) fn base(&self, position: usize) -> Operand {
+        self.bases[position]
+    }
+
+    /// Twice the magnitude of the term at a position, without leading zeros.
+    pub(super) fn words(&self, position: usize) -> impl Iterator<Item = u32> {
+        self.planes.iter().map_while(move |plane| plane.get(position).copied())
+    }
+
+    /// The bits in the magnitude of the term at a position.
+    fn length(&self, position: usize) -> usize {
+        let (top, word) = self.words(position).enumerate().last().expect("no term is zero");
+        32 * top + word.ilog2() as usize
+    }
+
+    /// A mix of the low words of each *long* term, whose magnitude has at least 64 bits.
+    pub(super) fn low_bits(&self) -> impl Iterator<Item = u32> {
+        let [low, next, long] = [0, 1, 2].map(|word| &self.planes[word]);
+        low[..long.len()].iter().zip(next).map(|(low, next)| low ^ next)
+    }
+
+    /// A hash of the whole of each long term.
+    pub(super) fn hashes(&self) -> Vec<u32> {
+        let mut hashes = vec![0u32; self.planes[2].len()];
+        for plane in &self.planes {
+            for (hash, word) in hashes.iter_mut().zip(plane) {
+                *hash = (hash.rotate_left(13) ^ word).wrapping_mul(0x9e37_79b1);
+            }
+        }
+        hashes
+    }
+
+    /// Drops the terms that are marked.
+    pub(super) fn remove(&mut self, marks: &[bool]) {
+        fn drop_marked<T>(items: &mut Vec<T>, marks: &[bool]) {
+            let mut marks = marks.iter();
+            items.retain(|_| marks.next() == Some(&false));
+        }
+        for position in (0..marks.len()).filter(|&position| marks[position]) {
+            let length = self.length(position);
+            self.lengths[length] -= 1;
+        }
+        drop_marked(&mut self.bases, marks);
+        self.planes.iter_mut().for_each(|plane| drop_marked(plane, marks));
+    }
+
+    /// A block for the same scalar field as `like`. Each term is a base, with the block and the
+    /// position that have its magnitude.
+    pub(super) fn gathered(mut terms: Vec<(Operand, &Self, usize)>, like: &Self) -> Self {
+        terms.sort_by_cached_key(|&(_, block, position)| Reverse(block.words(position).count()));
+        let mut gathered = Self {
+            bases: terms.iter().map(|&(base, ..)| base).collect(),
+            planes: vec![Vec::new(); like.planes.len()],
+            lengths: vec![0; like.lengths.len()],
+            uses_images: false,
+            digits: Vec::new(),
+        };
+        for (_, block, position) in terms {
+            gathered.lengths[block.length(position)] += 1;
+            let planes = gathered.planes.iter_mut();
+            planes.zip(block.words(position)).for_each(|(plane, word)| plane.push(word));
+        }
+        gathered
+    }
+
     /// Calls `visit` for each term that reaches a place, with its item of `out`, its base, and the
     /// place's bits above the one below them. Returns those items.
     #[inline(always)]
@@ -172,8 +242,8 @@ impl Block {
         }
     }
 
-    /// The bucket and the signed base of each term whose digit is not zero and falls to `part`.
-    /// Buckets count from `first`, and `out` has room for every term.
+    /// The bucket and the signed base of each term whose digit is not zero. Buckets count from
+    /// `first`, and `out` has room for every term.
     ///
     /// Signed digits are Booth's: the place's bits, plus the bit below, minus twice the top bit's
     /// worth. No carry runs between places, so they can be visited in any order.
@@ -181,7 +251,7 @@ impl Block {
         &self,
         place: &DigitPlace,
         signed: bool,
-        (first, part): (u32, BucketPart),
+        first: u32,
         out: &'a mut [BucketEntry],
     ) -> &'a [BucketEntry] {
         /// The bucket of a term that is left out. Keeping the first pass free of that choice lets
@@ -190,7 +260,7 @@ impl Block {
         let (mut all, column) = (0, (place.column * SOURCE_POINTS) as u32);
         let mut entry = |weight: u32, base: u32| {
             let bucket = (first + weight).wrapping_sub(1);
-            let bucket = if (weight != 0) & part.owns(bucket) { bucket } else { NONE };
+            let bucket = if weight != 0 { bucket } else { NONE };
             all |= bucket;
             (bucket, Operand(base + column))
         };

@@ -10,22 +10,26 @@
 
 use std::ops::Range;
 
-use super::sweeps::{MAX_PARTS, PARTED_INDEX_BITS};
 use crate::{Layout, Multipliers, Tuning};
 
-/// Wider windows never win within one pass of `2^22` points.
+/// Wider windows would win only in a pass of over `2^26` points, and by under 5%.
 pub(crate) const MAX_WINDOW_BITS: u32 = 22;
 
-// The costs below are in additions. They were fitted on Zen 3 and Ice Lake, to forced windows and strides on
-// BN254 from `2^12` to `2^20` points.
+// The costs below are in additions. They were fitted on Zen 3, Zen 4 and Ice Lake, to forced windows and
+// strides on BN254 from `2^12` to `2^23` points.
 
 /// A bucket: two additions in short batches, less the first point's.
 const BUCKET: f32 = 1.25;
 /// What a term loses for each doubling of one thread's buckets beyond `CACHE_BYTES`.
 const MISS: f32 = 0.1;
 const CACHE_BYTES: f32 = 3e6;
-/// What a term loses when threads take parts: each reads every digit, and its bases sparsely.
-const PART: f32 = 0.06;
+/// What a term loses in a window with parts, where it is sorted and its base is read out of order.
+/// That time is the same in every field, so it is divided by the bytes of a row.
+const SORT: f32 = 10.0;
+/// A part ends with some twenty batches that are far from full.
+const PART: f32 = 600.0;
+/// The buckets of a part should fit in this many bytes.
+const PART_BYTES: usize = 1 << 19;
 /// Finding one of Luo's digits and its multiple, and the misses that each bit beyond 14 adds to
 /// that. The gaps between his buckets add to their cost too.
 const LOOKUP: f32 = 0.05;
@@ -50,8 +54,8 @@ pub(super) struct Window {
     pub(super) places: Vec<DigitPlace>,
     /// The terms that reach its places.
     pub(super) terms: u64,
-    /// Whether threads should share it by parts of its buckets.
-    pub(super) parted: bool,
+    /// It is cut into `2^part_bits` parts. Zero means that it stays whole.
+    pub(super) part_bits: u32,
     /// Where its buckets start among those of its sweep.
     pub(super) first_bucket: usize,
 }
@@ -124,15 +128,16 @@ impl Cutter<'_> {
             Some(bits) => bits..=bits,
             None => 1..=(terms[0].ilog2() + 3).min(MAX_WINDOW_BITS),
         };
-        let options = widths.flat_map(|bits| [false, true].map(|parted| (bits, parted)));
-        let prices: Vec<_> = options
-            .filter_map(|option| Some((option, self.prices(option, terms.len(), multipliers)?)))
-            .collect();
-        let mut best = vec![(0.0, 0, false); terms.len() + 1];
+        let options = widths.flat_map(|bits| {
+            self.part_bits(bits, terms.len()).into_iter().map(move |part_bits| (bits, part_bits))
+        });
+        let prices: Vec<_> =
+            options.map(|option| (option, self.prices(option, terms.len(), multipliers))).collect();
+        let mut best = vec![(0.0, 0, 0); terms.len() + 1];
         for low in (0..terms.len()).rev() {
-            let choices = prices.iter().map(|&((bits, parted), (per_term, fixed))| {
+            let choices = prices.iter().map(|&((bits, part_bits), (per_term, fixed))| {
                 let rest = best[terms.len().min(low + bits as usize)].0;
-                (terms[low] as f32 * per_term + fixed + rest, bits, parted)
+                (terms[low] as f32 * per_term + fixed + rest, bits, part_bits)
             });
             best[low] = choices.min_by(|a, b| a.0.total_cmp(&b.0)).expect("at least one width");
         }
@@ -141,7 +146,7 @@ impl Cutter<'_> {
             Some(low + best[low].1 as usize).filter(|&low| low < terms.len())
         });
         let windows = lows.map(|low| {
-            let (_, bits, parted) = best[low];
+            let (_, bits, part_bits) = best[low];
             let places = (0..count).filter(|&j| low < piece(j).len()).map(|j| DigitPlace {
                 low: (piece(j).start + low) as u32,
                 bits: bits.min((piece(j).len() - low) as u32),
@@ -152,39 +157,52 @@ impl Cutter<'_> {
                 index_bits: bits - signed,
                 places: places.collect(),
                 terms: terms[low],
-                parted,
+                part_bits,
                 first_bucket: 0,
             }
         });
         Cut { windows: windows.collect(), multipliers, cost: best[0].0 }
     }
 
+    /// The threads that share a window of this width, if such windows cover `span` bits.
+    fn sharing(&self, bits: u32, span: usize) -> f32 {
+        (self.threads as f32 * bits as f32 / span as f32).max(1.0)
+    }
+
+    /// The ways to cut a window of this width: not at all, or into parts that fit the cache and
+    /// give each of the threads that share it sixteen, so that they finish together.
+    fn part_bits(&self, bits: u32, span: usize) -> Vec<u32> {
+        let index_bits = bits - u32::from(self.signed());
+        let cached = index_bits.saturating_sub((PART_BYTES / self.row_bytes.max(1)).ilog2());
+        let shared = (16.0 * self.sharing(bits, span)).log2().ceil() as u32;
+        let parted = cached.max(shared).min(index_bits);
+        match self.tuning.parts {
+            Some(true) => vec![parted],
+            Some(false) => vec![0],
+            None => vec![0, parted],
+        }
+    }
+
     /// What a window of this width costs for each term, and in all for its buckets, in additions.
-    /// With more threads than windows, several share one: each takes either a part of its buckets,
-    /// or some of its terms and a whole set of buckets.
+    /// Threads that share a whole window each take some of its terms, and a set of buckets.
     fn prices(
         &self,
-        (bits, parted): (u32, bool),
+        (bits, part_bits): (u32, u32),
         span: usize,
         multipliers: Multipliers,
-    ) -> Option<(f32, f32)> {
-        let index_bits = bits - u32::from(self.signed());
-        let buckets = (1u32 << index_bits) as f32 * multipliers.density();
-        let sharing = (self.threads as f32 * bits as f32 / span as f32).max(1.0);
-        let possible = index_bits >= PARTED_INDEX_BITS && sharing > 1.0;
-        if self.tuning.parts.map_or(parted && !possible, |forced| parted != (forced && possible)) {
-            return None;
-        }
-        let (parts, skipping) =
-            if parted { (sharing.min(MAX_PARTS as f32), PART) } else { (1.0, 0.0) };
-        let bytes = buckets / parts * self.row_bytes as f32;
-        let misses = MISS * (bytes / CACHE_BYTES).log2().max(0.0);
+    ) -> (f32, f32) {
+        let buckets = (1u32 << (bits - u32::from(self.signed()))) as f32 * multipliers.density();
+        let misses = MISS * (buckets * self.row_bytes as f32 / CACHE_BYTES).log2().max(0.0);
+        let (reading, sets, ends) = match part_bits {
+            0 => (misses, self.sharing(bits, span), 1.0),
+            _ => (SORT / self.row_bytes as f32, 1.0, PART * (1 << part_bits) as f32),
+        };
         let lookup = LOOKUP + LOOKUP_MISS * bits.saturating_sub(14) as f32;
         let (lookup, gaps) = match multipliers {
             Multipliers::One => (0.0, 0.0),
             Multipliers::OneTwo => (lookup, 0.15),
             Multipliers::OneThree | Multipliers::OneTwoThree => (lookup, 0.5),
         };
-        Some((1.0 + misses + lookup + skipping, (BUCKET + gaps) * buckets * sharing / parts + 1.0))
+        (1.0 + reading + lookup, (BUCKET + gaps) * buckets * sets + ends)
     }
 }

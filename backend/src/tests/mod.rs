@@ -19,7 +19,9 @@ use crate::{
 mod behaviour;
 mod encoded;
 mod hard_inputs;
+mod parts;
 mod properties;
+mod repeats;
 mod subgroup;
 mod tables;
 

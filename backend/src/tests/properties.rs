@@ -15,6 +15,8 @@ fn every_group_backend_and_window_agrees_with_arkworks() {
                 glv: Some(rng.random()),
                 gap_reduction: rng.random_bool(0.5).then(|| rng.random()),
                 signed_digits: rng.random(),
+                parts: Some(rng.random()),
+                merge_repeats: Some(rng.random()),
                 batch: rng.random_bool(0.5).then(|| rng.random_range(5..40)),
                 ..window(bits)
             };

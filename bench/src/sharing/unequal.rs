@@ -36,7 +36,7 @@ impl Backend for Sleeper {
         let bytes: usize = task.spans.iter().map(|span| span.scalars.len()).sum();
         let additions = TERM_ADDITIONS * (bytes / task.group.scalar_bytes()) as u64;
         std::thread::sleep(Duration::from_secs_f64(additions as f64 / self.0));
-        Ok(Outcome { additions, partials: Vec::new() })
+        Ok(Outcome { additions, ..Outcome::default() })
     }
 
     fn load(&self, group: Group, raw: &[u8], _: Check) -> Result<Stripe, Error> {

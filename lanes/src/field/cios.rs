@@ -10,7 +10,7 @@ use num_bigint::BigUint;
 use super::{Field, Radix, inverse::negated_inverse, radix::integer};
 use crate::{
     build, unroll,
-    vector::{MAX_LANES, Mask},
+    vector::{Cache, MAX_LANES, Mask},
 };
 
 /// The multiplier for a modulus of fewer than `64 N` bits.
@@ -195,5 +195,5 @@ impl<const N: usize> Field for Cios<N> {
 
     /// Portable Rust has no prefetch instruction.
     #[inline(always)]
-    fn prefetch(&self, _: &[u64]) {}
+    fn prefetch(&self, _: &[u64], _: Cache) {}
 }

@@ -24,7 +24,7 @@ use super::{
 };
 use crate::{
     build, enter, inlined, unroll,
-    vector::{MAX_LANES, Mask, Vector},
+    vector::{Cache, MAX_LANES, Mask, Vector},
 };
 
 /// The multiplier on vectors V. [`sizes`](crate::sizes) has the values of L and W that are in use.
@@ -229,6 +229,33 @@ impl<V: Vector, const L: usize, const W: u32> Limbs<V, L, W> {
             }
         });
         sum
+    }
+
+    /// Limbs as they are stored. If the radix is packed, the last of these is not.
+    #[inline(always)]
+    fn packed(limbs: &[V; L]) -> [V; L] {
+        if const { !Self::RADIX.is_packed() } {
+            return *limbs;
+        }
+        let gap = 64 - W;
+        build!(|j| match limbs.get(j + 1) {
+            Some(&next) => (limbs[j] >> (gap * j as u32)) ^ (next << (W - gap * j as u32)),
+            None => limbs[j],
+        })
+    }
+
+    /// The inverse of [`Self::packed`].
+    #[inline(always)]
+    fn unpacked(&self, words: [V; L]) -> [V; L] {
+        if const { !Self::RADIX.is_packed() } {
+            return words;
+        }
+        let gap = 64 - W;
+        build!(|j| match j as u32 {
+            0 => self.low_bits(words[0]),
+            at if j + 1 == L => words[j - 1] >> (64 - gap * at),
+            at => self.low_bits((words[j - 1] >> (64 - gap * at)) ^ (words[j] << (gap * at))),
+        })
     }
 
     /// Limb j of the sum of the terms.
@@ -479,12 +506,12 @@ impl<V: Vector, const L: usize, const W: u32> Field for Limbs<V, L, W> {
                 [x[step], y[step]] = both;
             }
         });
-        [Elem(x), Elem(y)]
+        [Elem(self.unpacked(x)), Elem(self.unpacked(y))]
     }
 
     #[inline(always)]
     fn scatter(&self, [x, y]: [&Elem<V, L>; 2], memory: &mut [u64], offsets: &[usize; MAX_LANES]) {
-        let words = Self::RADIX.pair_words();
+        let (words, x, y) = (Self::RADIX.pair_words(), Self::packed(x), Self::packed(y));
         unroll!(step < Self::RADIX.pair_words().div_ceil(2), {
             let j = (2 * step).min(words - 2);
             let lanes = V::split(match Self::RADIX.shares_words() {
@@ -499,10 +526,10 @@ impl<V: Vector, const L: usize, const W: u32> Field for Limbs<V, L, W> {
 
     /// Rows start at multiples of 16 bytes if their length is one, so a short one has two lines.
     #[inline(always)]
-    fn prefetch(&self, row: &[u64]) {
+    fn prefetch(&self, row: &[u64], cache: Cache) {
         for line in 0..(row.len() - 2).div_ceil(8) {
-            self.factor.prefetch(&row[8 * line]);
+            self.factor.prefetch(&row[8 * line], cache);
         }
-        self.factor.prefetch(&row[row.len() - 1]);
+        self.factor.prefetch(&row[row.len() - 1], cache);
     }
 }

@@ -7,7 +7,7 @@ use std::ops::Deref;
 
 use num_bigint::BigUint;
 
-use crate::vector::{MAX_LANES, Mask};
+use crate::vector::{Cache, MAX_LANES, Mask};
 
 pub mod cios;
 mod columns;
@@ -106,8 +106,9 @@ pub trait Field: Send + Sync + Sized + 'static {
 
     /// Loads the pair that starts `at` words into each lane's row.
     fn gather(&self, rows: &[&[u64]], at: usize) -> [Self::Elem; 2];
-    /// Stores each lane's pair at its offset.
+    /// Stores each lane's pair at its offset. A plain product always fits there. Other elements do
+    /// if [`Prime::stores_any_element`](prime::Prime::stores_any_element) says so.
     fn scatter(&self, pair: [&Self::Elem; 2], words: &mut [u64], offsets: &[usize; MAX_LANES]);
     /// Starts to bring a row into the cache.
-    fn prefetch(&self, row: &[u64]);
+    fn prefetch(&self, row: &[u64], cache: Cache);
 }

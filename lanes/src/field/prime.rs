@@ -94,6 +94,12 @@ impl<F: Field> Prime<F> {
         })
     }
 
+    /// Whether a stored pair has room for every element, which may be almost 3p. Where limbs are packed
+    /// into four words, it has not for a modulus above a third of `2^256`.
+    pub fn stores_any_element(&self) -> bool {
+        !F::RADIX.is_packed() || (&self.modulus * 3u8).bits() <= 256
+    }
+
     /// `value` in every lane.
     pub fn constant(&self, value: &BigUint) -> F::Elem {
         broadcast(&self.field, &integer(&(value * F::RADIX.power() % &self.modulus)))

@@ -35,7 +35,8 @@ pub(super) fn set_bits(words: &mut Integer, from: usize, limb: u64) {
 }
 
 /// Limbs of up to 32 bits share words: word j has limb j of the first element in its low half and
-/// of the second in its high half. Wider limbs alternate between the two elements.
+/// of the second in its high half. Wider limbs alternate between the two elements, and so do the
+/// words of a radix that is packed.
 #[derive(Clone, Copy)]
 pub struct Radix {
     /// The limbs of one element.
@@ -48,8 +49,8 @@ pub struct Radix {
 /// `word(1, i)` of the second. Unrolled, every shift is a constant.
 #[inline(always)]
 pub(super) fn pack<F: Field>(word: impl Fn(usize, usize) -> u64, row: &mut [u64]) {
-    unroll!(j < F::RADIX.limbs, {
-        let (from, bits) = (j * F::RADIX.bits as usize, F::RADIX.bits);
+    unroll!(j < F::RADIX.stored().limbs, {
+        let (from, bits) = (j * F::RADIX.stored().bits as usize, F::RADIX.stored().bits);
         let x = bits_of([word(0, from / 64), word(0, from / 64 + 1)], from, bits);
         let y = bits_of([word(1, from / 64), word(1, from / 64 + 1)], from, bits);
         if F::RADIX.shares_words() {
@@ -69,7 +70,19 @@ impl Radix {
     /// The 64-bit words that a stored pair takes.
     #[inline(always)]
     pub const fn pair_words(self) -> usize {
-        if self.shares_words() { self.limbs } else { 2 * self.limbs }
+        if self.shares_words() { self.limbs } else { 2 * self.stored().limbs }
+    }
+
+    /// Whether five 52-bit limbs are stored as four words, so that a pair is one cache line.
+    #[inline(always)]
+    pub(super) const fn is_packed(self) -> bool {
+        self.limbs == 5 && self.bits == 52
+    }
+
+    /// The radix in memory.
+    #[inline(always)]
+    const fn stored(self) -> Self {
+        if self.is_packed() { Self { limbs: 4, bits: 64 } } else { self }
     }
 
     /// The Montgomery radix R.
@@ -85,13 +98,13 @@ impl Radix {
     #[inline]
     pub(super) fn unpack(self, row: &[u64]) -> [Integer; 2] {
         let mut pair = [Integer::default(); 2];
-        for j in 0..self.limbs {
+        for j in 0..self.stored().limbs {
             let limbs = match self.shares_words() {
                 true => [row[j] & u64::from(u32::MAX), row[j] >> 32],
                 false => [row[2 * j], row[2 * j + 1]],
             };
             for (value, limb) in pair.iter_mut().zip(limbs) {
-                set_bits(value, j * self.bits as usize, limb);
+                set_bits(value, j * self.stored().bits as usize, limb);
             }
         }
         pair

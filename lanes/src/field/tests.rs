@@ -37,6 +37,7 @@ impl<F: Field> Suite<F> {
     fn check(&self, what: &str, elem: F::Elem, expected: impl Fn(usize) -> BigUint) {
         let words = Prime::<F>::PAIR_WORDS;
         let mut rows = vec![0; F::LANES * words];
+        let elem = if self.f.stores_any_element() { elem } else { self.f.mul(&elem, &self.f.one) };
         self.f.store([&elem, &elem], &mut rows, &offsets::<F>(0, F::LANES, words));
         for (lane, row) in rows.chunks(words).enumerate() {
             let bytes: Vec<u8> =
@@ -112,6 +113,7 @@ fn edges<F: Field>(p: &BigUint, degree: usize) {
     let suite = Suite { f, unit: F::RADIX.power().modinv(&p).unwrap(), p: p.clone() };
 
     let (one, bound) = (BigUint::from(1u8), &p * if F::LANES == 1 { 1u8 } else { 3 });
+    let bound = if suite.f.stores_any_element() { bound } else { &one << 256 };
     let low_limb = &one << F::RADIX.bits;
     let mut values =
         vec![BigUint::ZERO, one.clone(), low_limb.clone(), &p - 1u8, &p - &low_limb, &bound - 1u8];

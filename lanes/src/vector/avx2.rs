@@ -6,7 +6,7 @@ use std::{
     mem::transmute,
 };
 
-use super::{MAX_LANES, Mask, Vector, operator};
+use super::{Cache, MAX_LANES, Mask, Vector, operator};
 
 /// A 256-bit register.
 #[derive(Clone, Copy)]
@@ -109,8 +109,19 @@ impl Vector for Avx2 {
     }
 
     #[inline(always)]
-    fn prefetch(self, word: &u64) {
-        // SAFETY: every x86-64 CPU has the instruction, and it cannot fault.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(word).cast()) }
+    fn prefetch(self, word: &u64, cache: Cache) {
+        prefetch(word, cache);
+    }
+}
+
+#[inline(always)]
+pub(super) fn prefetch(word: &u64, cache: Cache) {
+    let line = std::ptr::from_ref(word).cast();
+    // SAFETY: every x86-64 CPU has the instructions, and they cannot fault.
+    unsafe {
+        match cache {
+            Cache::L1 => _mm_prefetch::<_MM_HINT_T0>(line),
+            Cache::L2 => _mm_prefetch::<_MM_HINT_T1>(line),
+        }
     }
 }

@@ -3,7 +3,7 @@
 
 use std::{arch::x86_64::*, mem::transmute};
 
-use super::{MAX_LANES, Mask, Vector, operator};
+use super::{Cache, MAX_LANES, Mask, Vector, operator};
 
 /// A 512-bit register.
 #[derive(Clone, Copy)]
@@ -94,8 +94,7 @@ impl Vector for Ifma {
     }
 
     #[inline(always)]
-    fn prefetch(self, word: &u64) {
-        // SAFETY: every x86-64 CPU has the instruction, and it cannot fault.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(word).cast()) }
+    fn prefetch(self, word: &u64, cache: Cache) {
+        super::avx2::prefetch(word, cache);
     }
 }

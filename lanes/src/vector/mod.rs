@@ -18,6 +18,15 @@ pub const MAX_LANES: usize = 8;
 /// One bit per lane, lane 0 lowest.
 pub type Mask = u8;
 
+/// How near a prefetch brings its line.
+#[derive(Clone, Copy)]
+pub enum Cache {
+    /// For a line that is about to be read.
+    L1,
+    /// For one that is read later. Three times as many of these can be in flight on Zen 4.
+    L2,
+}
+
 /// Unsigned 64-bit lanes. Addition and subtraction wrap.
 pub trait Vector:
     Copy
@@ -70,7 +79,7 @@ pub trait Vector:
     fn split(vectors: [Self; 2]) -> [[u64; 2]; MAX_LANES];
 
     /// Starts to bring the cache line of `word` in.
-    fn prefetch(self, word: &u64);
+    fn prefetch(self, word: &u64, cache: Cache);
 }
 
 /// Implements an operator with one intrinsic.

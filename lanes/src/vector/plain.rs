@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use super::{MAX_LANES, Mask, Vector};
+use super::{Cache, MAX_LANES, Mask, Vector};
 
 /// Eight words that behave as a 512-bit register does.
 #[derive(Clone, Copy)]
@@ -87,5 +87,5 @@ impl Vector for Plain {
     }
 
     #[inline]
-    fn prefetch(self, _: &u64) {}
+    fn prefetch(self, _: &u64, _: Cache) {}
 }

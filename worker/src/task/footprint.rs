@@ -4,6 +4,8 @@ use bucketworks_curves::Group;
 
 /// The CPU maps the bases of an MSM of up to this many terms by the endomorphism, and keeps the images.
 const MOST_IMAGES: u64 = 1 << 18;
+/// Before one thread's buckets take this many bytes, the CPU cuts their window into parts.
+const THREAD_BUCKET_BYTES: u64 = 12 << 20;
 
 /// The sizes of one task's parts, in bytes.
 #[derive(Clone, Copy)]
@@ -28,13 +30,20 @@ impl Footprint {
         2 * self.points(count)
     }
 
-    /// Of one pass: its scalars, a recoded copy, and the points that the backend makes.
+    /// Of one pass: its scalars, a recoded copy, and what the backend makes of them.
     pub(super) fn pass(self, terms: u64) -> u64 {
-        // Windows have about a bucket for every 32 terms, on each thread. With a table they are wider,
-        // and Luo's digits take twice the room of a scalar.
+        // Windows have about a bucket for every 32 terms, on each thread, and wider ones with a table.
         let buckets = (terms * self.threads / 16).min(2 * terms);
-        let (copies, buckets) =
-            if self.tables { (4, buckets.max(terms / 2)) } else { (2, buckets) };
-        terms * (copies * self.scalar_bytes + 8) + self.points(buckets + terms.min(MOST_IMAGES))
+        let buckets = if self.tables { buckets.max(terms / 2) } else { buckets };
+        let buckets = self.points(buckets).min(self.threads * THREAD_BUCKET_BYTES);
+        // With a table, Luo's digits take twice the room of a scalar, and sorted digits four times.
+        // Without one, there are two sorted windows, or else the keys and the sums of repeated scalars,
+        // which can be one sum for every two terms.
+        let plain = terms * (16 + self.scalar_bytes / 2) + self.points(terms / 2);
+        let scratch = if self.tables { plain.max(terms * 6 * self.scalar_bytes) } else { plain };
+        terms * (2 * self.scalar_bytes + 8)
+            + scratch
+            + buckets
+            + self.points(terms.min(MOST_IMAGES))
     }
 }
