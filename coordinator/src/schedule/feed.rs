@@ -4,7 +4,11 @@
 //! last scalar is in. So a share is cut early only while its worker has nothing else of it, and only
 //! if the wait would matter. Shares do not wait for each other.
 
-use std::{collections::VecDeque, ops::Range, time::Duration};
+use std::{
+    collections::VecDeque,
+    ops::{Range, RangeInclusive},
+    time::Duration,
+};
 
 use bucketworks_proto::v1::Split;
 
@@ -15,8 +19,10 @@ use super::{
 
 /// A client that sends nothing for this long counts as [`Pressure::Stopped`].
 pub(crate) const CLIENT_IDLE_TIMEOUT: Duration = Duration::from_millis(500);
-/// Longer tasks would save next to nothing.
-const TASK_POINTS: u64 = 1 << 22;
+/// The limit on a task's points is what its worker does in this time, within these bounds. Longer
+/// tasks have wider windows, and so fewer additions a point, but they take longer to repeat.
+const TASK_SECONDS: f64 = 0.5;
+const TASK_POINTS: RangeInclusive<u64> = 1 << 22..=1 << 24;
 /// An early task has at least this part of its share. That bounds both the wait for the first task
 /// and, where the network is the limit, the work left when the last scalar is in.
 const EARLY_PARTS: u64 = 16;
@@ -74,8 +80,10 @@ impl Feed {
     /// For a share of which `room` points fit its part of the memory.
     fn new(share: PlannedShare, room: u64, seconds: f64) -> Self {
         let (points, PlannedShare { worker, spans, bits }) = (share.points(), share);
+        let limit = (TASK_SECONDS / seconds * points as f64) as u64;
+        let limit = limit.clamp(*TASK_POINTS.start(), *TASK_POINTS.end());
         // Half of the room leaves the other half to fill while a task runs.
-        let most = points.div_ceil(points.div_ceil(TASK_POINTS.min(room / 2).max(1)).max(1));
+        let most = points.div_ceil(points.div_ceil(limit.min(room / 2).max(1)).max(1));
         let least = most.min(points.div_ceil(EARLY_PARTS));
         Self { worker, bits, expected: spans.into(), pending: 0, least, most, seconds, running: 0 }
     }
@@ -147,6 +155,13 @@ mod tests {
         assert_eq!(tasks(feed(u64::MAX), Pressure::Arriving(0.5)), [400, 6000]);
         assert_eq!(tasks(feed(u64::MAX), Pressure::Stopped), [100, 6300]);
         assert_eq!(tasks(feed(3200), Pressure::Arriving(0.01)), [1600; 4]);
+    }
+
+    #[test]
+    fn a_faster_worker_gets_longer_tasks() {
+        let share = || PlannedShare { worker: 0, spans: spans(0..1 << 26).collect(), bits: 0..1 };
+        let most = [30.0, 4.0, 0.1].map(|seconds| Feed::new(share(), u64::MAX, seconds).most);
+        assert_eq!(most, [1 << 22, 1 << 23, 1 << 24]);
     }
 
     #[test]
