@@ -5,6 +5,7 @@
 //	prove SYSTEM CURVE K DIR    for each line of stdin, writes a proof and prints its milliseconds
 //	verify SYSTEM CURVE K DIR   checks the last proof
 //	sums COUNT                  prints MSMs of that many terms in G1 and G2 of four curves
+//	wires DIR                   writes the wire columns of a PLONK proof, as scalars
 //	compare FLAGS               times this build beside a linked one
 //
 // SYSTEM is groth16, groth16-commit, plonk or kzg.
@@ -50,6 +51,9 @@ func run(args []string) error {
 			return err
 		}
 		return printSums(count)
+	}
+	if len(args) == 2 && args[0] == "wires" {
+		return writeWires(folder(args[1]))
 	}
 	if len(args) != 5 {
 		return errors.New("the commands are listed in main.go")

@@ -1,6 +1,6 @@
 //! Free-form comparisons, for tuning.
 
-use std::{num::NonZeroUsize, rc::Rc};
+use std::{num::NonZeroUsize, path::PathBuf, rc::Rc};
 
 use anyhow::Result;
 use bucketworks_backend::{
@@ -48,6 +48,9 @@ pub(crate) struct Args {
     log_size: Vec<u32>,
     #[arg(long, value_enum, default_value = "uniform")]
     shape: Shape,
+    /// Take the scalars from this file, in the `le` encoding, as far as the size reaches
+    #[arg(long, conflicts_with = "shape")]
+    scalars: Option<PathBuf>,
     #[command(flatten)]
     switches: Switches,
     /// Also run with each of these windows
@@ -59,6 +62,9 @@ pub(crate) struct Args {
     /// Also run with GLV forced on or off: true, false
     #[arg(long, value_delimiter = ',')]
     glv: Vec<bool>,
+    /// Also run with the merging of repeated scalars forced on or off: true, false
+    #[arg(long, value_delimiter = ',')]
+    merge: Vec<bool>,
     /// Also run in each of these forms: weierstrass, edwards
     #[arg(long, value_delimiter = ',')]
     form: Vec<Form>,
@@ -68,7 +74,7 @@ pub(crate) struct Args {
     /// The multipliers of those tables: 1 or 1,2 or 1,3 or 1,2,3. Repeat the flag for several
     #[arg(long, default_value = "1")]
     multipliers: Vec<Multipliers>,
-    /// Run those tables with threads on parts of the buckets, on whole sets, or both: true, false
+    /// Also run, with and without those tables, with windows in parts or whole: true, false
     #[arg(long, value_delimiter = ',')]
     parts: Vec<bool>,
     /// Also run through gRPC, with default settings
@@ -83,6 +89,13 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    fn input(&self, group: Group, log_size: u32) -> Result<Input> {
+        let Some(path) = &self.scalars else { return Input::new(group, log_size, self.shape) };
+        let mut scalars = std::fs::read(path)?;
+        scalars.truncate(group.scalar_bytes() << log_size);
+        Ok(Input::with_scalars(group, scalars))
+    }
+
     pub(crate) fn run(&self, repeats: usize) -> Result<()> {
         let mut variants = vec![("bucketworks".to_owned(), self.switches.options())];
         let mut vary = |name: String, change: &dyn Fn(&mut Options)| {
@@ -99,12 +112,20 @@ impl Args {
         self.glv.iter().for_each(|&glv| {
             vary(format!("GLV {glv}"), &|options| Tuning::of(options).glv = Some(glv))
         });
+        self.merge.iter().for_each(|&merge| {
+            vary(format!("merge {merge}"), &|options| {
+                Tuning::of(options).merge_repeats = Some(merge)
+            })
+        });
+        self.parts.iter().for_each(|&parts| {
+            vary(format!("parts {parts}"), &|options| Tuning::of(options).parts = Some(parts))
+        });
         self.form.iter().for_each(|&form| vary(form.to_string(), &|options| options.form = form));
 
         head(&["Group", "Size", "Contestant", "ms", "Times as long as the first"]);
         for &group in &self.group {
             for &log_size in &self.log_size {
-                let input = Input::new(group, log_size, self.shape)?;
+                let input = self.input(group, log_size)?;
                 let mut contestants: Vec<_> = variants
                     .iter()
                     .map(|(name, options)| input.engine(name, options))

@@ -5,11 +5,12 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use bucketworks_backend::{Bases, Options, Runner, ScalarEncoding};
 use bucketworks_curves::{
-    Group,
+    Group, cases,
     reference::{self, KnownBases},
 };
 use bucketworks_peers::PEERS;
 use bytes::Bytes;
+use num_bigint::BigUint;
 
 use crate::{gnark, race::Contestant};
 
@@ -17,7 +18,7 @@ use crate::{gnark, race::Contestant};
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub(crate) enum Shape {
     Uniform,
-    /// A Penumbra circuit's witness, repeated: 41% zeros, 14% ones. Needs BUCKETWORKS_VECTORS
+    /// Copies of a Penumbra circuit's witness: 41% zeros, 14% ones. Needs BUCKETWORKS_VECTORS
     Witness,
     /// All 0 or 1
     Bits,
@@ -45,14 +46,24 @@ pub(crate) fn scalars(group: Group, count: usize, bits: usize) -> Vec<u8> {
     scalars
 }
 
+/// The long values differ from copy to copy, so no more of them repeat than in the circuit itself.
 fn witness(group: Group, count: usize) -> Result<Vec<u8>> {
     let vectors =
         std::env::var_os("BUCKETWORKS_VECTORS").context("the witness needs BUCKETWORKS_VECTORS")?;
     let file =
         std::fs::read(Path::new(&vectors).join("arkworks-bls12-377/penumbra_output_witness.wtns"))?;
-    let padding = vec![0; group.scalar_bytes() - 32];
     let values = file.get(76..).context("the witness is cut off")?.chunks_exact(32);
-    Ok(values.cycle().take(count).flat_map(|value| [value, &padding].concat()).collect())
+    let values: Vec<_> = values.map(BigUint::from_bytes_le).collect();
+    let [theirs, ours] = [Group::Bls12_377G1, group].map(|group| &group.parameters().order);
+    let scalar = |index: usize| {
+        let value = &values[index % values.len()];
+        match (value.bits(), theirs - value) {
+            (..=64, _) => value.clone(),
+            (_, negated) if negated.bits() <= 64 => ours - negated,
+            _ => (value + (index / values.len())) % ours,
+        }
+    };
+    Ok((0..count).flat_map(|index| cases::le(group, &scalar(index))).collect())
 }
 
 impl Shape {
@@ -79,10 +90,7 @@ impl Input {
             KnownBases { group, seed: 1 }.points(0..1).repeat(count),
             KnownBases { group, seed: 1 },
         );
-        let total = scalars
-            .chunks(size)
-            .map(num_bigint::BigUint::from_bytes_le)
-            .sum::<num_bigint::BigUint>();
+        let total = scalars.chunks(size).map(BigUint::from_bytes_le).sum::<BigUint>();
         let mut total = (total % &group.parameters().order).to_bytes_le();
         total.resize(size, 0);
         Ok(Self {

@@ -17,6 +17,7 @@ mod cluster;
 mod compare;
 mod gnark;
 mod input;
+mod large;
 mod links;
 mod provers;
 mod race;
@@ -56,6 +57,8 @@ enum Suite {
         #[arg(value_enum)]
         parts: Vec<targets::Part>,
     },
+    /// The engine on 2^24 points: the cost of a point, memory, and how many threads share the work
+    Large(large::Args),
     /// The cost of the service, and its scaling on this machine
     Service {
         /// Run only these parts
@@ -142,6 +145,7 @@ fn main() -> Result<()> {
     match suite {
         Suite::Compare(args) => args.run(repeats.get()),
         Suite::Targets { parts } => targets::run(&parts, repeats.get()),
+        Suite::Large(args) => args.run(repeats.get()),
         Suite::Tables { parts } => tables::run(&parts, repeats.get()),
         Suite::Service { parts } => service::run(&parts, repeats.get()),
         Suite::Links(args) => args.run(repeats.get()),

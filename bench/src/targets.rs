@@ -24,8 +24,6 @@ pub(crate) const BLS12_381: Group = Group::Bls12_381G1;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(crate) enum Part {
-    /// 2^24 points. It comes first, so that the process's peak memory is its own
-    Large,
     Grpc,
     Headline,
     Groups,
@@ -66,7 +64,6 @@ pub(crate) fn run(parts: &[Part], repeats: usize) -> Result<()> {
     let mut notes = Vec::new();
     for part in crate::chosen(parts) {
         match part {
-            Part::Large => notes.push(large(repeats)?),
             Part::Grpc => grpc(repeats)?,
             Part::Headline => headline(repeats)?,
             Part::Groups => groups(repeats)?,
@@ -83,23 +80,6 @@ pub(crate) fn run(parts: &[Part], repeats: usize) -> Result<()> {
     println!();
     notes.iter().for_each(|note| println!("- {note}"));
     Ok(())
-}
-
-fn large(repeats: usize) -> Result<String> {
-    let large = Input::new(BN254, 24, Shape::Uniform)?;
-    let contestant = large.engine("2^24", &crate::options())?;
-    (contestant.run)()?;
-    let peak = cluster::peak_memory("self")?;
-    let small = Input::new(BN254, 20, Shape::Uniform)?;
-    pair(
-        "bn254-g1, growth",
-        [small.engine("2^20", &crate::options())?, contestant],
-        AtMost(16.0),
-        repeats,
-    )?;
-    Ok(format!(
-        "bn254-g1 at 2^24 peaks at {peak}, with its raw points and scalars; the target is 3 GiB."
-    ))
 }
 
 fn grpc(repeats: usize) -> Result<()> {
