@@ -27,6 +27,7 @@ mod service;
 mod sharing;
 mod simulate;
 mod sizes;
+mod sleeper;
 mod sppark;
 mod sweep;
 mod tables;

@@ -17,9 +17,8 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use bucketworks_backend::{Backend, Cancel, Column, Error, Outcome, Stripe, Task};
 use bucketworks_client::{ConnectOptions, Job, Msm, ScalarEncoding, Scalars};
-use bucketworks_curves::{CHUNK_POINTS, Check, Group, PointCodec, reference::KnownBases};
+use bucketworks_curves::{CHUNK_POINTS, reference::KnownBases};
 use bucketworks_proto::transport::ServerTls;
 use bucketworks_worker::{Config, Worker};
 use bytes::Bytes;
@@ -30,6 +29,7 @@ use crate::{
     input::{Input, Shape},
     race::Spread,
     report::{Target, head},
+    sleeper::Sleeper,
     targets::BN254,
 };
 
@@ -37,51 +37,11 @@ use crate::{
 const VECTORS: usize = 16;
 const VECTOR_SCALARS: usize = 1 << 22;
 
-/// Every sum is infinity.
-struct Idle;
-
-impl Backend for Idle {
-    fn name(&self) -> &'static str {
-        "idle"
-    }
-
-    fn threads(&self) -> usize {
-        1
-    }
-
-    fn validate(
-        &self,
-        _: &PointCodec,
-        points: &[u8],
-        _: u64,
-        _: Check,
-        _: &Cancel,
-    ) -> Result<Vec<u8>, Error> {
-        Ok(points.to_vec())
-    }
-
-    fn load(&self, group: Group, raw: &[u8], _: Check) -> Result<Stripe, Error> {
-        Ok(Stripe { count: raw.len() / group.point_bytes(), bytes: 0, content: Box::new(()) })
-    }
-
-    fn save(&self, _: &Stripe) -> Result<Vec<u8>, Error> {
-        Err(Error::Table("this backend holds no points"))
-    }
-
-    fn multiply(&self, _: Group, _: &[u8], _: Column, _: &Cancel) -> Result<Vec<u8>, Error> {
-        Err(Error::Table("this backend does no arithmetic"))
-    }
-
-    fn msm(&self, _: &Task<'_>, _: &Cancel) -> Result<Outcome, Error> {
-        Ok(Outcome::default())
-    }
-}
-
 /// Returns its address.
 fn idle_worker(runtime: &Runtime, name: usize, tls: Option<ServerTls>) -> Result<String> {
     let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))?;
     let (address, config) =
-        (listener.local_addr()?, Config::new(&name.to_string(), Arc::new(Idle)));
+        (listener.local_addr()?, Config::new(&name.to_string(), Arc::new(Sleeper(None))));
     let worker = Worker::new(Config { tls, ..config }, &Default::default())?;
     runtime.spawn(worker.run(listener, std::future::pending()));
     Ok(address.to_string())
