@@ -11,7 +11,10 @@ use std::{
     convert::Infallible,
     io,
     net::SocketAddr,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
     time::Duration,
 };
 
@@ -125,23 +128,31 @@ pub(crate) async fn watch(state: &Arc<State>) -> Infallible {
             let host = &discovery.hosts[index];
             match discovery.peer(host, address) {
                 Ok(peer) => {
-                    let watcher = AddressWatcher { state: state.clone(), address, peer };
-                    entry.insert(spawn_owned(watcher.run()));
+                    let (state, gone) = (state.clone(), Arc::<AtomicBool>::default());
+                    let watcher = AddressWatcher { state, address, peer, gone: gone.clone() };
+                    entry.insert((spawn_owned(watcher.run()), gone));
                 }
                 Err(error) => tracing::error!(host, ?error, "cannot set up a connection"),
             }
         }
         addresses[index] = found;
-        watchers.retain(|address, _| addresses.iter().any(|found| found.contains(address)));
+        watchers.retain(|address, (_, gone)| {
+            let listed = addresses.iter().any(|found| found.contains(address));
+            gone.store(!listed, SeqCst);
+            listed
+        });
     }
     std::future::pending().await
 }
 
-/// Checks one address for as long as a host has it. Its worker leaves the fleet when it is dropped.
+/// Checks one address for as long as a host has it.
 struct AddressWatcher {
     state: Arc<State>,
     address: SocketAddr,
     peer: Peer,
+    /// No host has the address any more, so its worker leaves the fleet when this is dropped. It is
+    /// also dropped when the coordinator stops, which is no reason to warn that a worker has left.
+    gone: Arc<AtomicBool>,
 }
 
 impl AddressWatcher {
@@ -178,7 +189,9 @@ impl AddressWatcher {
 
 impl Drop for AddressWatcher {
     fn drop(&mut self) {
-        self.state.fleet.lost(&self.address.to_string());
+        if self.gone.load(SeqCst) {
+            self.state.fleet.lost(&self.address.to_string());
+        }
     }
 }
 

@@ -188,6 +188,8 @@ fn the_demo_checks_itself_and_shows_the_split() {
             .all(|part| text.contains(part)),
         "{text}"
     );
+    let log = shell.command("demo --log-size 2").output().unwrap().stderr;
+    assert!(!String::from_utf8(log).unwrap().contains("worker left"));
     assert_eq!(shell.json("demo --group mnt6-298-g2 --log-size 2")["points"], 4);
 }
 

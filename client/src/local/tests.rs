@@ -1,9 +1,6 @@
 //! What a prover gets of an engine through `Provider`: tables, cancellation, a GPU and refusals.
 
-use bucketworks_curves::{
-    CHUNK_POINTS,
-    reference::{self, KnownBases},
-};
+use bucketworks_curves::reference::{self, KnownBases};
 
 use super::*;
 use crate::{Cancel, Group, Msm, PointEncoding::Raw, Scalars};
@@ -64,11 +61,11 @@ fn cancelling_stops_the_calls_of_one_provider() {
     let bases = register(&provider).unwrap();
     checked_msm(&provider, &bases).unwrap();
 
-    // The flag goes up while the job reads its first chunk, so it must never ask for the second.
-    let points = Points::from_fn(GROUP, Raw, 2 * CHUNK_POINTS as u64, move |range| {
+    // The flag goes up while the job reads its first batch, so it must never ask for the second.
+    let points = Points::from_fn(GROUP, Raw, 1 << 22, move |range| {
         assert_eq!(range.start, 0);
         cancel.cancel();
-        Ok(vec![0; CHUNK_POINTS * GROUP.point_bytes()].into())
+        Ok(vec![0; range.end as usize * GROUP.point_bytes()].into())
     });
     let mut job = Job::default();
     let msm = Msm::new(job.vector(scalars(GROUP)), job.one_shot(points.unwrap(), Check::Subgroup));
