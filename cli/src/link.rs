@@ -1,26 +1,41 @@
 //! `bucketworks link`: builds an unchanged prover on the C library.
 //!
-//! A prover has one function that all its MSMs pass through, in one of its dependencies. Linking
-//! copies that dependency into `DIR/.bucketworks`, adds a call at the top of the function, and
-//! prints the variables that point a build at the copy. It writes nowhere else.
+//! A prover has one function that all its MSMs pass through, in one of its dependencies. A linked
+//! build compiles a copy of that dependency in `DIR/.bucketworks`, with a call added at the top of
+//! the function. The command prints the variables that make a build do so, and writes nowhere else.
+//!
+//! `hook` makes the copy from a description, which is in `gnark_crypto` or `crates`. `gnark` gives
+//! the copy to Go, and `cargo` and `rustc` give it to Cargo.
 
 use std::{
+    convert::Infallible,
     ffi::OsString,
     fs,
+    os::unix::process::CommandExt,
     path::{Component, Path, PathBuf},
+    process::{Command, Stdio},
 };
 
 use anyhow::{Context, Result, ensure};
 
 use crate::Output;
 
+mod cargo;
+mod crates;
 mod gnark;
 mod gnark_crypto;
 mod go;
+mod hook;
 mod library;
+mod rustc;
 
 /// The folder in a project that holds its links, one folder for each prover.
 const LINKS: &str = ".bucketworks";
+/// The file in a link that holds a hash of all that the link was made from.
+const FINGERPRINT: &str = "fingerprint";
+
+/// The names and values of the variables that a linked build needs.
+type Variables = Vec<(&'static str, String)>;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  eval \"$(bucketworks link gnark)\" && go build")]
@@ -38,28 +53,77 @@ enum LinkAction {
         #[arg(default_value = ".")]
         dir: PathBuf,
     },
+    /// Make Cargo builds send the MSMs of halo2curves and halo2curves-axiom to Bucketworks
+    #[command(after_help = "Example:\n  eval \"$(bucketworks link halo2)\" && cargo build")]
+    Halo2(CargoProject),
+    /// Make Cargo builds send ark-ec's MSMs to Bucketworks
+    #[command(after_help = "Example:\n  eval \"$(bucketworks link arkworks)\" && cargo build")]
+    Arkworks(CargoProject),
     /// Run one of Go's tools unless the link is stale. Go calls this, as GOFLAGS tells it to
     #[command(hide = true)]
     Guard {
         #[arg(last = true, required = true)]
         tool: Vec<OsString>,
     },
+    /// Run Rust's compiler, on a hooked copy if the crate is linked. Cargo calls this
+    #[command(hide = true)]
+    Rustc {
+        #[arg(last = true, required = true)]
+        compiler: Vec<OsString>,
+    },
+}
+
+#[derive(clap::Args)]
+struct CargoProject {
+    /// A folder of the Cargo package or workspace. Only DIR/.bucketworks is written
+    #[arg(default_value = ".")]
+    dir: PathBuf,
 }
 
 impl Args {
     pub(crate) fn run(self) -> Result<Output> {
         let variables = match self.action {
             LinkAction::Gnark { dir } => gnark::link(&project_folder(&dir)?)?,
+            LinkAction::Halo2(project) => cargo::link(&crates::HALO2, &project.dir)?,
+            LinkAction::Arkworks(project) => cargo::link(&crates::ARKWORKS, &project.dir)?,
             LinkAction::Guard { tool } => match gnark::guard(&tool)? {},
+            LinkAction::Rustc { compiler } => match rustc::wrap(compiler)? {},
         };
         let lines: Vec<_> = variables.iter().map(|(name, value)| export(name, value)).collect();
         Ok(Output { text: lines.join("\n"), json: variables.into_iter().collect() })
     }
 }
 
-/// A line for a POSIX shell, in which nothing between single quotes is special.
 fn export(name: &str, value: &str) -> String {
-    format!("export {name}='{}'", value.replace('\'', r"'\''"))
+    format!("export {name}={}", shell_word(value))
+}
+
+/// A word for a POSIX shell, in which nothing between single quotes is special.
+fn shell_word(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+/// What a build says when it stops at the link of `prover` in the project `dir`.
+fn stale(dir: &Path, prover: &str) -> String {
+    let again = format!("run `eval \"$(bucketworks link {prover})\"` there again");
+    format!("the link in {} is stale, so {again}", dir.display())
+}
+
+/// Runs a tool that must succeed.
+fn stdout_of(command: &mut Command) -> Result<String> {
+    let program = command.get_program().display().to_string();
+    let output = command.stdin(Stdio::null()).output();
+    let output =
+        output.with_context(|| format!("cannot run `{program}`, which must be on the PATH"))?;
+    let arguments: Vec<_> = command.get_args().map(|word| word.to_string_lossy()).collect();
+    let (arguments, stderr) = (arguments.join(" "), String::from_utf8_lossy(&output.stderr));
+    ensure!(output.status.success(), "`{program} {arguments}` failed: {}", stderr.trim());
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+/// Replaces this process with a tool.
+fn become_command(command: &mut Command) -> Result<Infallible> {
+    Err(command.exec()).with_context(|| format!("cannot run {}", command.get_program().display()))
 }
 
 /// The absolute path of `dir` as the shell spells it, with the symbolic links of `$PWD` kept. Go

@@ -9,7 +9,6 @@ use std::{
     env,
     ffi::OsString,
     fs,
-    os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -17,11 +16,12 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{
-    LINKS,
-    gnark_crypto::{GnarkCrypto, MODULE},
+    FINGERPRINT, LINKS, Variables, become_command,
+    gnark_crypto::{self, MODULE},
     go::{Go, GoModule, GoWorkspace, text},
+    hook::SourceTree,
     library::Installation,
-    utf8, write_link,
+    stale, utf8, write_link,
 };
 
 const PROVER: &str = "gnark";
@@ -29,8 +29,6 @@ const PROVER: &str = "gnark";
 const UNLINKED_GOWORK: &str = "BUCKETWORKS_UNLINKED_GOWORK";
 /// Our part of GOFLAGS is these two, around the path of this binary.
 const GUARD_FLAG: [&str; 2] = ["'-toolexec=\"", "\" link guard --'"];
-/// The file in a link that holds `LinkInputs::fingerprint`.
-const FINGERPRINT: &str = "fingerprint";
 
 /// The project that this process's GOWORK is a link of, if it is one.
 fn linked_project() -> Option<PathBuf> {
@@ -57,7 +55,7 @@ fn unlinked_go(dir: &Path) -> Go {
 struct LinkInputs {
     workspace: GoWorkspace,
     module: GoModule,
-    source: GnarkCrypto,
+    source: SourceTree,
     fingerprint: String,
 }
 
@@ -72,7 +70,7 @@ impl LinkInputs {
         let (work, content) = (scratch.join("go.work"), workspace.render()?);
         fs::write(&work, &content)?;
         let module = go.resolve(&work, MODULE).context("cannot find the build's gnark-crypto")?;
-        let source = GnarkCrypto::read(&module.dir)?;
+        let source = SourceTree::read(&module.dir, &["go.mod"])?;
         let digest = source.digest();
         let all = [&content, &module.version, &digest, &ours.stamp].map(String::as_str);
         let fingerprint = blake3::hash(all.join("\0").as_bytes()).to_string();
@@ -108,7 +106,7 @@ fn check_settings(go: &Go) -> Result<(String, bool)> {
 }
 
 /// Links the project that `dir` is in, and returns the variables that a build needs.
-pub(super) fn link(dir: &Path) -> Result<Vec<(&'static str, String)>> {
+pub(super) fn link(dir: &Path) -> Result<Variables> {
     utf8(dir)?;
     let (go, ours) = (unlinked_go(dir), Installation::find()?);
     for path in [&ours.binary, &ours.archive] {
@@ -139,7 +137,7 @@ pub(super) fn link(dir: &Path) -> Result<Vec<(&'static str, String)>> {
         let from = module.dir.display();
         let inside = module.version.is_empty() && dir.starts_with(&module.dir);
         ensure!(!inside, "{from} is gnark-crypto itself; link a program that uses it");
-        source.add_hook(&ours, !cgo).with_context(|| {
+        source.add_hook(gnark_crypto::hook(&ours, !cgo)?).with_context(|| {
             format!(
                 "the MultiExp of the gnark-crypto in {from} is not one that Bucketworks recognises"
             )
@@ -181,11 +179,7 @@ pub(super) fn guard(tool: &[OsString]) -> Result<Infallible> {
         && arguments == ["-V=full"]
         && let Some(dir) = linked_project()
     {
-        check_fresh(&dir).with_context(|| {
-            let again = "run `eval \"$(bucketworks link gnark)\"` there again";
-            format!("the link in {} is stale, so {again}", dir.display())
-        })?;
+        check_fresh(&dir).with_context(|| stale(&dir, PROVER))?;
     }
-    let error = Command::new(program).args(arguments).exec();
-    Err(error).with_context(|| format!("cannot run {}", program.display()))
+    become_command(Command::new(program).args(arguments))
 }

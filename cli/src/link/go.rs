@@ -6,13 +6,13 @@
 use std::{
     fmt::Write,
     path::{Path, PathBuf},
-    process::{Command, Stdio},
+    process::Command,
 };
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::{join, utf8};
+use super::{join, stdout_of, utf8};
 
 /// The `go` command in one folder, with these values of its variables.
 #[derive(Clone)]
@@ -37,17 +37,9 @@ pub(super) fn text(value: &Value) -> &str {
 
 impl Go {
     fn run(&self, arguments: &[&str]) -> Result<String> {
-        let output = Command::new("go")
-            .args(arguments)
-            .current_dir(&self.dir)
-            .env("PWD", &self.dir)
-            .envs([("GOWORK", &self.work), ("GOFLAGS", &self.flags)])
-            .stdin(Stdio::null())
-            .output()
-            .context("cannot run `go`, which must be on the PATH")?;
-        let stderr = String::from_utf8_lossy(&output.stderr);
-        ensure!(output.status.success(), "`go {}` failed: {}", arguments.join(" "), stderr.trim());
-        Ok(String::from_utf8(output.stdout)?)
+        let mut go = Command::new("go");
+        go.args(arguments).current_dir(&self.dir).env("PWD", &self.dir);
+        stdout_of(go.envs([("GOWORK", &self.work), ("GOFLAGS", &self.flags)]))
     }
 
     pub(super) fn json(&self, arguments: &[&str]) -> Result<Value> {
