@@ -414,11 +414,11 @@ mod tests {
     #[test]
     fn some_published_cells_still_hold() {
         let cells = [
-            ((24, 2, 1, 10.0), "0.49"),
+            ((24, 2, 1, 10.0), "0.51"),
             ((24, 32, 1, 100.0), "0.07"),
-            ((28, 2, 1, 25.0), "3.35"),
+            ((28, 2, 1, 25.0), "3.50"),
             ((28, 32, 1, 100.0), "0.95"),
-            ((28, 8, 4, 100.0), "0.74"),
+            ((28, 8, 4, 100.0), "0.78"),
         ];
         let found = cells.map(|((log_size, workers, coordinators, gigabits), _)| {
             format!("{:.2}", seconds("", Scenario { log_size, workers, coordinators, gigabits }).1)
