@@ -50,7 +50,8 @@ pub(crate) struct Addition {
 
 /// Every point that an addition can name.
 pub(crate) struct PointRows<'a> {
-    /// The bases, and sums from other buckets, which are only read. Row i of source s has index `s * SOURCE_POINTS + i`.
+    /// The bases, and sums from other buckets, which are only read. Row i of source s has
+    /// index `s * SOURCE_POINTS + i`.
     pub(crate) sources: &'a [&'a [u64]],
     /// The sums.
     pub(crate) pool: Vec<u64>,

@@ -41,8 +41,8 @@ use terms::{Block, Recoding};
 pub(crate) use windows::MAX_WINDOW_BITS;
 use windows::{Cutter, Window};
 
-/// An MSM of more terms than this runs in two passes. That costs 2 or 3% more additions, and keeps
-/// its scratch memory below a quarter of that of its inputs.
+/// An MSM of more terms than this runs in two passes. That costs 2 or 3% more additions, and halves
+/// its scratch memory.
 const ONE_PASS_TERMS: u64 = 1 << 23;
 
 fn passes(count: u64) -> u64 {
