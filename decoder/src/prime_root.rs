@@ -11,11 +11,11 @@
 use std::collections::HashMap;
 
 use bucketworks_lanes::{
-    build,
     field::{
         Field,
         prime::{Prime, offsets},
     },
+    vector::MAX_LANES,
 };
 use num_bigint::BigUint;
 
@@ -33,10 +33,17 @@ pub(crate) struct InverseRoots {
     /// Row d of table j is for the part x of e that digit j stands for when it is d. It has the
     /// pair `g^-x` and `g^-floor(x / 2)`. There are no tables if s is 1, where `floor(e / 2)` is 0.
     tables: Vec<Vec<u64>>,
-    /// The top digit of e, by the lowest word of `g^e`, for each e that has no other digit.
-    top_digits: HashMap<u64, usize>,
+    /// The top digit of e, by the [`key`] of `g^e`, for each e that has no other digit. An element
+    /// may be almost 3p, so each is here in three forms.
+    top_digits: HashMap<[u64; 2], usize>,
     /// The element g.
     pub(crate) generator: BigUint,
+}
+
+/// Two limbs of an element that is stored twice as a pair. They tell the 768 forms apart, and
+/// reading them needs no conversion.
+fn key(pair: &[u64]) -> [u64; 2] {
+    [pair[0], pair[2]]
 }
 
 impl InverseRoots {
@@ -59,22 +66,27 @@ impl InverseRoots {
         let places = if s == 1 { 0 } else { s.div_ceil(8) };
         let padding = s.next_multiple_of(8) - s;
         let part = |place: u64, digit: usize| BigUint::from(digit) << (8 * place) >> padding;
+        let bytes = |value: &BigUint| {
+            let mut bytes = value.to_bytes_le();
+            bytes.resize(8 * p.bits().div_ceil(64) as usize, 0);
+            bytes
+        };
         let table = |place| {
             let powers =
                 (0..DIGITS).flat_map(|digit| [part(place, digit), part(place, digit) >> 1]);
-            let bytes = powers.flat_map(|power| {
-                let mut bytes = inverse_power(&power).to_bytes_le();
-                bytes.resize(8 * p.bits().div_ceil(64) as usize, 0);
-                bytes
-            });
-            field.import(&bytes.collect::<Vec<_>>(), 1)
+            let powers = powers.flat_map(|power| bytes(&inverse_power(&power)));
+            field.import(&powers.collect::<Vec<_>>(), 1)
         };
         let top = |digit| inverse_power(&((&one << s) - part(places.max(1) - 1, digit)));
-        let lowest_word = |value: BigUint| value.iter_u64_digits().next().unwrap_or(0);
+        let forms = |digit| {
+            let least = (top(digit) << (F::RADIX.limbs * F::RADIX.bits as usize)) % p;
+            let pairs = [0u8, 1, 2].map(|k| bytes(&(&least + p * k)).repeat(2));
+            pairs.map(|pair| (key(&field.cut_into_limbs(&pair, 1)), digit))
+        };
         Self {
             exponent: Exponent::new(&((t - 1u8) >> 1u8)),
             tables: (0..places).map(table).collect(),
-            top_digits: (0..DIGITS).rev().map(|digit| (lowest_word(top(digit)), digit)).collect(),
+            top_digits: (0..DIGITS).rev().flat_map(forms).collect(),
             generator,
         }
     }
@@ -95,11 +107,18 @@ impl InverseRoots {
             shifted.push(by_a_byte.raise(&shifted[place], square, multiply));
         }
 
+        let offsets = offsets::<F>(0, F::LANES, Prime::<F>::PAIR_WORDS);
+        let mut words = vec![0; F::LANES * Prime::<F>::PAIR_WORDS];
         for place in 0..=last {
             // The digits below this one have been divided out, so it alone is left, at the top.
-            let digits = self.look_up(field, &shifted.pop().expect("one for each place"));
-            for (vector, digits) in digits.chunks(F::LANES).enumerate() {
-                let rows = build!(|lane| digits[lane % F::LANES] * Prime::<F>::PAIR_WORDS);
+            for (vector, top) in shifted.pop().expect("one for each place").iter().enumerate() {
+                field.store([top, top], &mut words, &offsets);
+                // Only zero has no logarithm, and its w is zero whatever it is multiplied by.
+                let digit = |at| self.top_digits.get(&key(&words[at..])).copied().unwrap_or(0);
+                let mut rows = [0; MAX_LANES];
+                for (row, &at) in rows.iter_mut().zip(&offsets[..F::LANES]) {
+                    *row = digit(at) * Prime::<F>::PAIR_WORDS;
+                }
                 let [_, half] = field.load(&self.tables[place], &rows);
                 roots[vector] = field.mul(&roots[vector], &half);
                 for (table, powers) in self.tables[place..].iter().zip(&mut shifted) {
@@ -109,20 +128,5 @@ impl InverseRoots {
             }
         }
         roots
-    }
-
-    /// The top digit of the logarithm in each lane of each vector.
-    fn look_up<F: Field>(&self, field: &Prime<F>, powers: &[F::Elem]) -> Vec<usize> {
-        let count = powers.len() * F::LANES;
-        let mut words = vec![0; count * Prime::<F>::PAIR_WORDS];
-        for (index, power) in powers.iter().enumerate() {
-            let offsets = offsets::<F>(index, count, Prime::<F>::PAIR_WORDS);
-            field.store([power, power], &mut words, &offsets);
-        }
-        let pairs = field.export(words, 1);
-        let lowest_words = pairs.chunks(pairs.len() / count).filter_map(|pair| pair.first_chunk());
-        // Only zero has no logarithm, and its w is zero whatever it is multiplied by.
-        let digit = |word: &[u8; 8]| self.top_digits.get(&u64::from_le_bytes(*word));
-        lowest_words.map(|word| digit(word).copied().unwrap_or(0)).collect()
     }
 }

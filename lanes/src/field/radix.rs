@@ -95,7 +95,8 @@ impl Radix {
         bits_at(value, index * self.bits as usize, self.bits)
     }
 
-    #[inline]
+    /// Inlined where the radix is a constant, every shift is one too.
+    #[inline(always)]
     pub(super) fn unpack(self, row: &[u64]) -> [Integer; 2] {
         let mut pair = [Integer::default(); 2];
         for j in 0..self.stored().limbs {
