@@ -5,7 +5,7 @@ use std::any::Any;
 use bucketworks_curves::{Check, Group, Partial, PointCodec, ScalarCodec};
 
 use crate::{
-    Cancel, Column, EncodedTerms, Error, InputError, Layout, Table, decode_scalars,
+    Cancel, Column, EncodedPoints, EncodedTerms, Error, InputError, Layout, Table, decode_scalars,
     pippenger::uniform_cost,
 };
 
@@ -56,6 +56,17 @@ pub trait Backend: Send + Sync {
 
     /// Takes in `raw` points that have passed `check`.
     fn load(&self, group: Group, raw: &[u8], check: Check) -> Result<Stripe, Error>;
+
+    /// [`Self::validate`] and [`Self::load`] in one, which gives a stripe for each chunk. A backend may
+    /// save itself the `raw` points in between.
+    fn validate_and_load(
+        &self,
+        points: EncodedPoints<'_>,
+        check: Check,
+        cancel: &Cancel,
+    ) -> Result<Vec<Stripe>, Error> {
+        points.load_through_raw(self, check, cancel)
+    }
 
     /// The inverse of [`Self::load`].
     fn save(&self, stripe: &Stripe) -> Result<Vec<u8>, Error>;
@@ -149,15 +160,21 @@ pub struct Outcome {
     pub partials: Vec<Partial>,
     /// The point additions that it took.
     pub additions: u64,
-    /// Those that the CPU's busiest thread did in the windows. Benchmarks judge the balance by it.
-    pub busiest: u64,
+    /// How the CPU's threads shared those of the windows, for benchmarks to judge the balance. Each
+    /// stage ends before the next starts. It has the additions of each unit of work that a thread
+    /// takes whole, in the order in which they are handed out.
+    pub stages: Vec<Vec<u64>>,
 }
 
 impl Outcome {
+    pub(crate) fn of_stages(partials: Vec<Partial>, stages: Vec<Vec<u64>>) -> Self {
+        Self { partials, additions: stages.iter().flatten().sum(), stages }
+    }
+
     pub(crate) fn merge(mut self, mut other: Self) -> Self {
         self.partials.append(&mut other.partials);
         self.additions += other.additions;
-        self.busiest += other.busiest;
+        self.stages.append(&mut other.stages);
         self
     }
 }

@@ -2,7 +2,10 @@
 
 use std::{collections::HashMap, sync::OnceLock};
 
-use bucketworks_curves::{Check, Endomorphism, Group, PointCodec, ScalarCodec, ScalarEncoding};
+use bucketworks_curves::{
+    CHUNK_POINTS, Check, Endomorphism, Group, PointCodec, PointEncoding, ScalarCodec,
+    ScalarEncoding,
+};
 use bucketworks_decoder::{Decoder, Rows};
 use bucketworks_lanes::sizes::Portable;
 #[cfg(target_arch = "x86_64")]
@@ -13,14 +16,18 @@ use bucketworks_lanes::{
 use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
 
 use crate::{
-    Backend, BackendKind, Cancel, Column, EncodedTerms, Error, Form, InputError, Layout, Options,
-    Outcome, Stripe, Table, Task, Tuning, decode_scalars,
+    Backend, BackendKind, Cancel, Column, EncodedPoints, EncodedTerms, Error, Form, InputError,
+    Layout, Options, Outcome, Stripe, Table, Task, Tuning, decode_scalars,
     kernel::{self, BATCH_POINTS, Kernel, SOURCE_POINTS},
     known_answer,
     pages::Pages,
     pippenger::{Glv, MAX_WINDOW_BITS, Pippenger, Slice},
+    rows::{CpuRows, RowFormat, infinities, rows, stripe},
     subgroup::Candidates,
 };
+
+/// The points that one thread converts at a time, within its cache.
+const PIECE_POINTS: usize = 512;
 
 /// Builds a group's kernel, in Edwards form or not, and its decoder, if the CPU can run them.
 pub(crate) type Kernels =
@@ -43,23 +50,6 @@ struct ProvedKernel {
     /// Its rows are those of the kernel in Weierstrass form.
     decoder: Decoder,
     glv: Option<Glv>,
-}
-
-/// The content of a [`Stripe`].
-struct CpuRows {
-    format: RowFormat,
-    words: Pages,
-    /// Which bases are infinity; empty if none is.
-    infinite: Vec<bool>,
-}
-
-/// What rows must have in common to be in one task.
-#[derive(Clone, Copy, PartialEq)]
-struct RowFormat {
-    backend: BackendKind,
-    group: Group,
-    edwards: bool,
-    in_subgroup: bool,
 }
 
 impl Cpu {
@@ -223,12 +213,50 @@ impl Backend for Cpu {
                 }
                 Err(_) => &[],
             };
-            if check == Check::Subgroup {
-                Candidates { group, kernel: &**kernel, raw: on_curve, first, cancel }.check()?;
+            if needs_subgroup_test(group, check) {
+                let import = |raw| cancel.check().map(|()| kernel.import(raw));
+                let rows = on_curve.par_chunks(SOURCE_POINTS * size).map(import);
+                let rows: Vec<_> = rows.collect::<Result<_, _>>()?;
+                let sources = &rows.iter().map(Vec::as_slice).collect::<Vec<_>>();
+                let infinite = &infinities(group, on_curve);
+                Candidates { group, kernel: &**kernel, sources, infinite, first, cancel }
+                    .check()?;
             }
             decoded
         })?;
         Ok(raw)
+    }
+
+    fn validate_and_load(
+        &self,
+        points: EncodedPoints<'_>,
+        check: Check,
+        cancel: &Cancel,
+    ) -> Result<Vec<Stripe>, Error> {
+        let (group, first) = (points.codec.group(), points.first);
+        let (format, proved) = (self.format(group, check), self.kernel(group, false)?);
+        InputError::whole("point", points.bytes.len() as u64, points.codec.point_bytes(), first)?;
+        let convert = |chunk| proved.rows(points.codec, chunk, cancel);
+        let chunks = points.bytes.par_chunks(CHUNK_POINTS * points.codec.point_bytes());
+        let rows = || chunks.map(convert).collect::<Option<Vec<_>>>();
+        let plain =
+            matches!(points.codec.encoding(), PointEncoding::Raw | PointEncoding::Montgomery);
+        // The long way also has the other encodings and forms, and names a point that is bad.
+        let Some(rows) = (plain && !format.edwards).then(|| self.install(rows)).flatten() else {
+            return points.load_through_raw(self, check, cancel);
+        };
+        if needs_subgroup_test(group, check) {
+            let kernel = &*proved.kernel;
+            let sources = rows
+                .iter()
+                .flat_map(|(words, _)| words.chunks(SOURCE_POINTS * kernel.point_words()));
+            let infinite = rows.iter().flat_map(|(_, infinite)| infinite).copied();
+            let (sources, infinite) = (&sources.collect::<Vec<_>>(), &infinite.collect::<Vec<_>>());
+            self.install(|| {
+                Candidates { group, kernel, sources, infinite, first, cancel }.check()
+            })?;
+        }
+        Ok(rows.into_iter().map(|(words, infinite)| stripe(format, words, infinite)).collect())
     }
 
     fn decode_scalars(
@@ -245,15 +273,11 @@ impl Backend for Cpu {
         let count = InputError::whole("point", raw.len() as u64, size, 0)? as usize;
         let kernel = &self.kernel(group, format.edwards)?.kernel;
         let mut words = Pages::zeroed(count * kernel.point_words());
-        let pieces =
-            raw.par_chunks(1024 * size).zip(words.par_chunks_mut(1024 * kernel.point_words()));
+        let pieces = raw
+            .par_chunks(PIECE_POINTS * size)
+            .zip(words.par_chunks_mut(PIECE_POINTS * kernel.point_words()));
         self.install(|| pieces.for_each(|(raw, words)| words.copy_from_slice(&kernel.import(raw))));
-        let mut infinite = infinities(group, raw);
-        if !infinite.contains(&true) {
-            infinite = Vec::new();
-        }
-        let bytes = size_of_val(&words[..]) + infinite.len();
-        Ok(Stripe { count, bytes, content: Box::new(CpuRows { format, words, infinite }) })
+        Ok(stripe(format, words, infinities(group, raw)))
     }
 
     fn save(&self, stripe: &Stripe) -> Result<Vec<u8>, Error> {
@@ -347,6 +371,34 @@ impl Backend for Cpu {
     }
 }
 
+impl ProvedKernel {
+    /// The rows of `raw` or `montgomery` points, and which of them are infinity. It gives nothing if
+    /// a point is not on the curve, or once the work is cancelled.
+    fn rows(
+        &self,
+        codec: &PointCodec,
+        points: &[u8],
+        cancel: &Cancel,
+    ) -> Option<(Pages, Vec<bool>)> {
+        let (size, words) = (codec.point_bytes(), self.kernel.point_words());
+        let mut all = Pages::zeroed(points.len() / size * words);
+        let pieces =
+            points.par_chunks(PIECE_POINTS * size).zip(all.par_chunks_mut(PIECE_POINTS * words));
+        let infinite = pieces.map(|(points, out)| {
+            cancel.check().ok()?;
+            let rows = self.decoder.rows(codec.encoding(), points)?;
+            out.copy_from_slice(&rows.words);
+            Some(rows.infinite)
+        });
+        let infinite = infinite.collect::<Option<Vec<_>>>()?.concat();
+        Some((all, infinite))
+    }
+}
+
+fn needs_subgroup_test(group: Group, check: Check) -> bool {
+    check == Check::Subgroup && !group.parameters().prime_order
+}
+
 /// The rows of some terms' points. Other encodings than `raw` and `montgomery` take two steps, and
 /// so do points that the first step refuses, since only the second names the bad one.
 fn convert(proved: &ProvedKernel, terms: &EncodedTerms<'_>) -> Result<Rows, Error> {
@@ -355,13 +407,4 @@ fn convert(proved: &ProvedKernel, terms: &EncodedTerms<'_>) -> Result<Rows, Erro
     }
     let raw = proved.decoder.decode(&terms.codec, terms.points, terms.first)?;
     Ok(Rows { words: proved.kernel.import(&raw), infinite: infinities(terms.codec.group(), &raw) })
-}
-
-/// Which `raw` points are infinity.
-fn infinities(group: Group, raw: &[u8]) -> Vec<bool> {
-    raw.chunks_exact(group.point_bytes()).map(|point| point.iter().all(|&byte| byte == 0)).collect()
-}
-
-fn rows(stripe: &Stripe) -> Result<&CpuRows, Error> {
-    stripe.content.downcast_ref().ok_or(Error::ForeignBases)
 }

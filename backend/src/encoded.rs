@@ -1,11 +1,11 @@
-//! Terms whose bases no backend has loaded, because they serve one MSM.
+//! Points and terms in their caller's encodings, which no backend has loaded.
 
 use bucketworks_curves::{
     CHUNK_POINTS, Check, Group, PointCodec, PointEncoding, ScalarCodec, ScalarEncoding,
 };
 use rayon::prelude::*;
 
-use crate::{Backend, Cancel, Error, InputError, Outcome, Span, Task};
+use crate::{Backend, Cancel, Error, InputError, Outcome, Span, Stripe, Task};
 
 /// Points and as many scalars, in their caller's encodings. Neither has been checked.
 #[derive(Clone, Copy)]
@@ -64,6 +64,36 @@ impl<'a> EncodedTerms<'a> {
         let spans = spans.map(|(stripe, scalars)| Span { stripe, table: None, offset: 0, scalars });
         let spans: Vec<_> = spans.collect();
         backend.msm(&Task { group, scalar_words: group.scalar_bytes() / 8, spans: &spans }, cancel)
+    }
+}
+
+/// Points as their owner has them, laid end to end.
+#[derive(Clone, Copy)]
+pub struct EncodedPoints<'a> {
+    /// Their group and encoding.
+    pub codec: &'a PointCodec,
+    /// The points.
+    pub bytes: &'a [u8],
+    /// The index that an error gives the first.
+    pub first: u64,
+}
+
+impl EncodedPoints<'_> {
+    /// A stripe for each chunk, on any backend.
+    pub(crate) fn load_through_raw<B: Backend + ?Sized>(
+        self,
+        backend: &B,
+        check: Check,
+        cancel: &Cancel,
+    ) -> Result<Vec<Stripe>, Error> {
+        let (group, raw) = (
+            self.codec.group(),
+            backend.validate(self.codec, self.bytes, self.first, check, cancel)?,
+        );
+        let chunks = raw.chunks(CHUNK_POINTS * group.point_bytes());
+        chunks
+            .map(|chunk| cancel.check().and_then(|()| backend.load(group, chunk, check)))
+            .collect()
     }
 }
 

@@ -22,6 +22,7 @@ mod known_answer;
 mod options;
 mod pages;
 mod pippenger;
+mod rows;
 mod runner;
 mod subgroup;
 mod table;
@@ -36,7 +37,7 @@ pub use bucketworks_curves::{
 };
 pub use cancel::{Cancel, Pause};
 pub use cpu::Cpu;
-pub use encoded::{EncodedTerms, decode_scalars};
+pub use encoded::{EncodedPoints, EncodedTerms, decode_scalars};
 pub use error::Error;
 pub use options::{BackendKind, Form, Options};
 pub use pippenger::uniform_cost;

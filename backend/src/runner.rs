@@ -9,8 +9,8 @@ use bucketworks_curves::{
 };
 
 use crate::{
-    Backend, Bases, Builder, Cancel, Constraints, Cpu, EncodedTerms, Error, InputError, Layout,
-    Options, Outcome, Planner, Span, Task,
+    Backend, Bases, Builder, Cancel, Constraints, Cpu, EncodedPoints, EncodedTerms, Error,
+    InputError, Layout, Options, Outcome, Planner, Span, Task,
 };
 
 /// Points that were never loaded are converted this many at a time.
@@ -71,11 +71,8 @@ impl Runner {
 
     /// Validates and loads more points. Those before them must be whole chunks, and have no table.
     pub fn append(&self, bases: &mut Bases, codec: &PointCodec, batch: &[u8]) -> Result<(), Error> {
-        let (first, check) = (bases.count as u64, bases.check);
-        let raw = self.backend.validate(codec, batch, first, check, &self.cancel)?;
-        for chunk in raw.chunks(CHUNK_POINTS * bases.group.point_bytes()) {
-            self.cancel.check()?;
-            let stripe = self.backend.load(bases.group, chunk, check)?;
+        let points = EncodedPoints { codec, bytes: batch, first: bases.count as u64 };
+        for stripe in self.backend.validate_and_load(points, bases.check, &self.cancel)? {
             bases.count += stripe.count;
             bases.stripes.push(stripe);
         }

@@ -35,11 +35,14 @@ const FEW_POINTS: usize = 80;
 /// Tests of more points than this save no additions, as their buckets leave the cache.
 const MOST_POINTS: usize = 1 << 20;
 
-/// `raw` points that are on the curve.
+/// Points that are on the curve.
 pub(crate) struct Candidates<'a> {
     pub(crate) group: Group,
     pub(crate) kernel: &'a dyn Kernel,
-    pub(crate) raw: &'a [u8],
+    /// Their rows. Every source but the last has [`SOURCE_POINTS`] of them.
+    pub(crate) sources: &'a [&'a [u64]],
+    /// Whether each point is infinity.
+    pub(crate) infinite: &'a [bool],
     /// The index that an error gives the first point.
     pub(crate) first: u64,
     pub(crate) cancel: &'a Cancel,
@@ -55,82 +58,70 @@ fn passes(count: usize) -> impl Iterator<Item = u32> {
 impl Candidates<'_> {
     /// Names the first point that is outside the subgroup, using the current rayon pool.
     pub(crate) fn check(&self) -> Result<(), Error> {
-        if self.group.parameters().prime_order {
-            return Ok(());
-        }
         // One test has at least four passes, so it keeps as many threads busy.
-        let (count, tests) = (self.count(), rayon::current_num_threads().div_ceil(4));
+        let (count, tests) = (self.infinite.len(), rayon::current_num_threads().div_ceil(4));
         let length = count.div_ceil(tests).clamp(CHUNK_POINTS, MOST_POINTS);
         let error = (0..count.div_ceil(length)).into_par_iter().find_map_first(|index| {
-            self.part(index * length..count.min((index + 1) * length)).check_together().err()
+            self.check_together(index * length..count.min((index + 1) * length)).err()
         });
         error.map_or(Ok(()), Err)
     }
 
-    fn count(&self) -> usize {
-        self.raw.len() / self.group.point_bytes()
-    }
-
-    fn part(&self, Range { start, end }: Range<usize>) -> Self {
-        let size = self.group.point_bytes();
-        Self { raw: &self.raw[start * size..end * size], first: self.first + start as u64, ..*self }
-    }
-
-    fn check_together(&self) -> Result<(), Error> {
-        if self.count() <= FEW_POINTS {
-            return self.check_each();
+    fn check_together(&self, points: Range<usize>) -> Result<(), Error> {
+        if points.len() <= FEW_POINTS {
+            return self.check_each(points);
         }
-        if self.subsets_pass()? {
+        if self.subsets_pass(points.clone())? {
             return Ok(());
         }
-        let mut suspects = 0..self.count();
+        let mut suspects = points.clone();
         while suspects.len() > FEW_POINTS {
             let middle = suspects.start.midpoint(suspects.end);
-            match self.part(suspects.start..middle).subsets_pass()? {
+            match self.subsets_pass(suspects.start..middle)? {
                 true => suspects.start = middle,
                 false => suspects.end = middle,
             }
         }
-        self.part(suspects).check_each()?;
+        self.check_each(suspects)?;
         // Some half passed by chance, but the points are known to have a bad one.
-        self.check_each()
+        self.check_each(points)
     }
 
-    /// The exact test.
-    fn check_each(&self) -> Result<(), Error> {
-        let codec = PointCodec::raw(self.group);
-        let points = self.raw.par_chunks(self.group.point_bytes()).enumerate();
-        let error = points.find_map_first(|(index, point)| {
-            let test = |()| Ok(codec.decode(point, self.first + index as u64, Check::Subgroup)?);
-            self.cancel.check().and_then(test).err()
+    fn check_each(&self, points: Range<usize>) -> Result<(), Error> {
+        let words = self.kernel.point_words();
+        let finite = points.into_par_iter().filter(|&index| !self.infinite[index]);
+        let error = finite.find_map_first(|index| {
+            let row = &self.sources[index / SOURCE_POINTS][index % SOURCE_POINTS * words..];
+            self.exact_test(row[..words].to_vec(), self.first + index as u64).err()
         });
         error.map_or(Ok(()), Err)
     }
 
-    fn subsets_pass(&self) -> Result<bool, Error> {
-        let size = self.group.point_bytes();
-        let import = |raw| self.cancel.check().map(|()| self.kernel.import(raw));
-        let rows: Vec<_> =
-            self.raw.par_chunks(SOURCE_POINTS * size).map(import).collect::<Result<_, _>>()?;
-        let sources: Vec<_> = rows.iter().map(Vec::as_slice).collect();
-        let points = (0..).zip(self.raw.chunks(size));
-        let finite = points.filter(|(_, point)| point.iter().any(|&byte| byte != 0));
-        let finite: Vec<u32> = finite.map(|(index, _)| index).collect();
+    fn exact_test(&self, row: Vec<u64>, index: u64) -> Result<(), Error> {
+        self.cancel.check()?;
+        PointCodec::raw(self.group).decode(&self.kernel.export(row), index, Check::Subgroup)?;
+        Ok(())
+    }
 
+    fn subsets_pass(&self, points: Range<usize>) -> Result<bool, Error> {
+        // Operands count from the first source that is used, so they fit however long the input is.
+        let skipped = points.start / SOURCE_POINTS;
+        let sources = &self.sources[skipped..points.end.div_ceil(SOURCE_POINTS)];
         let pass = |bits: u32| {
-            let mut random = rand::rng();
-            let digits = finite.iter().map(|&index| (index, random.random::<u32>() >> (32 - bits)));
-            let sums = subset_sums(self.kernel, &sources, digits, bits, self.cancel)?;
-            let raw = self.kernel.export(sums.into_iter().flat_map(|(_, row)| row).collect());
-            Candidates { raw: &raw, ..*self }.check_each()
+            let (mut random, finite) =
+                (rand::rng(), points.clone().filter(|&at| !self.infinite[at]));
+            let rows = finite.map(|index| (index - skipped * SOURCE_POINTS) as u32);
+            let digits = rows.map(|row| (row, random.random::<u32>() >> (32 - bits)));
+            let sums = subset_sums(self.kernel, sources, digits, bits, self.cancel)?;
+            sums.into_par_iter().try_for_each(|(_, row)| self.exact_test(row, 0))
         };
-        match passes(self.count()).collect::<Vec<_>>().into_par_iter().try_for_each(pass) {
+        match passes(points.len()).collect::<Vec<_>>().into_par_iter().try_for_each(pass) {
             Ok(()) => Ok(true),
             Err(Error::Input(InputError::Point { fault: PointFault::OffSubgroup, .. })) => {
                 Ok(false)
             }
             // A sum that is off the curve is the machine's fault, and not that of any point.
-            Err(Error::Input(_)) => self.check_each().map(|()| true),
+            Err(Error::Input(_)) => self.check_each(points).map(|()| true),
             Err(other) => Err(other),
         }
     }

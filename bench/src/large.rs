@@ -36,6 +36,17 @@ fn cpu_seconds() -> f64 {
     time.tv_sec as f64 + 1e-9 * time.tv_nsec as f64
 }
 
+/// The additions that an MSM lasts for, if its threads are equally fast and each takes the next unit
+/// when it is free. What each did here would only show how the system shared out its few cores.
+fn busiest(stages: &[Vec<u64>], threads: NonZeroUsize) -> u64 {
+    let lengths = stages.iter().filter_map(|units| {
+        let mut done = vec![0; threads.get()];
+        units.iter().for_each(|unit| *done.iter_mut().min().expect("there is a thread") += unit);
+        done.into_iter().max()
+    });
+    lengths.sum()
+}
+
 impl Args {
     pub(crate) fn run(&self, repeats: usize) -> Result<()> {
         head(&["Group", "Measure", "Value"]);
@@ -69,7 +80,8 @@ impl Args {
             let (wall, cpu) = (start.elapsed().as_secs_f64(), cpu_seconds() - cpu);
             Ok([
                 outcome.additions as f64 / two.additions as f64,
-                outcome.busiest as f64 * self.threads.get() as f64 / outcome.additions as f64,
+                busiest(&outcome.stages, self.threads) as f64 * self.threads.get() as f64
+                    / outcome.additions as f64,
                 // While one thread works alone, all the other cores are idle.
                 100.0 * (cores * wall - cpu) / (cores - 1.0) / cpu,
             ])

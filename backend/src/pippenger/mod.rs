@@ -10,6 +10,8 @@
 //! Beyond the inputs, a pass needs a copy of its scalars, the entries of a few windows and, per
 //! thread, one point per bucket.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use bucketworks_curves::{Endomorphism, Group, ScalarCodec, ScalarEncoding};
 use rayon::prelude::*;
 
@@ -85,6 +87,11 @@ struct Terms<'a> {
     sources: &'a [&'a [u64]],
     /// Whether digits are signed.
     signed: bool,
+}
+
+/// The next of `count` items that threads take one by one.
+fn claim(next: &AtomicUsize, count: usize) -> Option<usize> {
+    Some(next.fetch_add(1, Relaxed)).filter(|&index| index < count)
 }
 
 /// Additions per inversion. An inversion uses no lanes, so it weighs more beside eight of them.
@@ -217,19 +224,21 @@ impl Pippenger<'_> {
         if windows.is_empty() {
             return Ok(Outcome::default());
         }
-        let parts = Parts::new(windows, terms.blocks, terms.signed, self.threads);
+        let parts = Parts::new(windows, terms, self.threads);
         let all = self.on_each_thread(|| {
-            let (mut buckets, mut sums) = (self.buckets(terms.sources), Sums::default());
-            parts.work(&mut buckets, &mut sums)?;
-            sums.additions = buckets.additions;
-            Ok(sums)
+            let mut sums = Sums::default();
+            let units = parts.work(&mut self.buckets(terms.sources), &mut sums)?;
+            Ok((sums, units))
         })?;
-        let (merged, each) = (Sums::merged(&all, self)?, all.iter().map(|sums| sums.additions));
-        Ok(Outcome {
-            additions: each.clone().sum::<u64>() + merged.additions,
-            busiest: each.max().unwrap_or(0) + merged.additions,
-            partials: merged.into_partials(self.group, self.kernel),
-        })
+        let (sums, units): (Vec<_>, Vec<_>) = all.into_iter().unzip();
+        let merged = Sums::merged(&sums, self)?;
+        let mut units = units.concat();
+        units.sort_unstable();
+        let stages = vec![
+            units.into_iter().map(|(_, additions)| additions).collect(),
+            vec![merged.additions],
+        ];
+        Ok(Outcome::of_stages(merged.into_partials(self.group, self.kernel), stages))
     }
 
     fn in_sweeps(&self, windows: &[Window], terms: Terms<'_>) -> Result<Outcome, Error> {
@@ -259,12 +268,8 @@ impl Pippenger<'_> {
             }
             Ok((sums.into_partials(self.group, self.kernel), buckets.additions))
         })?;
-        let each = all.iter().map(|&(_, additions)| additions);
-        Ok(Outcome {
-            additions: each.clone().sum(),
-            busiest: each.max().unwrap_or(0),
-            partials: all.into_iter().flat_map(|(partials, _)| partials).collect(),
-        })
+        let (partials, additions): (Vec<Vec<_>>, _) = all.into_iter().unzip();
+        Ok(Outcome::of_stages(partials.into_iter().flatten().collect(), vec![additions]))
     }
 
     /// Each slice's terms, the GLV images of its bases if a term needs them, and a sample of its terms.

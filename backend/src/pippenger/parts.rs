@@ -13,16 +13,17 @@ use std::{
     ops::Range,
     sync::{
         Arc, Mutex, OnceLock, PoisonError,
-        atomic::{AtomicUsize, Ordering::Relaxed},
+        atomic::AtomicUsize,
         mpsc::{Receiver, Sender, channel},
     },
 };
 
 use super::{
+    Terms,
     buckets::{BucketEntry, Buckets},
+    claim,
     reduce::reduce_part,
     sums::Sums,
-    terms::Block,
     windows::Window,
 };
 use crate::{Error, kernel::Operand};
@@ -118,32 +119,31 @@ impl Drop for OpenWindow {
 /// The windows of one pass that have parts, and how far the threads are with them.
 pub(super) struct Parts<'a> {
     windows: &'a [Window],
-    blocks: &'a [Block],
-    signed: bool,
+    terms: Terms<'a>,
     /// The newest window that was opened, and the memory of those that have closed.
     newest: Mutex<(Option<Arc<OpenWindow>>, Receiver<Spare>)>,
     closed: Sender<Spare>,
 }
 
 impl<'a> Parts<'a> {
-    pub(super) fn new(
-        windows: &'a [Window],
-        blocks: &'a [Block],
-        signed: bool,
-        threads: usize,
-    ) -> Self {
+    pub(super) fn new(windows: &'a [Window], terms: Terms<'a>, threads: usize) -> Self {
         // Enough windows to have a unit for every thread, and one more that is being sorted.
         let fewest = windows.iter().map(|window| 1 << window.part_bits).min().unwrap_or(1);
         let (closed, receiver) = channel();
         for _ in 0..=threads.div_ceil(fewest) {
             closed.send(Spare::new()).expect("the receiver is here");
         }
-        Self { windows, blocks, signed, newest: Mutex::new((None, receiver)), closed }
+        Self { windows, terms, newest: Mutex::new((None, receiver)), closed }
     }
 
-    /// One thread's share of the work, which ends when no unit is left.
-    pub(super) fn work(&self, buckets: &mut Buckets<'_>, sums: &mut Sums) -> Result<(), Error> {
-        let (mut scratch, mut done) = (Vec::new(), 0);
+    /// One thread's share of the work, which ends when no unit is left. Returns each unit that it
+    /// took, as its window and its place in that, with its additions.
+    pub(super) fn work(
+        &self,
+        buckets: &mut Buckets<'_>,
+        sums: &mut Sums,
+    ) -> Result<Vec<([usize; 2], u64)>, Error> {
+        let (mut scratch, mut taken, mut done) = (Vec::new(), Vec::new(), 0);
         while let Some(open) = self.open(done) {
             let window = &self.windows[open.index];
             while let Some(index) = claim(&open.next_shelf, open.shelves.len()) {
@@ -154,7 +154,8 @@ impl<'a> Parts<'a> {
             let shelves = (0..open.shelves.len()).map(|at| self.shelf(&open, at, &mut scratch));
             let shelves: Vec<_> = shelves.collect();
             let units = open.units.get_or_init(|| units(&shelves, window));
-            while let Some(unit) = claim(&open.next_unit, units.len()).map(|index| &units[index]) {
+            while let Some(index) = claim(&open.next_unit, units.len()) {
+                let (unit, before) = (&units[index], buckets.additions);
                 scratch.clear();
                 for shelf in &shelves[unit.shelves.clone()] {
                     scratch.extend_from_slice(shelf.part(unit.part));
@@ -164,10 +165,11 @@ impl<'a> Parts<'a> {
                 buckets.settle()?;
                 let points = reduce_part(buckets, window, unit.part as u32)?;
                 sums.extend(buckets, points);
+                taken.push(([open.index, index], buckets.additions - before));
             }
             done = open.index + 1;
         }
-        Ok(())
+        Ok(taken)
     }
 
     /// The window to work on, once all the units of the first `done` are taken. To open one, this
@@ -177,7 +179,7 @@ impl<'a> Parts<'a> {
         let (newest, closed) = &mut *self.newest.lock().unwrap_or_else(PoisonError::into_inner);
         if newest.as_ref().is_none_or(|open| open.index < done) {
             *newest = None;
-            let shelves = self.blocks.chunks(self.shelf_blocks(window));
+            let shelves = self.terms.blocks.chunks(self.shelf_blocks(window));
             *newest = Some(Arc::new(OpenWindow {
                 index: done,
                 shelves: shelves.map(|_| OnceLock::new()).collect(),
@@ -192,7 +194,7 @@ impl<'a> Parts<'a> {
     }
 
     fn shelf_blocks(&self, window: &Window) -> usize {
-        (SHELF_ENTRIES * self.blocks.len()).div_ceil(window.terms as usize)
+        (SHELF_ENTRIES * self.terms.blocks.len()).div_ceil(window.terms as usize)
     }
 
     /// A shelf, which this thread sorts unless another has begun to.
@@ -205,19 +207,15 @@ impl<'a> Parts<'a> {
         open.shelves[index].get_or_init(|| {
             let (window, mut count) = (&self.windows[open.index], 0);
             let length = self.shelf_blocks(window);
-            for block in self.blocks.iter().skip(index * length).take(length) {
+            for block in self.terms.blocks.iter().skip(index * length).take(length) {
                 for place in &window.places {
                     scratch.resize(scratch.len().max(count + block.terms()), (0, Operand(0)));
-                    count += block.entries(place, self.signed, 0, &mut scratch[count..]).len();
+                    count +=
+                        block.entries(place, self.terms.signed, 0, &mut scratch[count..]).len();
                 }
             }
             let spare = open.spare.lock().unwrap_or_else(PoisonError::into_inner).pop();
             Shelf::sorted(&scratch[..count], window, spare.unwrap_or_default())
         })
     }
-}
-
-/// The next of `count` items that threads take one by one.
-fn claim(next: &AtomicUsize, count: usize) -> Option<usize> {
-    Some(next.fetch_add(1, Relaxed)).filter(|&index| index < count)
 }

@@ -10,7 +10,7 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
-use super::windows::Window;
+use super::{claim, windows::Window};
 
 /// A sweep ends with some twenty batches that are far from full. Their inversions are about 2% of
 /// this many additions.
@@ -63,9 +63,7 @@ impl Board {
             gains.max().map(|(_, index)| index)
         })?;
         members[index] += 1;
-        let next = move || {
-            Some(self.cursors[index].fetch_add(1, Relaxed)).filter(|&block| block < self.blocks)
-        };
+        let next = move || claim(&self.cursors[index], self.blocks);
         Some((&self.sweeps[index], std::iter::from_fn(next)))
     }
 }

@@ -1,5 +1,7 @@
 //! The batch test of subgroup membership, on the inputs that fool weaker ones.
 
+use std::sync::LazyLock;
+
 use bucketworks_curves::{
     CHUNK_POINTS, Partial, PointCodec, negate,
     reference::{self, KnownBases},
@@ -23,8 +25,14 @@ fn shift(group: Group, points: &mut [u8], index: usize, by: &[u8]) {
     point.copy_from_slice(&sum(group, [&*point, by]));
 }
 
+/// Loading goes straight to rows, and validating alone goes through `raw` points. They must agree.
 fn verdict(engine: &Runner, group: Group, points: &[u8]) -> Result<(), Error> {
-    engine.bases(group, PointEncoding::Raw, points, Check::Subgroup).map(drop)
+    static CPU: LazyLock<Cpu> = LazyLock::new(|| Cpu::new(&Options::default()).unwrap());
+    let loaded = engine.bases(group, PointEncoding::Raw, points, Check::Subgroup).map(drop);
+    let valid =
+        CPU.validate(&PointCodec::raw(group), points, 0, Check::Subgroup, &Cancel::default());
+    assert_eq!(valid.map(drop), loaded);
+    loaded
 }
 
 fn outside(index: u64) -> Result<(), Error> {
