@@ -17,7 +17,7 @@ use std::{
 use anyhow::Result;
 use bucketworks_backend::{Layout, uniform_cost};
 use bucketworks_coordinator::schedule::{
-    self, BaseRange, CallQueue, Class, Cost, Feed, Load, Placements, Pressure, Queue, TaskSize,
+    self, BaseRange, CallQueue, Class, Cost, Feed, Load, Placements, Pressure, Queue,
 };
 use bucketworks_curves::{CHUNK_POINTS, Digest};
 use bucketworks_proto::{
@@ -346,11 +346,10 @@ impl<'a> Simulation<'a> {
             let Some(points) = feeds[share].take(pressure) else { continue };
             let (worker, bits) = (feeds[share].worker, feeds[share].bits.len());
             let work = Cost(BN254).task(points as f64, bits as f64);
-            let size = TaskSize::of(work, self.args.speed());
             let slowness = if worker == 0 { self.args.slow_worker.get().into() } else { 1.0 };
             let seconds = slowness * self.args.compute(points, bits);
             loads[worker].started(Duration::from_secs_f64(self.now), Class::Normal, work);
-            calls[worker].enter(self.tasks.len() as u64, 0, size, work);
+            calls[worker].enter(self.tasks.len() as u64, 0, work, self.args.speed());
             self.tasks.push(SimulatedTask {
                 coordinator,
                 share,

@@ -145,9 +145,10 @@ impl Call {
     /// Waits for its turn among the calls of its class. That is bounded by the calls ahead of it, which
     /// end or fail, and by each other label's getting no more than its share.
     pub(crate) async fn permit(&self, metrics: &Metrics) -> Permit<CallQueue> {
-        let (Party { label, class }, size, start) = (self.party, self.size(), Instant::now());
+        let (Party { label, class }, start) = (self.party, Instant::now());
+        let speed = self.member.load().stated_speed();
         let permit = self.member.calls[class as usize].permit();
-        permit.update(|queue, ticket| queue.enter(ticket, label, size, self.work));
+        permit.update(|queue, ticket| queue.enter(ticket, label, self.work, speed));
         permit.due().await;
         metrics.waited(Resource::Worker, class, start.elapsed());
         permit

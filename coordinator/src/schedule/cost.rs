@@ -56,12 +56,10 @@ impl TaskSize {
         if work / speed < SMALL_SECONDS { Self::Small } else { Self::Large }
     }
 
-    /// How many calls of this size and of one class a coordinator has in flight on one worker. Two large ones let the
-    /// scalars of the second travel while the first computes.
-    pub(super) fn calls_in_flight(self) -> usize {
-        match self {
-            Self::Small => 8,
-            Self::Large => 2,
-        }
+    /// Whether a coordinator may send a worker no more calls of this size and of one class, with these
+    /// in flight. Two large ones let the scalars of the second travel while the first computes. Small
+    /// ones need more to cover the round trip, but whatever is in flight is past fair queueing.
+    pub(super) fn is_enough(self, calls: usize, seconds: f64) -> bool {
+        calls >= 2 && (self == Self::Large || calls >= 8 || seconds >= 1.5 * SMALL_SECONDS)
     }
 }

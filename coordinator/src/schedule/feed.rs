@@ -1,8 +1,9 @@
 //! When a share's scalars become a task.
 //!
 //! One long task is the least work, since its windows are widest, but its worker waits until the
-//! last scalar is in. So a share is cut early only while its worker has nothing else of it, and only
-//! if the wait would matter. Shares do not wait for each other.
+//! last scalar is in. So a share is cut early only if the wait would matter, and only while its worker
+//! has nothing else of it. Over a slow link it may have one other task, so that the scalars of the
+//! second travel while the first computes, and over a very slow one any number. Shares do not wait for each other.
 
 use std::{
     collections::VecDeque,
@@ -28,6 +29,11 @@ const TASK_POINTS: RangeInclusive<u64> = 1 << 22..=1 << 24;
 const EARLY_PARTS: u64 = 16;
 /// A wait of less than this part of a share's work costs less than cutting the share does.
 const TOLERATED_WAIT: f64 = 0.06;
+/// A link is slow if the wait for the scalars has been this part of a share's work.
+const SLOW_LINK: f64 = 0.25;
+/// If the wait has been this many times the work, the link is the limit. It must then never be idle,
+/// since it cannot catch up, and the worker has time to spare. So short tasks go as they fill.
+const VERY_SLOW_LINK: f64 = 1.5;
 
 /// What is known about the scalars that are still to come.
 #[derive(Clone, Copy)]
@@ -53,6 +59,8 @@ pub struct Feed {
     most: u64,
     /// The time that its worker needs for all of it.
     seconds: f64,
+    /// The longest wait for the scalars that has been forecast, over that time.
+    slowness: f64,
     running: usize,
 }
 
@@ -85,7 +93,18 @@ impl Feed {
         // Half of the room leaves the other half to fill while a task runs.
         let most = points.div_ceil(points.div_ceil(limit.min(room / 2).max(1)).max(1));
         let least = most.min(points.div_ceil(EARLY_PARTS));
-        Self { worker, bits, expected: spans.into(), pending: 0, least, most, seconds, running: 0 }
+        let (pending, slowness, running) = Default::default();
+        Self {
+            worker,
+            bits,
+            expected: spans.into(),
+            pending,
+            least,
+            most,
+            seconds,
+            slowness,
+            running,
+        }
     }
 
     /// The scalars of all bases before `end` are in. Returns the next span of the share that this
@@ -113,12 +132,22 @@ impl Feed {
     pub fn take(&mut self, pressure: Pressure) -> Option<u64> {
         let early = match pressure {
             Pressure::Arriving(wait) => {
-                self.pending >= self.least && wait > TOLERATED_WAIT * self.seconds
+                // A forecast from the first few scalars may be far out.
+                if self.pending >= self.least {
+                    self.slowness = self.slowness.max(wait / self.seconds);
+                }
+                let (least, beside) = match self.slowness {
+                    ..=SLOW_LINK => (self.least, 0),
+                    ..=VERY_SLOW_LINK => (self.least, 1),
+                    _ => (self.least / 2, usize::MAX),
+                };
+                self.pending >= least
+                    && wait > TOLERATED_WAIT * self.seconds
+                    && self.running <= beside
             }
-            Pressure::Stopped => true,
+            Pressure::Stopped => self.running == 0,
         };
-        let due =
-            self.expected.is_empty() || self.pending >= self.most || (early && self.running == 0);
+        let due = self.expected.is_empty() || self.pending >= self.most || early;
         (due && self.pending > 0).then(|| {
             self.running += 1;
             std::mem::take(&mut self.pending)
@@ -152,7 +181,9 @@ mod tests {
     fn a_share_is_cut_only_for_a_reason() {
         let feed = |room| feed(6400, room);
         assert_eq!(tasks(feed(u64::MAX), Pressure::Arriving(0.01)), [6400]);
-        assert_eq!(tasks(feed(u64::MAX), Pressure::Arriving(0.5)), [400, 6000]);
+        assert_eq!(tasks(feed(u64::MAX), Pressure::Arriving(0.1)), [400, 6000]);
+        assert_eq!(tasks(feed(u64::MAX), Pressure::Arriving(0.5)), [400, 400, 5600]);
+        assert_eq!(tasks(feed(u64::MAX), Pressure::Arriving(3.0))[1..], [200; 30]);
         assert_eq!(tasks(feed(u64::MAX), Pressure::Stopped), [100, 6300]);
         assert_eq!(tasks(feed(3200), Pressure::Arriving(0.01)), [1600; 4]);
     }
@@ -166,7 +197,7 @@ mod tests {
 
     #[test]
     fn an_idle_worker_gets_what_has_gathered() {
-        let (mut feed, slow) = (feed(1600, u64::MAX), Pressure::Arriving(9.0));
+        let (mut feed, slow) = (feed(1600, u64::MAX), Pressure::Arriving(0.1));
         assert_eq!([(); 2].map(|()| feed.next_arrived(100)), [Some(0..100), None]);
         assert_eq!(feed.take(slow), Some(100));
         assert_eq!(feed.next_arrived(400), Some(100..400));
