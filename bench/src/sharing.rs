@@ -253,6 +253,8 @@ async fn overload() -> Result<()> {
     let job = KnownJob::stored(&clients[0], &uniform(BN254, 15)?).await?;
     let peak = job.rate(&clients[0], 4, Duration::from_secs(3)).await?;
     let (goodput, refused) = job.offer(&clients, 5.0 * peak, Duration::from_secs(30)).await?;
+    // A machine's speed drifts, so the peak is the better of one before and one after.
+    let peak = peak.max(job.rate(&clients[0], 4, Duration::from_secs(3)).await?);
     let percent = 100.0 * goodput / peak;
     let text =
         format!("{percent:.0}% of the peak of {peak:.1} jobs a second; {refused} were refused");

@@ -24,17 +24,35 @@ const LEAST_SCALARS_IN_PIECES: u64 = 1 << 10;
 /// How long all jobs use `Compute` after a coordinator has turned out to lack `ComputeInPieces`.
 const OLD_COORDINATOR_TIME: Duration = Duration::from_secs(60);
 
-/// When a coordinator last lacked `ComputeInPieces`.
-#[derive(Default)]
-pub(crate) struct OldCoordinator(Mutex<Option<Instant>>);
+/// For so long after a job was refused as too many, the next ones hold their scalars back.
+const OVERLOAD_TIME: Duration = Duration::from_secs(2);
+/// How long they do. That lets a refusal arrive before megabytes are sent in vain, and costs a job
+/// that is taken nothing, since it would only wait in a full queue.
+const SCALARS_HELD: Duration = Duration::from_millis(20);
 
-impl OldCoordinator {
-    fn last_seen(&self) -> MutexGuard<'_, Option<Instant>> {
+/// What a client has lately learnt of its coordinators.
+#[derive(Default)]
+pub(crate) struct Sightings {
+    /// One lacked `ComputeInPieces`.
+    old_coordinator: LastSeen,
+    /// One refused a job as too many.
+    overload: LastSeen,
+}
+
+#[derive(Default)]
+struct LastSeen(Mutex<Option<Instant>>);
+
+impl LastSeen {
+    fn time(&self) -> MutexGuard<'_, Option<Instant>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn is_likely(&self) -> bool {
-        self.last_seen().is_some_and(|seen| seen.elapsed() < OLD_COORDINATOR_TIME)
+    fn now(&self) {
+        *self.time() = Some(Instant::now());
+    }
+
+    fn is_within(&self, span: Duration) -> bool {
+        self.time().is_some_and(|seen| seen.elapsed() < span)
     }
 }
 
@@ -102,13 +120,20 @@ impl Client {
         header: v1::ComputeHeader,
         job: &Job,
     ) -> Result<v1::ComputeResponse, Error> {
-        if job.scalars() >= LEAST_SCALARS_IN_PIECES && !self.old_coordinator.is_likely() {
+        let Sightings { old_coordinator, overload } = &*self.sightings;
+        if job.scalars() >= LEAST_SCALARS_IN_PIECES
+            && !old_coordinator.is_within(OLD_COORDINATOR_TIME)
+        {
             match self.send_in_pieces(turn, link.clone(), header.clone(), job.clone()).await {
                 Ok(Some(response)) => return Ok(response),
-                Ok(None) => *self.old_coordinator.last_seen() = Some(Instant::now()),
+                Ok(None) => old_coordinator.now(),
                 // This caller has not cancelled, so one of the job's further streams has broken.
                 Err(Error::Failed(Failure { reason: Reason::Cancelled, message, .. })) => {
                     return Err(Failure::new(Reason::Unavailable, message).into());
+                }
+                Err(Error::Failed(failure)) if failure.reason == Reason::Overloaded => {
+                    overload.now();
+                    return Err(failure.into());
                 }
                 Err(error) => return Err(error),
             }
@@ -130,6 +155,8 @@ impl Client {
             header.join_key = rand::random::<[u8; v1::JOIN_KEY_BYTES]>().to_vec().into();
         }
         let (join_key, progress) = (header.join_key.clone(), self.progress.clone());
+        let hold = self.sightings.overload.is_within(OVERLOAD_TIME)
+            && header.priority() != v1::Priority::High;
         let call = |parts| async move {
             match self.call_in_pieces((turn, link), (streams, join_key), parts).await {
                 Err(status) if status.code() == Code::Unimplemented => Ok(Response::new(None)),
@@ -138,6 +165,9 @@ impl Client {
         };
         let produce = move |send: &dyn Fn(Part) -> bool| {
             send(Part::Header(header));
+            if hold {
+                std::thread::sleep(SCALARS_HELD);
+            }
             if job.send_points(&|points| send(Part::Points(points)), &*progress)? {
                 pieces::send_all(&job.vectors, pack, |piece, done| {
                     send(Part::Piece(piece)).then(|| progress(done)).is_some()

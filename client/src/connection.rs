@@ -8,7 +8,7 @@ use tokio::time::{Instant, error::Elapsed, sleep, timeout_at};
 pub(crate) use crate::link::Link;
 use crate::{
     Error, Priority,
-    coordinators::{Coordinators, endpoints, system_resolver},
+    coordinators::{Coordinators, destinations, system_resolver},
     link::Headers,
 };
 
@@ -100,7 +100,7 @@ impl Connection {
         let headers =
             options.token.as_deref().map(Headers::bearer).transpose()?.unwrap_or_default();
         let coordinators =
-            Coordinators::new(endpoints(urls, options)?, headers.clone(), system_resolver);
+            Coordinators::new(destinations(urls, options)?, headers.clone(), system_resolver);
         let pauses = (0..retries.min(CONNECT_RETRIES)).map(pause);
         if before(deadline(timeout), coordinators.first_answer(pauses)).await != Ok(true) {
             let late = format!("no coordinator at {urls} answered within the timeout");

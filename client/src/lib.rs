@@ -89,7 +89,7 @@ fn seconds(seconds: f64) -> Duration {
 pub struct Client {
     connection: Arc<Connection>,
     progress: Arc<dyn Fn(Progress) + Send + Sync>,
-    old_coordinator: Arc<compute::OldCoordinator>,
+    sightings: Arc<compute::Sightings>,
 }
 
 impl Client {
@@ -104,7 +104,7 @@ impl Client {
         Ok(Self {
             connection: Connection::open(url, options).await?.into(),
             progress: Arc::new(|_| ()),
-            old_coordinator: Arc::default(),
+            sightings: Arc::default(),
         })
     }
 

@@ -31,6 +31,24 @@ fn a_frozen_coordinator_gets_no_call_and_the_timeout_covers_connecting() {
     }
 }
 
+#[test]
+fn a_client_reaches_a_proxy_on_a_unix_socket() {
+    let (dev, runtime) = (Dev::start(""), tokio::runtime::Runtime::new().unwrap());
+    let (path, address) = (dev.shell.path("socket"), dev.server.address.clone());
+    let listener = runtime.block_on(async { tokio::net::UnixListener::bind(&path).unwrap() });
+    runtime.spawn(async move {
+        while let Ok((mut client, _)) = listener.accept().await {
+            let mut server = tokio::net::TcpStream::connect(&address).await.unwrap();
+            tokio::spawn(
+                async move { tokio::io::copy_bidirectional(&mut client, &mut server).await },
+            );
+        }
+    });
+    dev.add("key", 0..8);
+    let listed = dev.shell.ok(&format!("bases list --server unix://{}", path.display()));
+    assert!(listed.contains("key"), "{listed}");
+}
+
 /// Each side takes 10 s, so they run side by side.
 #[test]
 fn clients_and_servers_give_a_stalled_handshake_up() {

@@ -8,7 +8,7 @@ use std::{
     collections::BTreeMap,
     hash::{BuildHasher, RandomState},
     io,
-    net::SocketAddr,
+    net::{IpAddr, Ipv4Addr, SocketAddr},
     sync::Arc,
     time::Duration,
 };
@@ -19,12 +19,7 @@ use tokio::{
     task::JoinSet,
     time::{sleep, timeout},
 };
-use tonic::{
-    Request, Status,
-    client::Grpc,
-    codegen::http::uri::PathAndQuery,
-    transport::{Channel, Endpoint},
-};
+use tonic::{Request, Status, client::Grpc, codegen::http::uri::PathAndQuery, transport::Channel};
 use tonic_prost::ProstCodec;
 
 use crate::{
@@ -39,7 +34,8 @@ mod urls;
 
 pub(crate) use roster::CoordinatorId;
 use roster::{Health, Roster};
-pub(crate) use urls::endpoints;
+use urls::Destination;
+pub(crate) use urls::destinations;
 
 /// How often a name is looked up and an address is checked, unless a failure asks for it sooner.
 const POLL: Duration = Duration::from_secs(5);
@@ -47,6 +43,8 @@ const LEAST_PAUSE: Duration = Duration::from_millis(50);
 /// How long the other addresses are waited for after the first answer, so that a client's first job
 /// can use them. This is all that a frozen address costs.
 const STRAGGLER_WAIT: Duration = Duration::from_millis(100);
+/// What stands for a Unix socket in the roster.
+const NO_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::UNSPECIFIED), 0);
 
 pub(crate) struct Coordinators {
     shared: Arc<Shared>,
@@ -69,13 +67,13 @@ pub(crate) async fn system_resolver(host: String) -> io::Result<Vec<SocketAddr>>
 impl Coordinators {
     /// Starts to look for them.
     pub(crate) fn new<F: Future<Output = io::Result<Vec<SocketAddr>>> + Send + 'static>(
-        endpoints: Vec<Endpoint>,
+        destinations: Vec<Destination>,
         headers: Headers,
         resolver: impl Fn(String) -> F + Clone + Send + 'static,
     ) -> Self {
-        let roster = watch::Sender::new(Roster::new(endpoints.len()));
+        let roster = watch::Sender::new(Roster::new(destinations.len()));
         let shared = Arc::new(Shared { roster, hurry: watch::Sender::new(()), headers });
-        let lookups = endpoints.into_iter().enumerate();
+        let lookups = destinations.into_iter().enumerate();
         let lookups = lookups.map(|(url, one)| shared.clone().follow(url, one, resolver.clone()));
         Self { _lookups: lookups.collect(), shared }
     }
@@ -138,15 +136,18 @@ impl Shared {
     async fn follow<F: Future<Output = io::Result<Vec<SocketAddr>>>>(
         self: Arc<Self>,
         url: usize,
-        endpoint: Endpoint,
+        Destination { endpoint, host_and_port }: Destination,
         resolver: impl Fn(String) -> F,
     ) {
-        let (host, ranks) = (urls::host_and_port(&endpoint), RandomState::new());
+        let ranks = RandomState::new();
         let id = |address| CoordinatorId { url, rank: ranks.hash_one(address), address };
         // Each check is in a set of its own, since dropping a set ends its tasks.
         let (mut checks, mut hurry) = (BTreeMap::new(), self.hurry.subscribe());
         loop {
-            let found = resolver(host.clone()).await;
+            let found = match &host_and_port {
+                Some(host) => resolver(host.clone()).await,
+                None => Ok(vec![NO_ADDRESS]),
+            };
             self.roster.send_modify(|roster| match found {
                 Ok(addresses) if !addresses.is_empty() => {
                     let ids: Vec<_> = addresses.into_iter().map(id).collect();
@@ -154,13 +155,19 @@ impl Shared {
                     roster.found(url, &ids, |id| {
                         // A channel lives on the runtime that makes it, so none is left to a caller.
                         let peer = Peer::new(endpoint.clone(), id.address);
-                        let channels = std::array::from_fn(|_| peer.channel());
+                        let channels = std::array::from_fn(|_| match host_and_port {
+                            Some(_) => peer.channel(),
+                            None => endpoint.connect_lazy(),
+                        });
                         let check = self.clone().check(id, channels[0].clone());
                         checks.insert(id, JoinSet::from_iter([check]));
                         channels
                     });
                 }
-                Ok(_) => roster.lookup_failed(url, format!("{host} has no address")),
+                Ok(_) => roster.lookup_failed(
+                    url,
+                    format!("{} has no address", host_and_port.as_deref().unwrap_or_default()),
+                ),
                 Err(error) => roster.lookup_failed(url, error.to_string()),
             });
             pause(&mut hurry).await;

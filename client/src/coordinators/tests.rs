@@ -32,8 +32,8 @@ fn named(addresses: &[SocketAddr]) -> (Coordinators, Arc<Mutex<Vec<SocketAddr>>>
         let found = Some(shared.lock().unwrap().clone()).filter(|found| !found.is_empty());
         std::future::ready(found.ok_or(io::Error::other("no such name")))
     };
-    let endpoints = endpoints("cluster.invalid:7400", &Default::default()).unwrap();
-    (Coordinators::new(endpoints, Headers::default(), resolver), answer)
+    let destinations = destinations("cluster.invalid:7400", &Default::default()).unwrap();
+    (Coordinators::new(destinations, Headers::default(), resolver), answer)
 }
 
 async fn wait_for_alive(coordinators: &Coordinators, addresses: &[SocketAddr]) {
