@@ -31,7 +31,8 @@ pub(crate) struct Args {
     /// Run only these parts
     #[arg(value_enum)]
     parts: Vec<Part>,
-    /// rapidsnark's `prover`, or another program that takes the same four files
+    /// rapidsnark's `prover`, or another program that takes the same four files. By default it is the
+    /// one that go-rapidsnark ships, if there is Go
     #[arg(long, value_name = "PROGRAM")]
     rapidsnark: Option<PathBuf>,
 }
@@ -48,6 +49,7 @@ impl Args {
     pub(crate) fn run(self, repeats: usize) -> Result<()> {
         let backend = Runner::cpu(&crate::options())?.backend();
         let peer = self.rapidsnark.as_deref().map(std::path::absolute).transpose()?;
+        let peer = peer.or_else(|| gnark::built("rapidsnark-peer"));
         crate::chosen(&self.parts).try_for_each(|part| match part {
             Part::Ntt => ntt(backend, 3 * repeats),
             Part::Prove => proofs(backend, peer.as_deref(), repeats.min(MOST_PROOF_REPEATS)),
@@ -107,7 +109,9 @@ fn proofs(backend: &str, rapidsnark: Option<&Path>, repeats: usize) -> Result<()
     if rapidsnark.is_some() {
         head_of_rows();
     } else {
-        println!("Skipped rapidsnark as a peer: `--rapidsnark` names its program.\n");
+        println!(
+            "Skipped rapidsnark as a peer: it needs Go, or `--rapidsnark` to name its program.\n"
+        );
         head(&["Case", "Ours, ms", "With `--trusted`, ms"]);
     }
     for (circuit, case, target) in [

@@ -24,7 +24,8 @@ pub(crate) fn program_without_avx512() -> Option<PathBuf> {
     built("gnark-peer-noavx")
 }
 
-fn built(name: &str) -> Option<PathBuf> {
+/// A peer that `scripts/bench` has built beside this program.
+pub(crate) fn built(name: &str) -> Option<PathBuf> {
     Some(std::env::current_exe().ok()?.with_file_name(name)).filter(|path| path.exists())
 }
 

@@ -1,4 +1,4 @@
-//! `librapidsnark`, through `tests/c/rapidsnark.c` under AddressSanitizer.
+//! `librapidsnark`, through `tests/c/rapidsnark.c` under AddressSanitizer, and through go-rapidsnark.
 
 use std::{
     fs,
@@ -7,9 +7,9 @@ use std::{
 };
 
 use crate::{
-    c_driver::{sanitized_with, stdout_of},
+    c_driver::{library_directory, repository, sanitized_with, stdout_of},
     groth16::verifies,
-    harness::{Dev, Shell},
+    harness::{Dev, Shell, say_skipped},
     synthetic::Ceremony,
 };
 
@@ -73,6 +73,50 @@ fn buffers_and_errors_follow_rapidsnarks_conventions() {
     shell.write("wrong.wtns", ceremony.wtns(&ceremony.powers(7)));
     shell.write("longer.wtns", ceremony.wtns(&ceremony.powers(8)));
     stdout_of(program(&shell).arg("conventions"));
+}
+
+#[test]
+fn go_rapidsnark_needs_only_to_be_linked_again() {
+    if Command::new("go").arg("version").output().is_err() {
+        return say_skipped("it needs Go");
+    }
+    let (shell, ceremony) = (Shell::new(), Ceremony::bn254());
+    ceremony.write_groth16(&shell);
+    shell.write("wrong.wtns", ceremony.wtns(&ceremony.powers(7)));
+    let go = |arguments: &str| {
+        let mut go = Command::new("go");
+        go.current_dir(repository().join("bench/rapidsnark")).args(arguments.split(' '));
+        go
+    };
+    stdout_of(&mut go("mod download"));
+    // It is compiled against the header of the real rapidsnark, and asks for two libraries that ours does not need.
+    let module = stdout_of(&mut go("list -m -f {{.Dir}} github.com/iden3/go-rapidsnark/prover"));
+    ["libgmp.a", "libstdc++.a"].iter().for_each(|library| shell.write(library, "!<arch>\n"));
+    let mut build = go("build -tags dynamic -o");
+    build
+        .arg(shell.path("prover"))
+        .env("CGO_CFLAGS", format!("'-I{}/rapidsnark_vendor'", module.trim()));
+    let folders =
+        [shell.path(""), library_directory()].map(|path| format!("'-L{}'", path.display()));
+    stdout_of(build.env("CGO_LDFLAGS", folders.join(" ")));
+
+    let prove = |witness: &str| {
+        let mut prover = Command::new(shell.path("prover"));
+        prover.current_dir(shell.path("")).env_clear().env("LD_LIBRARY_PATH", library_directory());
+        prover.env("BUCKETWORKS_VERBOSE", "1").args([
+            "circuit.zkey",
+            witness,
+            "proof.json",
+            "public.json",
+        ]);
+        let output = prover.output().unwrap();
+        (output.status.success(), String::from_utf8(output.stderr).unwrap())
+    };
+    let (succeeded, said) = prove("witness.wtns");
+    assert!(succeeded && said.contains("7 variables in process"), "{said}");
+    assert!(verifies(&shell, "public.json", "proof.json"));
+    let (succeeded, said) = prove("wrong.wtns");
+    assert!(!succeeded && said.contains("Code: 1") && said.contains("satisfy"), "{said}");
 }
 
 #[test]
