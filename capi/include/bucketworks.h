@@ -130,6 +130,23 @@ bucketworks_error *bucketworks_compute(
     const bucketworks_provider *provider, const bucketworks_cancel *cancel,
     const bucketworks_msm *msms, size_t count);
 
+/* ---- Number-theoretic transforms ---- */
+
+/* Flags of bucketworks_ntt. */
+enum {
+  BUCKETWORKS_INVERSE = 1 /* from values to coefficients */
+};
+
+/* Replaces the n coefficients of a polynomial, in bit-reversed order, with its values at the points
+ * shift * root^i, in the order of i. It always runs in this process, and a call that fails changes
+ * no element.
+ *
+ * The elements, `root` and `shift` are scalars of a group whose scalars have 32 bytes, in the
+ * encoding "le" or "montgomery". n must be a power of two, and the order of `root`. */
+bucketworks_error *bucketworks_ntt(
+    const bucketworks_provider *provider, const char *group, const char *encoding,
+    const void *root, const void *shift, uint32_t flags, void *elements, size_t elements_bytes);
+
 #ifdef __cplusplus
 }
 #endif

@@ -6,20 +6,26 @@ use std::{
     time::Duration,
 };
 
-use bucketworks_client::{Check, Group};
+use bucketworks_client::{Check, Group, InputError};
 use bucketworks_curves::PointCodec;
 use bucketworks_embedding::Settings;
+use bucketworks_ntt::Element;
 
 use crate::{
     cancel::CancelFlag,
     error::{Error, Result},
-    foreign::{SumBuffer, bytes, create, free, guard, handle, named, quietly, required, text},
+    foreign::{
+        SumBuffer, bytes, bytes_mut, create, free, guard, handle, named, quietly, required, text,
+    },
     provider::{MsmProvider, RangeMsm, RegisteredBases},
     terms::{PointSlice, ScalarSlice},
+    transforms::CosetName,
 };
 
 /// `BUCKETWORKS_TRUSTED`.
 const TRUSTED: u32 = 1;
+/// `BUCKETWORKS_INVERSE`.
+const INVERSE: u32 = 1;
 
 /// `bucketworks_msm`.
 #[repr(C)]
@@ -270,4 +276,34 @@ unsafe fn read_msm<'a>(
         let out = SumBuffer::new(bases.group, encoding, msm.sum, msm.sum_bytes)?;
         Ok((RangeMsm { bases, offset: msm.base_offset, scalars }, out))
     }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn bucketworks_ntt(
+    provider: *const MsmProvider,
+    group: *const c_char,
+    encoding: *const c_char,
+    root: *const Element,
+    shift: *const Element,
+    flags: u32,
+    elements: *mut c_void,
+    elements_bytes: usize,
+) -> *mut Error {
+    guard(|| {
+        if flags & !INVERSE != 0 {
+            return Err(Error::invalid(format!("`flags` is {flags}, which is not known")));
+        }
+        // SAFETY: The caller passes a provider, strings, two scalars of the group, whose size is checked
+        // before they are read, and a buffer of this length that is the call's alone.
+        let (provider, coset, elements) = unsafe {
+            let (group, encoding) = (named("group", group)?, named("encoding", encoding)?);
+            CosetName::check_field(group, encoding)?;
+            let (root, shift) = (required("root", root)?.read(), required("shift", shift)?.read());
+            let size = InputError::whole("scalar", elements_bytes as u64, size_of::<Element>(), 0)?
+                as usize;
+            let coset = CosetName { group, encoding, size, root, shift };
+            (handle("provider", provider)?, coset, bytes_mut("elements", elements, elements_bytes)?)
+        };
+        provider.transforms.run(&coset, flags == INVERSE, elements.as_chunks_mut().0)
+    })
 }

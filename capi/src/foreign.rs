@@ -110,6 +110,22 @@ pub(crate) unsafe fn bytes<'a>(
     Ok(unsafe { NonNull::slice_from_raw_parts(start, length).as_ref() })
 }
 
+/// # Safety
+///
+/// `pointer` is NULL, or has `length` bytes that nothing else reads or writes during `'a`.
+pub(crate) unsafe fn bytes_mut<'a>(
+    name: &str,
+    pointer: *mut c_void,
+    length: usize,
+) -> Result<&'a mut [u8]> {
+    // SAFETY: The caller promises more than `bytes` needs.
+    if unsafe { bytes(name, pointer, length) }?.is_empty() {
+        return Ok(&mut []);
+    }
+    // SAFETY: `bytes` saw that it is not NULL and not too long, and its slice is gone.
+    Ok(unsafe { std::slice::from_raw_parts_mut(pointer.cast(), length) })
+}
+
 /// Where a sum goes. It is checked before the MSM runs, and written only after all have.
 pub(crate) struct SumBuffer {
     codec: PointCodec,

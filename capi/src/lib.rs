@@ -3,6 +3,7 @@
 //! - [`exports`] has the functions of the header, which only convert arguments and results.
 //! - [`provider`] sends each MSM to the engine or to the [`cluster`].
 //! - [`segments`] and [`known_sets`] recognise points that the cluster already has.
+//! - [`transforms`] runs NTTs, always in this process.
 //!
 //! No Rust item of this package is stable.
 
@@ -19,3 +20,4 @@ mod loan;
 mod provider;
 mod segments;
 mod terms;
+mod transforms;

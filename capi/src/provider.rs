@@ -21,6 +21,7 @@ use crate::{
     cluster::{Cluster, ClusterPart},
     error::{Error, ErrorCode, Result},
     terms::{PointSlice, ScalarSlice},
+    transforms::Transforms,
 };
 
 /// `bucketworks_provider`.
@@ -34,6 +35,7 @@ pub(crate) struct MsmProvider {
     last_outage: Mutex<Option<Instant>>,
     fallback_notice: Once,
     verbose: bool,
+    pub(crate) transforms: Transforms,
 }
 
 /// `bucketworks_bases`.
@@ -75,6 +77,7 @@ impl MsmProvider {
             last_outage: Mutex::default(),
             fallback_notice: Once::new(),
             verbose: settings.verbose,
+            transforms: Transforms::new(settings.engine.threads, settings.verbose),
         };
         let never = &CancelFlag::default();
         match provider.cluster.as_ref().map(|cluster| cluster.connect(never)) {

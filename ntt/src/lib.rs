@@ -23,7 +23,9 @@ use bucketworks_lanes::vector::MAX_LANES;
 use bucketworks_lanes::vector::{avx2::Avx2, ifma::Ifma};
 use kernel::{Kernel, Transforms};
 use num_bigint::BigUint;
+use pass::reverse_bits;
 pub use quotient::Quotient;
+use rayon::prelude::*;
 
 /// A little-endian integer below the modulus. A transform is linear, so elements may also be in
 /// Montgomery form, and its results then are too.
@@ -111,6 +113,26 @@ impl Ntt {
     pub fn position(&self, degree: usize) -> usize {
         let [rows, columns] = self.coset.shape();
         (degree & (rows - 1)) * columns + (degree >> rows.ilog2())
+    }
+
+    /// Takes coefficients from the order of [`Self::position`] to bit-reversed order, or back. The two
+    /// differ only in the order of the rows and of the columns, so this is one pass over the memory.
+    pub fn reverse_order(&self, elements: &mut [Element]) {
+        let [rows, columns] = self.coset.shape();
+        let mut all: Vec<_> = elements.chunks_mut(columns).map(Some).collect();
+        let pairs = (0..rows)
+            .filter_map(|row| Some((all[row].take()?, all[reverse_bits(row, rows)].take())));
+        pairs.collect::<Vec<_>>().into_par_iter().for_each(|(row, mut other)| {
+            for (column, place) in
+                (0..columns).map(|column| (column, reverse_bits(column, columns)))
+            {
+                match &mut other {
+                    Some(other) => std::mem::swap(&mut row[column], &mut other[place]),
+                    None if column < place => row.swap(column, place),
+                    None => {}
+                }
+            }
+        });
     }
 
     /// Replaces a polynomial's coefficients with its values.

@@ -56,6 +56,11 @@ fn assert_transforms<F: PrimeField>(domain: &Domain<F>, coefficients: &[F]) {
         assert!(ours == values, "evaluating {} on {multiplier}", domain.size);
         ntt.interpolate(&mut ours);
         assert!(ours == placed, "interpolating {} on {multiplier}", domain.size);
+        ntt.reverse_order(&mut ours);
+        let place = |degree: usize| {
+            degree.reverse_bits().unbounded_shr(usize::BITS - domain.log_size_of_group)
+        };
+        assert!(coefficients.iter().enumerate().all(|(degree, one)| ours[place(degree)] == *one));
     }
 }
 

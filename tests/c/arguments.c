@@ -130,6 +130,30 @@ static void batches(void) {
   bucketworks_bases_free(bases);
 }
 
+static void transforms(void) {
+  const uint64_t minus_one[4] = {0x43e1f593f0000000, 0x2833e84879b97091, 0xb85045b68181585d, 0x30644e72e131a029};
+  const uint8_t two[32] = {2};
+  /* 7 + x, at 2 and at -2. */
+  uint8_t elements[96] = {[0] = 7, [32] = 1};
+  SUCCEEDS(bucketworks_ntt(provider, G1, "le", minus_one, two, 0, elements, 64));
+  assert(memcmp(elements, (uint8_t[64]){[0] = 9, [32] = 5}, 64) == 0);
+  SUCCEEDS(bucketworks_ntt(provider, G1, "le", minus_one, two, BUCKETWORKS_INVERSE, elements, 64));
+
+  REFUSED(bucketworks_ntt(NULL, G1, "le", minus_one, two, 0, elements, 64), "`provider` is NULL");
+  REFUSED(bucketworks_ntt(provider, "bw6-761-g1", "le", minus_one, two, 0, elements, 96), "no NTT");
+  REFUSED(bucketworks_ntt(provider, G1, "be", minus_one, two, 0, elements, 64), "`be`");
+  REFUSED(bucketworks_ntt(provider, G1, "le", NULL, two, 0, elements, 64), "`root` is NULL");
+  REFUSED(bucketworks_ntt(provider, G1, "le", one, two, 0, elements, 64), "order 2");
+  REFUSED(bucketworks_ntt(provider, G1, "le", minus_one, zeros, 0, elements, 64), "`shift`");
+  REFUSED(bucketworks_ntt(provider, G1, "le", minus_one, two, 2, elements, 64), "`flags`");
+  REFUSED(bucketworks_ntt(provider, G1, "le", minus_one, two, 0, elements, 96), "power of two");
+  REFUSED(bucketworks_ntt(provider, G1, "le", minus_one, two, 0, NULL, 0), "power of two");
+  REFUSED(bucketworks_ntt(provider, G1, "le", minus_one, two, 0, elements, 63), "scalar");
+  elements[63] = 0xff;
+  FAILS(bucketworks_ntt(provider, G1, "le", minus_one, two, 0, elements, 64), INVALID_SCALAR, "scalar 1");
+  assert(memcmp(elements, (uint8_t[64]){[0] = 7, [32] = 1, [63] = 0xff}, 64) == 0);
+}
+
 int main(void) {
   assert(bucketworks_point_bytes("bls12-381-g2", "zcash-compressed") == 96);
   assert(bucketworks_point_bytes(G1, "zcash") == 0 && bucketworks_point_bytes(NULL, "raw") == 0);
@@ -138,6 +162,7 @@ int main(void) {
   settings();
   points();
   batches();
+  transforms();
   bucketworks_close(provider);
   provider = NULL;
   bucketworks_close(NULL);

@@ -132,6 +132,22 @@ fn an_unknown_multi_exp_is_refused_and_the_earlier_link_is_kept() {
 }
 
 #[test]
+fn an_unknown_fft_stays_as_it_is() {
+    let Some(project) = small("app") else { return };
+    make_fork(&project);
+    let edit = "s/type fftConfig struct {/& padded bool;/";
+    project.ok(&format!("sed -i '{edit}' ../fork/ecc/bls12-377/fr/fft/options.go"));
+    let log = project
+        .ok(&format!("go mod edit -replace {MODULE}=../fork; bucketworks link gnark"))
+        .stderr;
+    assert!(
+        log.contains("the FFTs stay with gnark-crypto, since ecc/bls12-377/fr/fft/options.go"),
+        "{log}"
+    );
+    runs_linked(&project, LINK);
+}
+
+#[test]
 fn what_cannot_be_linked_is_refused_with_its_cause() {
     let Some(project) = small("app") else { return };
     for (script, cause) in [

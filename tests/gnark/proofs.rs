@@ -1,7 +1,7 @@
 //! A linked build of a real prover, checked by a stock build of the same program.
 
 use crate::{
-    harness::Cluster,
+    harness::{Cluster, say_skipped},
     project::{GoProject, LINK},
 };
 
@@ -23,6 +23,10 @@ fn through(cluster: &Cluster) -> String {
     format!("BUCKETWORKS_SERVER={server} BUCKETWORKS_FALLBACK=0 BUCKETWORKS_MIN_CLUSTER_TERMS=1000")
 }
 
+fn hooks_ffts() -> bool {
+    std::fs::read_to_string("/proc/cpuinfo").unwrap().contains("avx512ifma")
+}
+
 fn check_proofs(project: &GoProject, cluster: &Cluster) {
     let jobs = || cluster.coordinator.metric("jobs_total", &["outcome=\"ok\""]) as usize;
     for (system, msms) in PROOFS {
@@ -33,6 +37,9 @@ fn check_proofs(project: &GoProject, cluster: &Cluster) {
             let prove = format!("rm -f keys/proof; echo | {variables} ./linked prove {arguments}");
             let log = project.ok(&prove).stderr;
             assert!(log.matches(place).count() >= msms, "{system} {place}: {log}");
+            // The verifier would refuse a proof that was made with a wrong one.
+            let ffts = log.matches("NTT of").count();
+            assert!(ffts >= 7 || system.starts_with("kzg") || !hooks_ffts(), "{system}: {log}");
             assert_eq!(jobs() - before >= msms, !variables.is_empty(), "{system} {place}");
             project.ok(&format!("./stock verify {arguments}"));
         }
@@ -85,6 +92,9 @@ fn check_version(choose: &str, version: &str) {
     let log =
         project.ok(&format!("{choose}; go build -o stock; {LINK}; go build -o linked")).stderr;
     assert!(log.contains(&format!("gnark-crypto@{version}")), "{log}");
+    if !hooks_ffts() {
+        say_skipped("its FFTs: only a CPU with IFMA gives them to the library");
+    }
     let cluster = Cluster::start("");
     check_sums(&project, &cluster);
     check_proofs(&project, &cluster);

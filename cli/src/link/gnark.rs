@@ -142,6 +142,11 @@ pub(super) fn link(dir: &Path) -> Result<Variables> {
                 "the MultiExp of the gnark-crypto in {from} is not one that Bucketworks recognises"
             )
         })?;
+        let mut with_ffts = source.clone();
+        match with_ffts.add_hook(gnark_crypto::fft_hook()) {
+            Ok(()) => source = with_ffts,
+            Err(cause) => tracing::warn!("the FFTs stay with gnark-crypto, since {cause}"),
+        }
         source.write(&draft.join("gnark-crypto"))?;
         workspace.redirect(MODULE, &module, "./gnark-crypto");
         fs::write(draft.join("go.work"), workspace.render()?)?;

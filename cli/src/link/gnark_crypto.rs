@@ -1,6 +1,6 @@
-//! The hook that goes into gnark-crypto's `MultiExp`.
+//! The hooks that go into gnark-crypto's `MultiExp` and its FFTs.
 //!
-//! The hook hands Go's memory to the library as it is. So it goes in only if the declarations that
+//! A hook hands Go's memory to the library as it is. So it goes in only if the declarations that
 //! fix the meaning of that memory are the known ones.
 
 use anyhow::Result;
@@ -58,6 +58,32 @@ pub(super) fn hook(library: &Installation, purego: bool) -> Result<Vec<HookStep>
         steps.push(HookStep::Create { file: format!("internal/bucketworks/{name}"), content });
     }
     Ok(steps)
+}
+
+/// It needs [`hook`] too. The scalars of BW6-761 are too long for the library's NTT.
+pub(super) fn fft_hook() -> Vec<HookStep> {
+    let domain = "type Domain struct { Cardinality uint64 CardinalityInv fr.Element Generator fr.Element \
+                  GeneratorInv fr.Element FrMultiplicativeGen fr.Element";
+    let mut steps = vec![HookStep::require("go.mod", "golang.org/x/sys")];
+    for curve in ["bn254", "bls12-381", "bls12-377"] {
+        let file = |name: &str| format!("ecc/{curve}/fr/fft/{name}.go");
+        steps.push(HookStep::require(&file("domain"), domain));
+        for declaration in ["type fftConfig struct { coset bool nbTasks int }", "func fftOptions("]
+        {
+            steps.push(HookStep::require(&file("options"), declaration));
+        }
+        for (name, inverse) in [("FFT", false), ("FFTInverse", true)] {
+            let opening = format!(
+                "\nfunc (domain *Domain) {name}(a []fr.Element, decimation Decimation, opts ...Option) {{"
+            );
+            let call =
+                format!(" if domain.bucketworksFFT(a, decimation, opts, {inverse}) {{ return }};");
+            steps.push(HookStep::surround(&file("fft"), "", &opening, &call));
+        }
+        let content = include_str!("gnark/fft.go").replace("bn254", curve);
+        steps.push(HookStep::Create { file: file("bucketworks"), content });
+    }
+    steps
 }
 
 fn group_steps(curve: &str, group: u8, coordinate: &str) -> Vec<HookStep> {

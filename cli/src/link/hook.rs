@@ -35,6 +35,7 @@ impl HookStep {
 }
 
 /// The content of each file, by its path in the dependency.
+#[derive(Clone)]
 pub(super) struct SourceTree(BTreeMap<PathBuf, Vec<u8>>);
 
 /// Source with no `//` comments, and one space between words.

@@ -41,3 +41,11 @@ func msmPoints(group string, points, scalars, sum []byte) failure {
 		montgomery, unsafe.Pointer(&scalars[0]), C.size_t(len(scalars)),
 		montgomery, unsafe.Pointer(&sum[0]), C.size_t(len(sum))))
 }
+
+func ntt(group string, root, shift []byte, flags uint32, elements []byte) failure {
+	name := C.CString(group)
+	defer C.free(unsafe.Pointer(name))
+	return take(C.bucketworks_ntt((*C.bucketworks_provider)(provider), name, montgomery,
+		unsafe.Pointer(&root[0]), unsafe.Pointer(&shift[0]), C.uint32_t(flags),
+		unsafe.Pointer(&elements[0]), C.size_t(len(elements))))
+}

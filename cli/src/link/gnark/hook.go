@@ -1,5 +1,5 @@
-// Package bucketworks computes gnark-crypto's MSMs with libbucketworks. `bucketworks link gnark`
-// added it. It works in bytes, since to import a curve's package would be a cycle.
+// Package bucketworks computes gnark-crypto's MSMs and FFTs with libbucketworks. `bucketworks link
+// gnark` added it. It works in bytes, since to import a curve's package would be a cycle.
 package bucketworks
 
 import (
@@ -13,6 +13,10 @@ const (
 	fewestTerms = 24
 	// gnark-crypto refuses a configuration with more tasks.
 	mostTasks = 1024
+	// Shorter FFTs stay with gnark-crypto too.
+	fewestElements = 1 << 12
+	// BUCKETWORKS_INVERSE.
+	inverseFlag = 1
 )
 
 // A failure is an error of the library. Its zero value is success.
@@ -63,4 +67,17 @@ func MultiExp[Point, Scalar any](group string, points []Point, scalars []Scalar,
 		return nil, failed.err
 	}
 	return &sum[0], nil
+}
+
+// FFT takes coefficients in bit-reversed order to values on a coset, or back. If it returns false,
+// the elements are unchanged and the call is left to gnark-crypto, since an FFT cannot report an error.
+func FFT[Element any](group string, elements []Element, root, shift Element, inverse bool) bool {
+	if len(elements) < fewestElements || open() != nil {
+		return false
+	}
+	flags := uint32(0)
+	if inverse {
+		flags = inverseFlag
+	}
+	return ntt(group, memory([]Element{root}), memory([]Element{shift}), flags, memory(elements)).err == nil
 }

@@ -21,6 +21,8 @@ var (
 		pointEncoding string, points *byte, pointsBytes int,
 		scalarEncoding string, scalars *byte, scalarsBytes int,
 		sumEncoding string, sum *byte, sumBytes int) unsafe.Pointer
+	cNtt func(provider unsafe.Pointer, group, encoding string, root, shift *byte,
+		flags uint32, elements *byte, elementsBytes int) unsafe.Pointer
 )
 
 const invalidPoint, invalidScalar = 2, 3
@@ -57,6 +59,7 @@ func openFromEnv() (unsafe.Pointer, error) {
 	purego.RegisterLibFunc(&cErrorFree, library, "bucketworks_error_free")
 	purego.RegisterLibFunc(&cOpenFromEnv, library, "bucketworks_open_from_env")
 	purego.RegisterLibFunc(&cMsmPoints, library, "bucketworks_msm_points")
+	purego.RegisterLibFunc(&cNtt, library, "bucketworks_ntt")
 	var opened unsafe.Pointer
 	failed := take(cOpenFromEnv(&opened))
 	return opened, failed.err
@@ -67,4 +70,8 @@ func msmPoints(group string, points, scalars, sum []byte) failure {
 		"montgomery", &points[0], len(points),
 		"montgomery", &scalars[0], len(scalars),
 		"montgomery", &sum[0], len(sum)))
+}
+
+func ntt(group string, root, shift []byte, flags uint32, elements []byte) failure {
+	return take(cNtt(provider, group, "montgomery", &root[0], &shift[0], flags, &elements[0], len(elements)))
 }
