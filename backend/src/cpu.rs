@@ -22,6 +22,8 @@ use crate::{
     subgroup::Candidates,
 };
 
+pub(crate) mod lockstep;
+
 /// Builds a group's kernel, in Edwards form or not, and its decoder, if the CPU can run them.
 pub(crate) type Kernels =
     (fn(Group, bool) -> Option<Box<dyn Kernel>>, fn(Group) -> Option<Decoder>);

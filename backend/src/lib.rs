@@ -7,6 +7,7 @@
 //! - [`EncodedTerms`] are bases that serve one MSM, and stay in their caller's memory.
 //! - A [`Planner`] chooses the [`Layout`] of a precomputed [`Table`], and a [`Builder`] makes it.
 //! - A [`Runner`] does all of that for whole sets of [`Bases`], where a worker goes by stripes.
+//! - A [`Lockstep`] lends the CPU's batched additions to other packages.
 //!
 //! This package is internal: any release may change it, except for the types that
 //! `bucketworks-engine` re-exports.
@@ -35,7 +36,10 @@ pub use bucketworks_curves::{
     Check, Error as InputError, Group, PointEncoding, PointFault, ScalarEncoding,
 };
 pub use cancel::{Cancel, Pause};
-pub use cpu::Cpu;
+pub use cpu::{
+    Cpu,
+    lockstep::{Lockstep, PointList},
+};
 pub use encoded::{EncodedTerms, decode_scalars};
 pub use error::Error;
 pub use options::{BackendKind, Form, Options};

@@ -80,6 +80,10 @@ impl Client {
 
     /// The set with this name or id.
     pub async fn get_bases(&self, bases: &str) -> Result<BaseSet, Error> {
+        #[cfg(feature = "engine")]
+        if let Some(verifier) = self.verifier() {
+            return verifier.get_bases(bases).await;
+        }
         let request = &v1::GetBasesRequest { bases: bases.to_owned() };
         base_set(
             self.unary(|mut bases| async move { bases.get_bases(request.clone()).await })
@@ -90,6 +94,10 @@ impl Client {
 
     /// Removes a name, and its set if that has no other; or an id's set with all its names.
     pub async fn remove_bases(&self, bases: &str) -> Result<Removal, Error> {
+        #[cfg(feature = "engine")]
+        if let Some(verifier) = self.verifier() {
+            return verifier.remove_bases(bases).await;
+        }
         let request = &v1::RemoveBasesRequest { bases: bases.to_owned() };
         let remove = |mut bases: Service| async move { bases.remove_bases(request.clone()).await };
         Ok(Removal { points_removed: self.unary(remove).await?.points_removed })
@@ -98,6 +106,10 @@ impl Client {
     /// Has the workers make their tables for a set, and returns once those are warm. Workers also do
     /// so by themselves after a few jobs.
     pub async fn prepare_bases(&self, bases: &str) -> Result<Vec<Warmth>, Error> {
+        #[cfg(feature = "engine")]
+        if let Some(verifier) = self.verifier() {
+            return verifier.prepare_bases(bases).await;
+        }
         let prepare = |link| async {
             let request = v1::PrepareBasesRequest { bases: bases.to_owned() };
             let mut reports = Service::new(link)

@@ -42,9 +42,17 @@ impl Client {
     /// Runs a job, and returns one sum for each of its MSMs. Dropping the future cancels the job.
     pub async fn compute(&self, job: Job) -> Result<Vec<Sum>, Error> {
         job.check_inputs()?;
-        match self.spread(&job).await? {
+        #[cfg(feature = "engine")]
+        if let Some(verifier) = self.verifier() {
+            return Box::pin(verifier.compute(job)).await;
+        }
+        self.compute_unverified(&job).await
+    }
+
+    pub(crate) async fn compute_unverified(&self, job: &Job) -> Result<Vec<Sum>, Error> {
+        match self.spread(job).await? {
             Some(sums) => Ok(sums),
-            None => self.compute_at(0, &job).await,
+            None => self.compute_at(0, job).await,
         }
     }
 

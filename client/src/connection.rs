@@ -42,6 +42,9 @@ pub struct ConnectOptions {
     /// Whether zeros, ones and other short scalars are sent in less room, which they are by default.
     /// Even under TLS, the length of the traffic then shows about how many scalars are short.
     pub pack_scalars: bool,
+    /// With a key, the client tags the bases that it stores, and returns only sums that it has verified.
+    #[cfg(feature = "engine")]
+    pub verify_key: Option<crate::VerifyKey>,
 }
 
 impl Default for ConnectOptions {
@@ -55,6 +58,8 @@ impl Default for ConnectOptions {
             scalars_per_coordinator,
             priority: Priority::Normal,
             pack_scalars: true,
+            #[cfg(feature = "engine")]
+            verify_key: None,
         }
     }
 }

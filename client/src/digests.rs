@@ -18,6 +18,11 @@ impl Client {
         {
             return Ok(digests);
         }
+        self.own_digests(points).await
+    }
+
+    /// The same, without taking the cluster's word for any.
+    pub(crate) async fn own_digests(&self, points: &Points) -> Result<Vec<Digest>, Error> {
         let codec = points.codec;
         let of_raw = move |encoded: &[u8], first| {
             Ok(Digest::of(&Decoder::fastest(codec.group()).decode(&codec, encoded, first)?))

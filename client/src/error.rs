@@ -23,6 +23,22 @@ pub enum Error {
     /// The points could not be read from their source.
     #[error("cannot read the points")]
     Read(#[from] std::io::Error),
+    /// A client that verifies has caught the cluster in a wrong answer, which is not returned.
+    #[error("verification failed: {problem}")]
+    #[non_exhaustive]
+    Unverified {
+        /// Which answer was wrong, in words. It holds no point and no secret.
+        problem: String,
+    },
+    /// The file of a verification key cannot be read or written, or is not a sound and private key.
+    #[error("cannot use the verification key {}", path.display())]
+    #[non_exhaustive]
+    KeyFile {
+        /// The file.
+        path: std::path::PathBuf,
+        /// What went wrong.
+        source: std::io::Error,
+    },
 }
 
 impl Error {

@@ -46,6 +46,8 @@ mod streams;
 mod sum;
 mod threads;
 mod upload;
+#[cfg(feature = "engine")]
+mod verify;
 
 pub use bases::{BaseSet, Removal, Warmth};
 pub use bucketworks_curves::{
@@ -66,6 +68,8 @@ pub use provider::Provider;
 pub use status::{LabelStatus, Status, WorkerState, WorkerStatus};
 pub use sum::{Share, Sum, Timings};
 pub use upload::Upload;
+#[cfg(feature = "engine")]
+pub use verify::VerifyKey;
 
 /// How far a long step has come.
 #[derive(Clone, Copy, Debug)]
@@ -90,6 +94,8 @@ pub struct Client {
     connection: Arc<Connection>,
     progress: Arc<dyn Fn(Progress) + Send + Sync>,
     old_coordinator: Arc<compute::OldCoordinator>,
+    #[cfg(feature = "engine")]
+    verify_key: Option<VerifyKey>,
 }
 
 impl Client {
@@ -105,6 +111,8 @@ impl Client {
             connection: Connection::open(url, options).await?.into(),
             progress: Arc::new(|_| ()),
             old_coordinator: Arc::default(),
+            #[cfg(feature = "engine")]
+            verify_key: options.verify_key.clone(),
         })
     }
 

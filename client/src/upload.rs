@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bucketworks_curves::{BasesId, Check, chunk_range};
+use bucketworks_curves::{BasesId, Check, Digest, chunk_range};
 use bucketworks_proto::{
     Failure, Reason,
     v1::{self, upload_bases_request::Part},
@@ -35,7 +35,24 @@ pub struct Upload {
 pub(crate) struct Registered {
     pub(crate) id: String,
     pub(crate) points: Points,
-    header: v1::UploadHeader,
+    pub(crate) header: v1::UploadHeader,
+    /// They have tags if a client that verifies registered them.
+    #[cfg(feature = "engine")]
+    pub(crate) tags: Option<Arc<crate::verify::Tags>>,
+}
+
+impl Registered {
+    pub(crate) fn new(points: Points, header: v1::UploadHeader, digests: &[Digest]) -> Self {
+        let id = BasesId::new(points.group(), points.count(), digests).to_string();
+        let chunk_digests = digests.iter().flat_map(|digest| digest.0).collect();
+        Self {
+            id,
+            points,
+            header: v1::UploadHeader { chunk_digests, ..header },
+            #[cfg(feature = "engine")]
+            tags: None,
+        }
+    }
 }
 
 fn is_denied(error: &Error) -> bool {
@@ -71,6 +88,10 @@ impl Client {
         let request = &v1::FindMissingChunksRequest { header: Some(header.clone()) };
         self.unary(|mut bases| async move { bases.find_missing_chunks(request.clone()).await })
             .await?;
+        #[cfg(feature = "engine")]
+        if let Some(verifier) = self.verifier() {
+            return Box::pin(verifier.add_bases(points, header, upload.check)).await;
+        }
         let set = self.hash(points, header).await?;
         self.connection.call(|link| self.upload(link, &set)).await
     }
@@ -100,7 +121,15 @@ impl Client {
     ) -> Result<Bases, Error> {
         let header =
             v1::UploadHeader { points: Some(points.announce(check)), lease, ..Default::default() };
-        let set = self.hash(points, header).await?;
+        #[cfg(feature = "engine")]
+        if let Some(verifier) = self.verifier() {
+            return Box::pin(verifier.keep_points(points, header, check)).await;
+        }
+        self.keep(self.hash(points, header).await?, check).await
+    }
+
+    /// Sees to it that the cluster has a set, asking for no more rights than that takes.
+    pub(crate) async fn keep(&self, set: Registered, check: Check) -> Result<Bases, Error> {
         let stored = match self.get_bases(&set.id).await {
             Err(Error::Failed(Failure { reason: Reason::UnknownBases, .. })) => None,
             stored => Some(stored?),
@@ -112,7 +141,7 @@ impl Client {
                 upload().await.map_err(blame_trust)?;
             }
             // An upload ends or renews the lease, and sends only the chunks that the set has lost.
-            Some(stored) if stored.leased || lease => {
+            Some(stored) if stored.leased || set.header.lease => {
                 match self.connection.call(|link| self.upload(link, &set)).await {
                     Err(error) if !is_denied(&error) => return Err(error),
                     _ => {}
@@ -141,7 +170,7 @@ impl Client {
 
     /// Sends the chunks that the cluster lacks. A removal of the same points may delete others after
     /// the cluster has said which those are, and then it is asked again.
-    async fn upload(&self, link: Link, set: &Registered) -> Result<BaseSet, Error> {
+    pub(crate) async fn upload(&self, link: Link, set: &Registered) -> Result<BaseSet, Error> {
         for _ in 0..RESENDS {
             match self.send_missing(link.clone(), set).await {
                 Err(Error::Failed(Failure { reason: Reason::ChunksMissing, .. })) => {}
@@ -177,10 +206,6 @@ impl Client {
     }
 
     async fn hash(&self, points: &Points, header: v1::UploadHeader) -> Result<Registered, Error> {
-        let digests = self.digests(points).await?;
-        let id = BasesId::new(points.group(), points.count(), &digests).to_string();
-        let chunk_digests = digests.into_iter().flat_map(|digest| digest.0).collect();
-        let header = v1::UploadHeader { chunk_digests, ..header };
-        Ok(Registered { id, points: points.clone(), header })
+        Ok(Registered::new(points.clone(), header, &self.digests(points).await?))
     }
 }

@@ -1,0 +1,169 @@
+//! Storing, finding and removing a set together with its tags.
+//!
+//! To the cluster the tags are an ordinary set with no name, which is leased if its bases are.
+
+use std::sync::Arc;
+
+use bucketworks_proto::v1::{FindMissingChunksRequest, UploadHeader};
+use bytes::Bytes;
+use futures::{FutureExt, future::BoxFuture};
+
+use super::{TaggedSet, Tags, Verifier, in_background, tagging::HashedPoints, unverified};
+use crate::{
+    BaseSet, Bases, Check, Error, Failure, Points, Reason, Removal, Warmth, upload::Registered,
+};
+
+/// The cluster's description of a set, if it is that of the right one.
+fn confirm(described: BaseSet, set: &TaggedSet, asked: &str) -> Result<BaseSet, Error> {
+    let BaseSet { id, group, count, .. } = &described;
+    if *id != set.id.to_string() || (*group, *count) != (set.group, set.count) {
+        return Err(unverified(format!(
+            "the cluster has other points for {asked:?} than those that were added with the key"
+        )));
+    }
+    Ok(described)
+}
+
+fn is_unknown<T>(result: &Result<T, Error>) -> bool {
+    matches!(result, Err(Error::Failed(Failure { reason: Reason::UnknownBases, .. })))
+}
+
+impl HashedPoints {
+    fn registered(&self, header: UploadHeader) -> Registered {
+        Registered::new(self.points.clone(), header, &self.digests)
+    }
+
+    /// Their tags, to be checked and leased as the points with this header are.
+    fn registered_tags(
+        &self,
+        (header, check): (&UploadHeader, Check),
+        set: &Arc<TaggedSet>,
+        kept: Vec<Bytes>,
+    ) -> Registered {
+        let tags = self.tags(set, kept);
+        let (points, lease) = (Some(tags.announce(check)), header.lease);
+        Registered::new(
+            tags,
+            UploadHeader { points, lease, ..Default::default() },
+            &set.tag_digests,
+        )
+    }
+}
+
+impl Verifier {
+    /// The name is recorded last, so the key never has one whose points or tags were not stored.
+    pub(crate) async fn add_bases(
+        self,
+        points: &Points,
+        header: UploadHeader,
+        check: Check,
+    ) -> Result<BaseSet, Error> {
+        let (plain, name) = (&self.plain, header.name.clone());
+        let hashed = self.hash(points).await?;
+        let bases = hashed.registered(header);
+        // With the digests the cluster can tell that the name is taken, before any tag is stored.
+        let request = &FindMissingChunksRequest { header: Some(bases.header.clone()) };
+        plain
+            .unary(|mut bases| async move { bases.find_missing_chunks(request.clone()).await })
+            .await?;
+
+        let (set, kept) = self.tag(&hashed).await?;
+        let tags = hashed.registered_tags((&bases.header, check), &set, kept);
+        plain.connection.call(|link| plain.upload(link, &tags)).await?;
+        let stored = plain.connection.call(|link| plain.upload(link, &bases)).await?;
+        let stored = confirm(stored, &set, &bases.id)?;
+        if !name.is_empty() {
+            self.with_key(move |key| key.name(&name, Some(set.id))).await?;
+        }
+        Ok(stored)
+    }
+
+    pub(crate) async fn keep_points(
+        self,
+        points: &Points,
+        header: UploadHeader,
+        check: Check,
+    ) -> Result<Bases, Error> {
+        let hashed = self.hash(points).await?;
+        let (set, kept) = self.tag(&hashed).await?;
+        let tags = |kept| hashed.registered_tags((&header, check), &set, kept);
+        self.plain.keep(tags(kept), check).await?;
+        let tags = Tags { registered: tags(Vec::new()).into(), set: set.clone() };
+        let bases = Registered { tags: Some(tags.into()), ..hashed.registered(header) };
+        self.plain.keep(bases, check).await
+    }
+
+    // The futures of the next three calls are boxed, since each contains that of its namesake.
+
+    pub(crate) fn get_bases(self, bases: &str) -> BoxFuture<'_, Result<BaseSet, Error>> {
+        async move {
+            let set = self.get(bases).await?;
+            confirm(self.plain.get_bases(bases).await?, &set, bases)
+        }
+        .boxed()
+    }
+
+    pub(crate) fn prepare_bases(self, bases: &str) -> BoxFuture<'_, Result<Vec<Warmth>, Error>> {
+        async move {
+            let set = self.get(bases).await?;
+            self.plain.prepare_bases(&set.tags_id().to_string()).await?;
+            self.plain.prepare_bases(&set.id.to_string()).await
+        }
+        .boxed()
+    }
+
+    /// It cleans up even if the cluster no longer has the set, which was then removed without the key.
+    pub(crate) fn remove_bases(self, bases: &str) -> BoxFuture<'_, Result<Removal, Error>> {
+        async move {
+            let (set, removal) = (self.find(bases).await?, self.plain.remove_bases(bases).await);
+            let Some(set) = set.filter(|_| removal.is_ok() || is_unknown(&removal)) else {
+                return removal;
+            };
+            let (points_removed, name) = (self.remove_orphaned_tags(set).await?, bases.to_owned());
+            self.with_key(move |key| key.name(&name, None)).await?;
+            Ok(removal.unwrap_or(Removal { points_removed }))
+        }
+        .boxed()
+    }
+
+    async fn find(&self, name_or_id: &str) -> Result<Option<TaggedSet>, Error> {
+        let name_or_id = name_or_id.to_owned();
+        self.with_key(move |key| key.find(&name_or_id)).await
+    }
+
+    pub(super) async fn get(&self, name_or_id: &str) -> Result<TaggedSet, Error> {
+        let name_or_id = name_or_id.to_owned();
+        self.with_key(move |key| key.get(&name_or_id)).await
+    }
+
+    /// A cluster that is asked to recognise points could name others, so it is not asked.
+    async fn hash(&self, points: &Points) -> Result<HashedPoints, Error> {
+        let digests = self.plain.own_digests(points).await?.into();
+        Ok(HashedPoints { points: points.clone(), digests })
+    }
+
+    /// Tags points unless the key has them, and returns any chunks of tags that it has in memory.
+    async fn tag(&self, hashed: &HashedPoints) -> Result<(Arc<TaggedSet>, Vec<Bytes>), Error> {
+        if let Some(set) = self.find(&hashed.id().to_string()).await? {
+            return Ok((set.into(), Vec::new()));
+        }
+        let secret = self.with_key(|key| key.secret()).await?;
+        let (hashed, progress) = (hashed.clone(), self.plain.progress.clone());
+        let (set, kept) =
+            in_background(move |cancel| hashed.tag(&secret, &*progress, cancel)).await?;
+        self.with_key(move |key| key.record(secret, &set).map(|()| (set.into(), kept))).await
+    }
+
+    /// If the cluster no longer has a set, this removes its tags, forgets it, and returns true.
+    async fn remove_orphaned_tags(&self, set: TaggedSet) -> Result<bool, Error> {
+        let found = self.plain.get_bases(&set.id.to_string()).await;
+        if !is_unknown(&found) {
+            return found.map(|_| false);
+        }
+        let removal = self.plain.remove_bases(&set.tags_id().to_string()).await;
+        if !is_unknown(&removal) {
+            removal?;
+        }
+        self.with_key(move |key| key.forget(set.id)).await.map(|()| true)
+    }
+}
