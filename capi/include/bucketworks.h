@@ -39,7 +39,8 @@ enum {
   BUCKETWORKS_UNAVAILABLE = 6,      /* the cluster or the backend cannot be used now */
   BUCKETWORKS_DENIED = 7,           /* the token is missing, is unknown, or lacks a role */
   BUCKETWORKS_LIMIT_EXCEEDED = 8,   /* one of the cluster's limits, or its store is full */
-  BUCKETWORKS_INTERNAL = 9
+  BUCKETWORKS_INTERNAL = 9,
+  BUCKETWORKS_UNVERIFIED = 10       /* with the setting `verify`: the cluster gave a wrong answer */
 };
 
 /* The code of an error, or BUCKETWORKS_OK for NULL. */

@@ -16,6 +16,7 @@ pub(crate) enum ErrorCode {
     Denied = 7,
     LimitExceeded = 8,
     Internal = 9,
+    Unverified = 10,
 }
 
 impl ErrorCode {
@@ -65,6 +66,8 @@ impl From<client::Error> for Error {
         use Reason::*;
         let code = match &error {
             client::Error::Connect { .. } => ErrorCode::Unavailable,
+            client::Error::Unverified { .. } => ErrorCode::Unverified,
+            client::Error::KeyFile { .. } => ErrorCode::InvalidArgument,
             client::Error::Failed(failure) => match failure.reason {
                 InvalidRequest | WrongLength | PastTheEnd => ErrorCode::InvalidArgument,
                 MalformedPoint | PointOffCurve | PointOffSubgroup => ErrorCode::InvalidPoint,

@@ -31,6 +31,8 @@ pub(crate) struct MsmProvider {
     cluster: Option<Cluster>,
     min_cluster_terms: usize,
     fallback: bool,
+    /// Whether the cluster's sums are verified.
+    verifies: bool,
     last_outage: Mutex<Option<Instant>>,
     fallback_notice: Once,
     verbose: bool,
@@ -65,6 +67,7 @@ impl MsmProvider {
     pub(crate) fn open(settings: Settings) -> Result<Self> {
         static OPENED: AtomicU64 = AtomicU64::new(0);
         log::show_warnings();
+        let verifies = settings.connect.verify_key.is_some();
         let cluster = |url| Cluster::new(url, settings.connect, settings.engine.threads);
         let provider = Self {
             number: OPENED.fetch_add(1, Relaxed),
@@ -72,6 +75,7 @@ impl MsmProvider {
             cluster: settings.server.map(cluster).transpose()?,
             min_cluster_terms: settings.min_cluster_terms.max(1),
             fallback: settings.fallback,
+            verifies,
             last_outage: Mutex::default(),
             fallback_notice: Once::new(),
             verbose: settings.verbose,
@@ -99,8 +103,8 @@ impl MsmProvider {
             )));
         }
         let remote =
-            self.on_cluster(cancel, count, |cluster| cluster.msm_points(cancel, points, scalars))?;
-        let Some(ClusterPart { mut sums, left_over }) = remote else {
+            self.on_cluster(cancel, count, |cluster| cluster.msm_points(cancel, points, scalars));
+        let Some(ClusterPart { mut sums, left_over }) = self.unless_untaggable(remote)? else {
             let sum = self.in_process(cancel, points, scalars)?;
             self.report(start, group, count, false);
             return Ok(sum);
@@ -141,8 +145,8 @@ impl MsmProvider {
                 check,
             )?;
             Ok(BaseStorage::Leased { set, encoding, copy })
-        })?;
-        let storage = match leased {
+        });
+        let storage = match self.unless_untaggable(leased)? {
             Some(leased) => leased,
             None => BaseStorage::Loaded(self.engine(cancel).bases(group, encoding, bytes, check)?),
         };
@@ -232,6 +236,15 @@ impl MsmProvider {
         }
     }
 
+    /// Points outside the subgroup can have no tags, so verification leaves them to this process.
+    /// That refuses them in turn if they are off the curve, or if the call does not allow them.
+    fn unless_untaggable<T>(&self, on_cluster: Result<Option<T>>) -> Result<Option<T>> {
+        match on_cluster {
+            Err(error) if self.verifies && error.code == ErrorCode::InvalidPoint => Ok(None),
+            other => other,
+        }
+    }
+
     fn last_outage(&self) -> MutexGuard<'_, Option<Instant>> {
         self.last_outage.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -239,7 +252,7 @@ impl MsmProvider {
     /// Succeeds if this process should do what the cluster has failed to.
     fn fall_back(&self, error: Error) -> Result<()> {
         use ErrorCode::*;
-        if !self.fallback || matches!(error.code, InvalidPoint | InvalidScalar) {
+        if !self.fallback || matches!(error.code, InvalidPoint | InvalidScalar | Unverified) {
             return Err(error);
         }
         if error.code.is_outage() {

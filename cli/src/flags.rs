@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result};
 use bucketworks_client::{
     Check, Client, ConnectOptions, Error, Group, PointEncoding, Priority, Progress, Reason,
-    blocking,
+    VerifyKey, blocking,
 };
 use bucketworks_provers::{PointFile, PointFormat, PointOptions};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -74,6 +74,9 @@ pub(crate) struct Server {
     /// Send short scalars in less room. The length of the traffic then depends on the scalars
     #[arg(long, value_name = "true|false", env = "BUCKETWORKS_PACK_SCALARS", global = true, default_value = "true", action = clap::ArgAction::Set, value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
     pack_scalars: bool,
+    /// A secret key with which to verify every sum of the cluster. `bases add` and `prove` tag their points for it, and create the file if it is missing
+    #[arg(long, value_name = "FILE", env = "BUCKETWORKS_VERIFY_KEY", global = true)]
+    verify_key: Option<PathBuf>,
 }
 
 pub(crate) fn seconds(text: &str) -> Result<Duration> {
@@ -83,7 +86,7 @@ pub(crate) fn seconds(text: &str) -> Result<Duration> {
 impl Server {
     /// The files that these flags read.
     pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
-        [&self.token_file, &self.ca].into_iter().filter_map(Option::as_deref)
+        [&self.token_file, &self.ca, &self.verify_key].into_iter().filter_map(Option::as_deref)
     }
 
     pub(crate) async fn connect(&self) -> Result<Client> {
@@ -110,6 +113,7 @@ impl Server {
         (options.ca, options.timeout, options.retries) =
             (ca.map(String::into_bytes), self.timeout, self.retries);
         (options.priority, options.pack_scalars) = (self.priority, self.pack_scalars);
+        options.verify_key = self.verify_key.as_deref().map(VerifyKey::open).transpose()?;
         Ok(options)
     }
 }

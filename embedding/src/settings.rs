@@ -1,12 +1,12 @@
 //! What can be chosen about a provider, from a caller's list or from the environment.
 
-use std::{env, fmt::Display, fs, str::FromStr, time::Duration};
+use std::{env, error::Error, fmt::Display, fs, str::FromStr, time::Duration};
 
-use bucketworks_client::{ConnectOptions, EngineOptions};
+use bucketworks_client::{ConnectOptions, EngineOptions, VerifyKey};
 use bytesize::ByteSize;
 
 /// Every setting. `token_file` follows `token`, so in the environment it wins, as in the CLI.
-const NAMES: [&str; 17] = [
+const NAMES: [&str; 19] = [
     "server",
     "token",
     "token_file",
@@ -15,6 +15,8 @@ const NAMES: [&str; 17] = [
     "retries",
     "priority",
     "pack_scalars",
+    "verify",
+    "verify_key",
     "fallback",
     "min_cluster_terms",
     "backend",
@@ -110,6 +112,19 @@ impl Settings {
             "retries" => self.connect.retries = parse(value, "a whole number")?,
             "priority" => self.connect.priority = parse(value, "high, normal or low")?,
             "pack_scalars" => self.connect.pack_scalars = switch(value)?,
+            // A key file asks for verification too, so no value of this setting takes a key away.
+            "verify" => {
+                if switch(value)? {
+                    self.connect.verify_key.get_or_insert_with(VerifyKey::in_memory);
+                }
+            }
+            "verify_key" => {
+                let key = VerifyKey::open(value).map_err(|error| match error.source() {
+                    Some(cause) => format!("{value}: {cause}"),
+                    None => error.to_string(),
+                });
+                self.connect.verify_key = Some(key?);
+            }
             "fallback" => self.fallback = switch(value)?,
             "min_cluster_terms" => self.min_cluster_terms = parse(value, "a whole number")?,
             "backend" => {
