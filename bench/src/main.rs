@@ -32,6 +32,7 @@ mod sppark;
 mod sweep;
 mod tables;
 mod targets;
+mod verify;
 mod zkey;
 
 /// Times Bucketworks beside other MSM libraries. Use `taskset` to choose the cores.
@@ -76,6 +77,8 @@ enum Suite {
     },
     /// Taking a key in: adding bases, the subgroup test, decompression and a first proof
     Checks(checks::Args),
+    /// What verifying sums costs the client and the cluster, in MSMs
+    Verify(verify::Args),
     /// The NTT beside that of gnark-crypto, and `prove` beside rapidsnark
     Circom(circom::Args),
     /// Whole proofs, and when to stay in process
@@ -152,6 +155,7 @@ fn main() -> Result<()> {
         Suite::Links(args) => args.run(repeats.get()),
         Suite::Sharing { parts } => sharing::run(&parts, repeats.get()),
         Suite::Checks(args) => args.run(repeats.get()),
+        Suite::Verify(args) => args.run(repeats.get()),
         Suite::Circom(args) => args.run(repeats.get()),
         Suite::Provers { parts } => provers::run(&parts, repeats.get()),
         Suite::Simulate(args) => args.run(),

@@ -18,6 +18,7 @@ pub(crate) mod code {
     pub(crate) const UNAVAILABLE: i32 = 6;
     pub(crate) const DENIED: i32 = 7;
     pub(crate) const LIMIT_EXCEEDED: i32 = 8;
+    pub(crate) const UNVERIFIED: i32 = 10;
 }
 
 pub(crate) fn repository() -> &'static Path {
