@@ -26,6 +26,8 @@ use crate::{
     subgroup::Candidates,
 };
 
+pub(crate) mod lockstep;
+
 /// The points that one thread converts at a time, within its cache.
 const PIECE_POINTS: usize = 512;
 
