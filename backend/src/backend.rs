@@ -72,6 +72,17 @@ pub trait Backend: Send + Sync {
     /// Computes a task's sum.
     fn msm(&self, task: &Task<'_>, cancel: &Cancel) -> Result<Outcome, Error>;
 
+    /// The same, with partials from which [`Digits`](crate::Digits) of this width, which is not zero,
+    /// gather the digit sums. It returns nothing, at once, if it cannot, as when the task has tables.
+    fn msm_by_digits(
+        &self,
+        _task: &Task<'_>,
+        _digit_bits: u32,
+        _cancel: &Cancel,
+    ) -> Result<Option<Outcome>, Error> {
+        Ok(None)
+    }
+
     /// Computes the sum of terms whose points must be on the curve, and may be outside the
     /// subgroup. It takes memory for them all, and keeps none.
     fn msm_encoded(&self, terms: EncodedTerms<'_>, cancel: &Cancel) -> Result<Outcome, Error> {

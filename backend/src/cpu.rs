@@ -162,6 +162,39 @@ impl Cpu {
         })
     }
 
+    fn sum(&self, task: &Task<'_>, tuning: &Tuning, cancel: &Cancel) -> Result<Outcome, Error> {
+        let (Task { group, scalar_words, spans }, layout) = (*task, task.layout()?);
+        let Some(first) = spans.first() else { return Ok(Outcome::default()) };
+        let format = RowFormat { backend: self.kind, group, ..rows(first.stripe)?.format };
+        let pippenger =
+            Pippenger { layout, scalar_words, tuning, ..self.pippenger(format, cancel)? };
+
+        let (mut slices, mut first) = (Vec::new(), 0);
+        let (words, size) = (pippenger.kernel.point_words(), 8 * scalar_words);
+        let count = spans.iter().map(|span| span.scalars.len() / size).sum::<usize>();
+        let step = self.slice_points(count);
+        for span in spans {
+            let table =
+                span.table.filter(|_| layout != Layout::NONE).map_or(&[][..], Table::columns);
+            let columns = [span.stripe].into_iter().chain(table.iter().map(|column| &**column));
+            let columns = columns.map(|column| {
+                let fits =
+                    |rows: &&CpuRows| rows.format == format && column.count == span.stripe.count;
+                rows(column).ok().filter(fits).ok_or(Error::ForeignBases)
+            });
+            let columns: Vec<_> = columns.collect::<Result<_, _>>()?;
+            for (index, scalars) in span.scalars.chunks(step * size).enumerate() {
+                let (start, length) = (span.offset + index * step, scalars.len() / size);
+                let infinite = columns[0].infinite.get(start..start + length).unwrap_or_default();
+                let columns =
+                    columns.iter().map(|rows| &rows.words[start * words..][..length * words]);
+                slices.push(Slice { columns: columns.collect(), infinite, scalars, first });
+                first += length as u64;
+            }
+        }
+        self.install(|| pippenger.run(&slices))
+    }
+
     /// The length of a slice. Even a small MSM has a few for each thread to recode.
     fn slice_points(&self, count: usize) -> usize {
         count.div_ceil(2 * self.threads()).clamp(128, SOURCE_POINTS)
@@ -285,35 +318,23 @@ impl Backend for Cpu {
     }
 
     fn msm(&self, task: &Task<'_>, cancel: &Cancel) -> Result<Outcome, Error> {
-        let (Task { group, scalar_words, spans }, layout) = (*task, task.layout()?);
-        let Some(first) = spans.first() else { return Ok(Outcome::default()) };
-        let format = RowFormat { backend: self.kind, group, ..rows(first.stripe)?.format };
-        let pippenger = Pippenger { layout, scalar_words, ..self.pippenger(format, cancel)? };
+        self.sum(task, &self.tuning, cancel)
+    }
 
-        let (mut slices, mut first) = (Vec::new(), 0);
-        let (words, size) = (pippenger.kernel.point_words(), 8 * scalar_words);
-        let count = spans.iter().map(|span| span.scalars.len() / size).sum::<usize>();
-        let step = self.slice_points(count);
-        for span in spans {
-            let table =
-                span.table.filter(|_| layout != Layout::NONE).map_or(&[][..], Table::columns);
-            let columns = [span.stripe].into_iter().chain(table.iter().map(|column| &**column));
-            let columns = columns.map(|column| {
-                let fits =
-                    |rows: &&CpuRows| rows.format == format && column.count == span.stripe.count;
-                rows(column).ok().filter(fits).ok_or(Error::ForeignBases)
-            });
-            let columns: Vec<_> = columns.collect::<Result<_, _>>()?;
-            for (index, scalars) in span.scalars.chunks(step * size).enumerate() {
-                let (start, length) = (span.offset + index * step, scalars.len() / size);
-                let infinite = columns[0].infinite.get(start..start + length).unwrap_or_default();
-                let columns =
-                    columns.iter().map(|rows| &rows.words[start * words..][..length * words]);
-                slices.push(Slice { columns: columns.collect(), infinite, scalars, first });
-                first += length as u64;
-            }
-        }
-        self.install(|| pippenger.run(&slices))
+    fn msm_by_digits(
+        &self,
+        task: &Task<'_>,
+        digit_bits: u32,
+        cancel: &Cancel,
+    ) -> Result<Option<Outcome>, Error> {
+        let tuning = Tuning {
+            digit_bits: Some(digit_bits),
+            window: None,
+            signed_digits: true,
+            glv: Some(false),
+            ..self.tuning.clone()
+        };
+        (task.layout()? == Layout::NONE).then(|| self.sum(task, &tuning, cancel)).transpose()
     }
 
     fn msm_encoded(&self, terms: EncodedTerms<'_>, cancel: &Cancel) -> Result<Outcome, Error> {

@@ -5,6 +5,7 @@
 //! - [`Cpu`] implements it by Pippenger's method with batched affine additions, several at a time
 //!   in SIMD lanes. `bucketworks-gpu` has the other implementation.
 //! - [`EncodedTerms`] are bases that serve one MSM, and stay in their caller's memory.
+//! - [`Digits`] split a sum for an audit.
 //! - A [`Planner`] chooses the [`Layout`] of a precomputed [`Table`], and a [`Builder`] makes it.
 //! - A [`Runner`] does all of that for whole sets of [`Bases`], where a worker goes by stripes.
 //!
@@ -15,6 +16,7 @@ mod backend;
 mod bases;
 mod cancel;
 mod cpu;
+mod digits;
 mod encoded;
 mod error;
 mod kernel;
@@ -36,6 +38,7 @@ pub use bucketworks_curves::{
 };
 pub use cancel::{Cancel, Pause};
 pub use cpu::Cpu;
+pub use digits::Digits;
 pub use encoded::{EncodedTerms, decode_scalars};
 pub use error::Error;
 pub use options::{BackendKind, Form, Options};

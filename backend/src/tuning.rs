@@ -22,6 +22,8 @@ pub struct Tuning {
     pub merge_repeats: Option<bool>,
     /// Use every column of a table, even where fewer would be faster.
     pub whole_table: bool,
+    /// No window crosses a multiple of this many bits. The window's width must not be forced too.
+    pub(crate) digit_bits: Option<u32>,
 }
 
 impl Default for Tuning {
@@ -35,6 +37,7 @@ impl Default for Tuning {
             parts: None,
             merge_repeats: None,
             whole_table: false,
+            digit_bits: None,
         }
     }
 }

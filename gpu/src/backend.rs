@@ -113,7 +113,7 @@ impl Gpu {
     /// Runs a task one stage at a time, and times them.
     pub fn profile(&self, task: &Task<'_>) -> Result<Profile, Error> {
         let mut profile = Profile::default();
-        self.run(task, &Cancel::default(), Some(&mut profile)).map(|_| profile)
+        self.run(task, None, &Cancel::default(), Some(&mut profile)).map(|_| profile)
     }
 
     /// Makes the kernels for such bases ready, which the first use of them would do otherwise.
@@ -137,6 +137,7 @@ impl Gpu {
     fn run(
         &self,
         task: &Task<'_>,
+        digit_bits: Option<u32>,
         cancel: &Cancel,
         profile: Option<&mut Profile>,
     ) -> Result<Outcome, Error> {
@@ -176,7 +177,16 @@ impl Gpu {
         let shifts = [0].into_iter().chain(copies(layout).map(|(_, shift)| shift)).collect();
         let (negate, width, segment) = (check == Check::Subgroup, self.width, self.segment);
         let program = self.shared.programs.get(model, &self.shared.card)?;
-        let setup = Setup { model, program, negate, scalar_bytes: size, shifts, width, segment };
+        let setup = Setup {
+            model,
+            program,
+            negate,
+            scalar_bytes: size,
+            shifts,
+            digit_bits,
+            width,
+            segment,
+        };
         self.run_in_passes(&setup, &runs, cancel, profile)
     }
 
@@ -236,7 +246,7 @@ impl Backend for Gpu {
             [0].into_iter().chain(copies(layout).map(|(_, shift)| shift)).collect();
         let (count, most) =
             (count.min(1 << 22) as usize, self.shared.bucket_bytes / 2 / group.point_bytes());
-        let windows = Windows::cheapest(group.scalar_bits() - 1, &shifts, count, most);
+        let windows = Windows::cheapest((group.scalar_bits() - 1, None), &shifts, count, most);
         windows.map_or(f32::MAX, |windows| windows.cost(count) as f32)
     }
 
@@ -277,6 +287,16 @@ impl Backend for Gpu {
     }
 
     fn msm(&self, task: &Task<'_>, cancel: &Cancel) -> Result<Outcome, Error> {
-        self.run(task, cancel, None)
+        self.run(task, None, cancel, None)
+    }
+
+    fn msm_by_digits(
+        &self,
+        task: &Task<'_>,
+        digit_bits: u32,
+        cancel: &Cancel,
+    ) -> Result<Option<Outcome>, Error> {
+        let plain = task.layout()? == Layout::NONE && self.width.is_none();
+        plain.then(|| self.run(task, Some(digit_bits), cancel, None)).transpose()
     }
 }

@@ -50,6 +50,22 @@ impl Fallback {
         }
     }
 
+    /// Runs a task on the card, or else on the CPU.
+    fn compute<T>(
+        &self,
+        task: &Task<'_>,
+        run: impl Fn(&dyn Backend, &Task<'_>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        if self.uses_card(task.group) {
+            match run(&self.gpu, task) {
+                Err(error @ Error::Device(_)) => self.note_failure(task.group, &error),
+                outcome => return outcome,
+            }
+        }
+        let spans = task.spans.iter().map(|&span| self.on_cpu(span));
+        run(&*self.cpu, &Task { spans: &spans.collect::<Result<Vec<_>, Error>>()?, ..*task })
+    }
+
     fn on_cpu<'a>(&self, span: Span<'a>) -> Result<Span<'a>, Error> {
         let Ok(rows) = rows(span.stripe) else {
             let usable = |column: &Arc<Stripe>| rows(column).is_err();
@@ -124,13 +140,15 @@ impl Backend for Fallback {
     }
 
     fn msm(&self, task: &Task<'_>, cancel: &Cancel) -> Result<Outcome, Error> {
-        if self.uses_card(task.group) {
-            match self.gpu.msm(task, cancel) {
-                Err(error @ Error::Device(_)) => self.note_failure(task.group, &error),
-                outcome => return outcome,
-            }
-        }
-        let spans = task.spans.iter().map(|&span| self.on_cpu(span));
-        self.cpu.msm(&Task { spans: &spans.collect::<Result<Vec<_>, Error>>()?, ..*task }, cancel)
+        self.compute(task, |backend, task| backend.msm(task, cancel))
+    }
+
+    fn msm_by_digits(
+        &self,
+        task: &Task<'_>,
+        digit_bits: u32,
+        cancel: &Cancel,
+    ) -> Result<Option<Outcome>, Error> {
+        self.compute(task, |backend, task| backend.msm_by_digits(task, digit_bits, cancel))
     }
 }

@@ -50,6 +50,8 @@ pub(crate) struct Setup {
     pub(crate) scalar_bytes: usize,
     /// Those of the columns.
     pub(crate) shifts: Vec<u32>,
+    /// The width of the digits whose sums are wanted, if any are.
+    pub(crate) digit_bits: Option<u32>,
     /// A forced window.
     pub(crate) width: Option<u32>,
     /// A forced length of segments, and of chunks in segments.
@@ -112,7 +114,7 @@ pub(crate) fn run(
         Some(width) => {
             Some(Windows::new(bits, &setup.shifts, width)).filter(|one| one.buckets() <= most)
         }
-        None => Windows::cheapest(bits, &setup.shifts, count, most),
+        None => Windows::cheapest((bits, setup.digit_bits), &setup.shifts, count, most),
     };
     let windows =
         windows.ok_or(Error::Invalid("the window's buckets do not fit the device's memory"))?;

@@ -37,6 +37,7 @@ pub(crate) fn known_answer(card: &mut Card, model: Model, program: Program) -> R
         negate: true,
         scalar_bytes,
         shifts: vec![0],
+        digit_bits: None,
         width: Some(3),
         segment: Some(2),
     };

@@ -35,9 +35,16 @@ impl Windows {
         Self { width, sets, digits }
     }
 
-    /// The cheapest for `count` scalars, of those with at most `most` buckets.
-    pub(crate) fn cheapest(bits: u32, shifts: &[u32], count: usize, most: usize) -> Option<Self> {
+    /// The cheapest for `count` scalars, of those with at most `most` buckets. None of them
+    /// crosses a multiple of `digit_bits`.
+    pub(crate) fn cheapest(
+        (bits, digit_bits): (u32, Option<u32>),
+        shifts: &[u32],
+        count: usize,
+        most: usize,
+    ) -> Option<Self> {
         let all = (1..=MAX_WIDTH.min(count.max(1).ilog2() + 8))
+            .filter(|width| digit_bits.is_none_or(|bits| bits % width == 0))
             .map(|width| Self::new(bits, shifts, width));
         let fitting = all.filter(|windows| windows.buckets() <= most);
         fitting.min_by(|a, b| a.cost(count).total_cmp(&b.cost(count)))

@@ -135,7 +135,9 @@ impl Cutter<'_> {
             options.map(|option| (option, self.prices(option, terms.len(), multipliers))).collect();
         let mut best = vec![(0.0, 0, 0); terms.len() + 1];
         for low in (0..terms.len()).rev() {
-            let choices = prices.iter().map(|&((bits, part_bits), (per_term, fixed))| {
+            let room = self.tuning.digit_bits.map_or(u32::MAX, |bits| bits - low as u32 % bits);
+            let fitting = prices.iter().filter(|((bits, _), _)| *bits <= room);
+            let choices = fitting.map(|&((bits, part_bits), (per_term, fixed))| {
                 let rest = best[terms.len().min(low + bits as usize)].0;
                 (terms[low] as f32 * per_term + fixed + rest, bits, part_bits)
             });
