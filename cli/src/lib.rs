@@ -16,6 +16,7 @@ mod allocator;
 mod backends;
 mod bases;
 mod cluster;
+mod core_dumps;
 mod demo;
 mod flags;
 mod hints;
@@ -107,6 +108,9 @@ impl Output {
 }
 
 async fn run(Cli { json, command, .. }: Cli) -> Result<()> {
+    if matches!(command, Command::Dev(_) | Command::Coordinator(_) | Command::Worker(_)) {
+        core_dumps::forbid()?;
+    }
     let output = match command {
         Command::Dev(args) => return args.run().await,
         Command::Coordinator(args) => return args.run().await,

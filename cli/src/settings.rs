@@ -59,7 +59,7 @@ pub(crate) struct CoordinatorFlags {
     /// A leased set goes once no job has used it for this long. Give every coordinator the same
     #[arg(long, value_name = "SECONDS", env = "BUCKETWORKS_LEASE_TIME", default_value = "3600")]
     lease_time: NonZeroU32,
-    /// The share of tasks, from 0 to 1, that a second worker computes too, without tables
+    /// The share of tasks, from 0 to 1, that a second worker checks. Above 0, it checks every upload too
     #[arg(long, value_name = "SHARE", env = "BUCKETWORKS_AUDIT_RATE", default_value = "0", value_parser = within(0.0, 1.0))]
     audit_rate: f64,
     /// The least time after which a late task is also given to an idle worker

@@ -22,6 +22,7 @@ use tracing::Instrument;
 
 mod access;
 mod admission;
+mod audit;
 mod budget;
 mod catalog;
 mod compute;
@@ -70,7 +71,7 @@ pub struct Config {
     pub store: Store,
     /// What it refuses.
     pub limits: Limits,
-    /// The share of tasks that a second worker computes too, from 0 to 1.
+    /// The share of tasks that a second worker checks, from 0 to 1.
     pub audit_rate: f64,
     /// No task gets a second attempt for being slow sooner than this.
     pub hedge_after: Duration,

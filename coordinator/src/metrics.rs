@@ -50,6 +50,7 @@ pub(crate) struct Metrics {
     pub(crate) phase_duration: HistogramVec,
     pub(crate) task_attempts: IntCounterVec,
     pub(crate) audits: IntCounterVec,
+    pub(crate) short_audits: IntCounter,
     pub(crate) ejections: IntCounter,
     pub(crate) active_jobs: IntGauge,
     pub(crate) buffered_bytes: IntGauge,
@@ -130,7 +131,11 @@ impl Metrics {
                 registry
             )?,
             task_attempts: counters("task_attempts_total", "Calls to a worker", &["outcome"])?,
-            audits: counters("audits_total", "Tasks that were computed twice", &["outcome"])?,
+            audits: counters("audits_total", "Answers that a second worker checked", &["outcome"])?,
+            short_audits: counter!(
+                opts("short_audits_total", "Audits that took a short MSM, and not a repeat"),
+                registry
+            )?,
             ejections: counter!(
                 opts("workers_ejected_total", "Workers that lost an audit"),
                 registry

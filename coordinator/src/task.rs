@@ -1,13 +1,13 @@
 //! One task: its scalars on their way out, and the checks on what comes back.
 
-use std::{ops::Range, sync::Arc};
+use std::{borrow::Cow, ops::Range, sync::Arc};
 
 use bucketworks_curves::{Check, Group, Partial, PointCodec};
 use bucketworks_packing::{Order, Piece};
 use bucketworks_proto::{
     Failure,
     v1::Priority,
-    worker::v1::{TaskHeader, run_task_request::Part},
+    worker::v1::{Sum, TaskHeader, run_task_request::Part},
 };
 use futures::{
     FutureExt, StreamExt,
@@ -17,14 +17,15 @@ use tokio::task::spawn_blocking;
 
 use crate::{
     State,
+    audit::Challenge,
     budget::Reservation,
     exchange::{ChunkSource, bad_reply},
     fleet::FleetCall,
     member::{Call, Member, load_clock},
-    schedule::{Cost, Party, TaskSize},
+    schedule::{AuditPlan, Cost, Party, TaskSize},
 };
 
-/// In a task for a range of bits, this many spans are cut at once. They are outside the budget.
+/// Where scalars are rewritten, this many spans are at once. They are outside the budget.
 const SPANS_CUT_AT_ONCE: usize = 2;
 
 /// Canonical scalars, with their memory in the budget.
@@ -39,6 +40,12 @@ pub(crate) struct Terms {
     pub(crate) spans: Vec<Range<u64>>,
     /// For each span, a piece and the span's range of it.
     pub(crate) scalars: Vec<(Arc<HeldPiece>, Range<usize>)>,
+}
+
+impl Terms {
+    pub(crate) fn points(&self) -> u64 {
+        self.spans.iter().map(|span| span.end - span.start).sum()
+    }
 }
 
 /// All that it takes to send a task to a worker, and to send it again.
@@ -58,16 +65,47 @@ pub(crate) struct FinishedTask {
     pub(crate) seconds: f64,
 }
 
-/// Two answers agree if their points do.
+/// What an attempt asks of its worker.
 #[derive(Clone)]
-struct Answer {
-    point: Vec<u8>,
+pub(crate) enum Question {
+    /// The task's sum, by digits of this width if there is one and the worker uses no table.
+    Sums { digit_bits: Option<u32>, tables: bool },
+    /// The sum of its bases with the short scalars that an audit makes of its own.
+    Combination(Arc<Challenge>),
+}
+
+/// A worker's points, which are on the curve.
+pub(crate) struct Answer {
+    pub(crate) point: Vec<u8>,
+    /// Those from which the point was formed, if any.
+    pub(crate) digit_sums: Vec<Vec<u8>>,
     seconds: f64,
 }
 
-impl PartialEq for Answer {
-    fn eq(&self, other: &Self) -> bool {
-        self.point == other.point
+impl Answer {
+    /// Reads one point, or one for each digit of `digit_bits` in scalars of `bits`.
+    pub(crate) fn read(
+        group: Group,
+        (bits, digit_bits): (u32, Option<u32>),
+        sum: &Sum,
+    ) -> Result<Self, Failure> {
+        let (size, seconds) = (group.point_bytes(), sum.seconds);
+        let width = match digit_bits {
+            Some(width) if sum.point.len() == (bits / width + 1) as usize * size => Some(width),
+            _ if sum.point.len() == size => None,
+            _ => return Err(bad_reply("is not for this task")),
+        };
+        let points = PointCodec::raw(group).decode(&sum.point, 0, Check::Curve);
+        let points = points.map_err(|_| bad_reply("is not on the curve"))?;
+        let Some(width) = width else {
+            return Ok(Self { point: points, digit_sums: Vec::new(), seconds });
+        };
+        let digit_sums: Vec<_> = points.chunks(size).map(<[u8]>::to_vec).collect();
+        let partials = digit_sums
+            .iter()
+            .zip(0..)
+            .map(|(point, place)| Partial { shift: place * width, point: point.clone() });
+        Ok(Self { point: group.combine(partials.collect()), digit_sums, seconds })
     }
 }
 
@@ -78,67 +116,91 @@ impl OutgoingTask {
         state: Arc<State>,
         member: &Arc<Member>,
     ) -> impl Future<Output = Result<FinishedTask, Failure>> + use<> {
-        let group = self.source.manifest.group;
-        let points: u64 = self.terms.spans.iter().map(|span| span.end - span.start).sum();
-        let work = Cost(group).task(points as f64, self.bits.len() as f64);
-        let audit = rand::random_bool(state.audit_rate);
-        let (party, preferred) = (self.party, Some(member.call(self.party, work)));
-        let fleet_call = FleetCall { group, party, work, preferred, audit };
+        let mut fleet_call = self.fleet_call();
+        fleet_call.preferred = Some(member.call(self.party, fleet_call.work));
         async move {
-            let attempt = |call, tables| self.attempt(&state, call, tables).boxed();
-            let (member, Answer { point, seconds }) =
-                state.fleet.attempt(fleet_call, attempt).await?;
-            Ok(FinishedTask {
-                member,
-                points,
-                partial: Partial { shift: self.bits.start, point },
-                seconds,
-            })
+            let AuditPlan { digit_bits, tables } = self.audit_plan(state.audit_rate).await?;
+            let attempt = |call, preferred: bool| {
+                let question = Question::Sums { digit_bits, tables: tables && preferred };
+                self.attempt(&state, call, question).boxed()
+            };
+            let mut answered = state.fleet.attempt(fleet_call, attempt).await?;
+            if rand::random_bool(state.audit_rate) {
+                answered = self.audit(&state, digit_bits, answered).await?;
+            }
+            let (member, Answer { point, seconds, .. }) = answered;
+            let partial = Partial { shift: self.bits.start, point };
+            Ok(FinishedTask { member, points: self.terms.points(), partial, seconds })
         }
     }
 
-    async fn attempt(&self, state: &State, call: Call, tables: bool) -> Result<Answer, Failure> {
-        let manifest = &self.source.manifest;
-        call.member.wait_for_kernels(manifest.group, manifest.check).await?;
-        let _permit = call.permit(&state.metrics).await;
-        let (group, scalars) = (self.source.manifest.group, self.messages());
-        let (spans, task) = (&self.terms.spans, rand::random());
+    /// The whole task, for any worker.
+    pub(crate) fn fleet_call(&self) -> FleetCall {
+        let group = self.source.manifest.group;
+        let work = Cost(group).task(self.terms.points() as f64, self.bits.len() as f64);
+        FleetCall { group, party: self.party, work, preferred: None, involved: Vec::new() }
+    }
+
+    pub(crate) async fn attempt(
+        &self,
+        state: &State,
+        call: Call,
+        question: Question,
+    ) -> Result<Answer, Failure> {
+        let (manifest, group) = (&self.source.manifest, self.source.manifest.group);
+        call.member.wait_for_kernels(group, manifest.check).await?;
+        let permit = call.permit(&state.metrics).await;
+        let (bits, digit_bits, tables, challenge) = match question {
+            Question::Sums { digit_bits, tables } => (self.bits.clone(), digit_bits, tables, None),
+            // Some of its scalars are negative, and so have all the bits of the order.
+            Question::Combination(challenge) => {
+                (0..group.scalar_bits(), None, false, Some(challenge))
+            }
+        };
+        let (spans, task, scalars) = (&self.terms.spans, rand::random(), self.messages(challenge));
         let header = TaskHeader {
             job: self.job.to_string(),
             task,
             small: call.size() == TaskSize::Small,
             priority: Priority::from(self.party.class).into(),
             tables,
-            ..self.source.header(spans, self.bits.clone())
+            digit_bits: digit_bits.unwrap_or(0),
+            ..self.source.header(spans, bits.clone())
         };
         let (member, party) = (&call.member, self.party);
         let sum = self.source.exchange(state, party, member, spans, header, scalars).await?;
-        if sum.task != task || sum.point.len() != group.point_bytes() {
+        drop(permit);
+        if sum.task != task {
             return Err(bad_reply("is not for this task"));
         }
-        let point = PointCodec::raw(group).decode(&sum.point, 0, Check::Curve);
-        let point = point.map_err(|_| bad_reply("is not on the curve"))?;
         let work = sum.additions as f64 * Cost(group).addition();
-        member.load().observe(load_clock(), work, sum.seconds);
-        state.metrics.computed(party, sum.seconds);
-        Ok(Answer { point, seconds: sum.seconds })
+        let read = move || Answer::read(group, (bits.len() as u32, digit_bits), &sum);
+        // One point takes less time than moving to another thread.
+        let answer = if digit_bits.is_none() { read() } else { spawn_blocking(read).await? }?;
+        member.load().observe(load_clock(), work, answer.seconds);
+        state.metrics.computed(party, answer.seconds);
+        Ok(answer)
     }
 
-    /// A message for each span. Each is made as it leaves, so that a job's windows never all sit in
-    /// memory. The stream may outlive the task, so it must not hold the task's reservations.
-    fn messages(&self) -> BoxStream<'static, Part> {
+    /// A message for each span. Each is made as it leaves, so that a job's rewritten scalars never all
+    /// sit in memory. The stream may outlive the task, so it must not hold the task's reservations.
+    fn messages(&self, challenge: Option<Arc<Challenge>>) -> BoxStream<'static, Part> {
         let (group, bits) = (self.source.manifest.group, self.bits.clone());
+        let unchanged = bits == (0..group.scalar_bits()) && challenge.is_none();
         let spans =
             self.terms.scalars.iter().map(|(held, range)| (Arc::downgrade(held), range.clone()));
         let spans = spans.collect::<Vec<_>>().into_iter();
         let spans = spans.map_while(|(held, range)| Some(held.upgrade()?.scalars.slice(range)));
         let message = move |span: Piece| {
-            let bits = bits.clone();
+            let (bits, challenge) = (bits.clone(), challenge.clone());
             async move {
-                match (bits == (0..group.scalar_bits()), span.is_packed()) {
+                match (unchanged, span.is_packed()) {
                     (true, false) => Some(Part::Scalars(span.full().clone())),
                     (true, true) => Some(Part::Piece(span.into())),
-                    (false, _) => spawn_blocking(move || windows(&span, group, &bits)).await.ok(),
+                    (false, _) => {
+                        let rewrite = move || rewritten(&span, group, &bits, challenge.as_deref());
+                        spawn_blocking(rewrite).await.ok()
+                    }
                 }
             }
         };
@@ -148,15 +210,30 @@ impl OutgoingTask {
     }
 }
 
-/// These bits of a span's scalars, not packed.
-fn windows(span: &Piece, group: Group, bits: &Range<u32>) -> Part {
+/// These bits of a span's scalars, not packed, or else what a challenge makes of them.
+fn rewritten(span: &Piece, group: Group, bits: &Range<u32>, challenge: Option<&Challenge>) -> Part {
+    let mut scalars = unpacked(span, group);
+    if *bits != (0..group.scalar_bits()) {
+        scalars = cut_bits(&scalars, group.scalar_bytes(), bits).into();
+    }
+    match challenge {
+        Some(one) => Part::Piece(one.combine(&scalars, 8 * bits.len().div_ceil(64)).into()),
+        None => Part::Scalars(scalars.into_owned().into()),
+    }
+}
+
+/// Every scalar of a piece, at its full size.
+pub(crate) fn unpacked(piece: &Piece, group: Group) -> Cow<'_, [u8]> {
+    if !piece.is_packed() {
+        return piece.full()[..].into();
+    }
     let mut scalars = Vec::new();
-    span.unpack(Order::new(&group.parameters().order_words), &mut scalars);
-    Part::Scalars(cut_bits(&scalars, group.scalar_bytes(), bits).into())
+    piece.unpack(Order::new(&group.parameters().order_words), &mut scalars);
+    scalars.into()
 }
 
 /// Bits `bits` of each `size`-byte scalar, moved down and in whole words.
-fn cut_bits(scalars: &[u8], size: usize, bits: &Range<u32>) -> Vec<u8> {
+pub(crate) fn cut_bits(scalars: &[u8], size: usize, bits: &Range<u32>) -> Vec<u8> {
     let words = bits.len().div_ceil(64);
     let mut cut = Vec::with_capacity(scalars.len() / size * words * 8);
     for scalar in scalars.chunks_exact(size) {

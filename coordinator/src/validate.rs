@@ -2,6 +2,10 @@
 //!
 //! Reading and each chunk's validation are tasks of their own. So they go on while the caller is busy
 //! with the store, and a wait for the store is never taken for a wait for the client.
+//!
+//! A worker's conversion of the points and its verdict on them are audited by a repeat. One-shot bases
+//! are at the audit rate. What an upload stores serves every later job, and no audit of a task could
+//! find it wrong, so each of its chunks is audited at any rate above zero.
 
 use std::sync::Arc;
 
@@ -13,13 +17,13 @@ use bucketworks_proto::{
 };
 use bytes::Bytes;
 use futures::{FutureExt, future::RemoteHandle};
-use tokio::sync::mpsc;
+use tokio::{sync::mpsc, task::spawn_blocking};
 
 use crate::{
     State,
     budget::Reservation,
-    fleet::FleetCall,
-    member::Call,
+    fleet::{FleetCall, Vote},
+    member::{Call, Member},
     schedule::{Class, Cost, Party, TaskSize},
     spawn_owned,
 };
@@ -27,6 +31,10 @@ use crate::{
 /// One-shot bases of up to this size are not reserved, and neither is a job's first piece of scalars.
 /// So a small job never waits for a large one's memory.
 pub(crate) const UNRESERVED_ONE_SHOT_BYTES: u64 = 256 << 10;
+
+/// The reasons for which a worker may refuse a point.
+const BAD_POINT: [Reason; 3] =
+    [Reason::MalformedPoint, Reason::PointOffCurve, Reason::PointOffSubgroup];
 
 /// Validated points.
 pub(crate) struct Chunk {
@@ -93,6 +101,20 @@ impl<M: Request + Send + 'static> Chunks<M> {
     }
 }
 
+/// What a worker makes of a chunk: its `raw` points with their digest, or why one of them is bad.
+type Verdict = Result<(Bytes, Digest), Failure>;
+
+/// The part of a verdict that an audit compares: the digest, or the fault and its position.
+type Claim = Result<Digest, (Reason, Option<u64>)>;
+
+fn claim(verdict: &Verdict) -> Claim {
+    verdict.as_ref().map(|(_, digest)| *digest).map_err(|failure| (failure.reason, failure.index))
+}
+
+fn vote((member, answer): (Arc<Member>, Verdict)) -> Vote<Verdict, Claim> {
+    Vote { member, claim: Some(claim(&answer)), answer }
+}
+
 struct Validator {
     state: Arc<State>,
     party: Party,
@@ -138,38 +160,62 @@ impl Validator {
         transit: Reservation,
     ) -> Result<Chunk, Failure> {
         let Self { state, party, points, codec } = &*self;
-        let (size, raw_size) = (codec.point_bytes(), codec.group().point_bytes());
-        let (count, unchanged) =
-            (data.len() / size, points.encoding() == PointEncoding::Raw.into());
-        let request = &CheckPointsRequest {
+        let (group, party, upload) = (codec.group(), *party, party.class == Class::Upload);
+        let (count, compressed) =
+            (data.len() / codec.point_bytes(), codec.point_bytes() < group.point_bytes());
+        let work = Cost(group).validation(count as f64, compressed, points.check()?);
+        let request = CheckPointsRequest {
             points: Some(points.clone()),
             first: chunk_range(index, points.count).start,
-            data: data.clone(),
+            data,
             priority: Priority::from(party.class).into(),
-            upload: party.class == Class::Upload,
+            upload,
             ..CheckPointsRequest::default()
         };
-        let length = if unchanged { 0 } else { count * raw_size };
-        let check = |call: Call, _| {
-            let checked = async move {
-                let _permit = call.permit(&state.metrics).await;
-                let small = call.size() == TaskSize::Small;
-                let request = CheckPointsRequest { small, ..request.clone() };
-                let raw = call.member.client().check_points(request).await?.into_inner().raw;
-                let wrong =
-                    || Failure::new(Reason::Internal, "it returned the wrong number of points");
-                (raw.len() == length).then_some(raw).ok_or_else(wrong)
-            };
-            checked.boxed()
+        let ask = |involved| {
+            let fleet_call = FleetCall { group, party, work, preferred: None, involved };
+            state.fleet.attempt(fleet_call, |call, _| self.attempt(call, request.clone()).boxed())
         };
-        let (group, party) = (codec.group(), *party);
-        let work = Cost(group).validation(count as f64, size < raw_size, points.check()?);
-        let fleet_call = FleetCall { group, party, work, preferred: None, audit: false };
-        let (_, converted) = state.fleet.attempt(fleet_call, check).await?;
-        let chunk = tokio::task::spawn_blocking(move || {
-            let raw = if unchanged { data } else { converted };
-            Chunk { index, digest: Digest::of(&raw), raw, transit }
+        let mut answered = ask(Vec::new()).await?;
+        if (upload && state.audit_rate > 0.0) || rand::random_bool(state.audit_rate) {
+            // Only the claim is kept, so there are never more than two workers' points in memory.
+            let second = ask(vec![answered.0.clone()]).await;
+            let second = second.map(|(member, verdict)| (member, claim(&verdict)))?;
+            let involved = vec![answered.0.clone(), second.0.clone()];
+            let third = async { ask(involved).await.map(vote) };
+            answered = state.fleet.settle(vote(answered), second, third).await?;
+        }
+        let (raw, digest) = answered.1?;
+        Ok(Chunk { index, raw, digest, transit })
+    }
+
+    /// A bad point is an answer like any other, since a worker could lie about that too.
+    async fn attempt(&self, call: Call, request: CheckPointsRequest) -> Result<Verdict, Failure> {
+        let permit = call.permit(&self.state.metrics).await;
+        let (data, small) = (request.data.clone(), call.size() == TaskSize::Small);
+        let reply =
+            call.member.client().check_points(CheckPointsRequest { small, ..request }).await;
+        drop((permit, call));
+        let converted = match reply.map_err(Failure::from) {
+            Ok(reply) => reply.into_inner().raw,
+            Err(failure) if BAD_POINT.contains(&failure.reason) => return Ok(Err(failure)),
+            Err(failure) => return Err(failure),
+        };
+        let length = data.len() / self.codec.point_bytes() * self.codec.group().point_bytes();
+        let raw = match self.points.encoding() == PointEncoding::Raw.into() {
+            true if converted.is_empty() => data,
+            false if converted.len() == length => converted,
+            _ => {
+                return Err(Failure::new(
+                    Reason::Internal,
+                    "it returned the wrong number of points",
+                ));
+            }
+        };
+        let hashed = spawn_blocking(move || {
+            let digest = Digest::of(&raw);
+            (raw, digest)
         });
-        Ok(chunk.await?)
+        Ok(Ok(hashed.await?))
     }
 }

@@ -215,7 +215,7 @@ FAILURES = [
     ),
     graph(
         "Audits",
-        "Tasks that were computed twice. Any but agreed means a wrong partial sum.",
+        "Answers that a second worker checked. Any but agreed means a wrong one.",
         "reqps",
         {"{{outcome}}": rate("audits_total", by="outcome")},
     ),

@@ -145,6 +145,22 @@ impl Piece {
         Self { scalar_bytes, packing: Some(Packing { count, kinds, lengths, magnitudes }), full }
     }
 
+    /// Packs signed words. Each takes eight bytes, so the size of the piece depends on their number alone.
+    pub fn of_short(scalar_bytes: usize, scalars: impl ExactSizeIterator<Item = i64>) -> Self {
+        let count = scalars.len();
+        let mut kinds = vec![0; count.div_ceil(PER_BYTE)];
+        let (mut lengths, mut magnitudes) = (Vec::with_capacity(count), Vec::with_capacity(count));
+        for (index, scalar) in scalars.enumerate() {
+            kinds[index / PER_BYTE] |= SHORT << kinds::shift(index);
+            lengths.push(size_of::<i64>() as u8 | if scalar < 0 { NEGATIVE } else { 0 });
+            magnitudes.push(scalar.unsigned_abs().to_le_bytes());
+        }
+        let [kinds, lengths, magnitudes] =
+            [kinds, lengths, magnitudes.into_flattened()].map(Bytes::from);
+        let packing = Some(Packing { count, kinds, lengths, magnitudes });
+        Self { scalar_bytes, packing, full: Bytes::new() }
+    }
+
     /// The number of scalars.
     pub fn count(&self) -> usize {
         self.packing.as_ref().map_or(self.full.len() / self.scalar_bytes, |packing| packing.count)

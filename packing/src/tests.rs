@@ -41,6 +41,19 @@ fn size(piece: Piece) -> usize {
     kinds.len() + lengths.len() + magnitudes.len() + full.len()
 }
 
+#[test]
+fn short_integers_take_a_fixed_size_and_unpack_modulo_the_order() {
+    let (values, modulus) = ([0, 1, -1, 300, i64::MIN, i64::MAX], &BN254.parameters().order);
+    let piece = Piece::of_short(32, values.into_iter());
+    let expected = values.map(|value: i64| match value < 0 {
+        true => le(BN254, &(modulus - value.unsigned_abs())),
+        false => le(BN254, &value.unsigned_abs().into()),
+    });
+    let (packing, full) = piece.clone().into_sections();
+    assert_eq!(unpacked(BN254, &Piece::new(32, packing, full).unwrap()), expected.concat());
+    assert_eq!(size(piece), 2 + 6 * (1 + 8));
+}
+
 fn example() -> (Packing, Bytes) {
     let [kinds, lengths, magnitudes] =
         [&[0xe4, 0x02][..], &[0x02, 0x81], &[0x2c, 0x01, 0x05]].map(Bytes::from_static);

@@ -53,7 +53,7 @@ pub mod worker {
         tonic::include_proto!("bucketworks.worker.v1");
 
         /// Raised by any change that an older coordinator or worker would misread.
-        pub const PROTOCOL: u32 = 3;
+        pub const PROTOCOL: u32 = 4;
 
         /// The size of the largest message, which is a whole chunk of the largest points.
         pub const MAX_MESSAGE_BYTES: usize = 10 << 20;

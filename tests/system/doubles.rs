@@ -147,6 +147,16 @@ impl Backend for FakeBackend {
         std::thread::sleep(if task.layout()? == Layout::NONE { plain } else { with_table });
         (self.hook)(self.cpu.msm(task, cancel)?, cancel)
     }
+
+    fn msm_by_digits(
+        &self,
+        task: &Task<'_>,
+        digit_bits: u32,
+        cancel: &Cancel,
+    ) -> Result<Option<Outcome>, Error> {
+        let outcome = self.cpu.msm_by_digits(task, digit_bits, cancel)?;
+        outcome.map(|outcome| (self.hook)(outcome, cancel)).transpose()
+    }
 }
 
 /// Holds tasks until it is opened or they are cancelled.
@@ -183,18 +193,39 @@ pub(crate) fn wait_for_tasks(address: &str, count: u32) {
     });
 }
 
-/// A real worker that states any protocol, and shifts the task number in its sums.
+/// What a worker replies when it has checked some points.
+pub(crate) type Verdict = Result<CheckPointsResponse, Status>;
+
+/// What a [`FakeWorker`] does to its replies.
+pub(crate) struct Tampering {
+    pub(crate) sum: Arc<dyn Fn(&mut Sum) + Send + Sync>,
+    pub(crate) verdict: Box<dyn Fn(Verdict) -> Verdict + Send + Sync>,
+}
+
+impl Tampering {
+    pub(crate) fn sums(change: impl Fn(&mut Sum) + Send + Sync + 'static) -> Self {
+        Self { sum: Arc::new(change), verdict: Box::new(|verdict| verdict) }
+    }
+}
+
+/// A real worker that states any protocol, and tampers with its replies.
 pub(crate) struct FakeWorker {
     worker: Worker,
     protocol: u32,
-    shift: u64,
+    tampering: Tampering,
 }
 
 impl FakeWorker {
-    /// Serves until the test's runtime ends, and returns the address.
+    /// One that adds `shift` to the task number in its sums.
     pub(crate) async fn serve(config: Config, protocol: u32, shift: u64) -> String {
+        let shifting = Tampering::sums(move |sum| sum.task = sum.task.wrapping_add(shift));
+        Self::tampering(config, protocol, shifting).await
+    }
+
+    /// Serves until the test's runtime ends, and returns the address.
+    pub(crate) async fn tampering(config: Config, protocol: u32, tampering: Tampering) -> String {
         let worker = Worker::new(config, &Default::default()).unwrap();
-        let service = WorkerServiceServer::new(Self { worker, protocol, shift });
+        let service = WorkerServiceServer::new(Self { worker, protocol, tampering });
         let service = service.max_decoding_message_size(MAX_MESSAGE_BYTES);
         let routes = Routes::new(ReadDirectly::new(service, Buffers::new(0)));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -219,21 +250,22 @@ impl WorkerService for FakeWorker {
         &self,
         request: Request<Streaming<RunTaskRequest>>,
     ) -> Reply<Self::RunTaskStream> {
-        let shift = self.shift;
-        let shifted = move |mut reply: RunTaskResponse| {
+        let change = self.tampering.sum.clone();
+        let changed = move |mut reply: RunTaskResponse| {
             if let Some(Part::Sum(sum)) = &mut reply.part {
-                sum.task = sum.task.wrapping_add(shift);
+                change(sum);
             }
             reply
         };
-        Ok(self.worker.run_task(request).await?.map(|replies| replies.map_ok(shifted).boxed()))
+        Ok(self.worker.run_task(request).await?.map(|replies| replies.map_ok(changed).boxed()))
     }
 
     async fn check_points(
         &self,
         request: Request<CheckPointsRequest>,
     ) -> Reply<CheckPointsResponse> {
-        self.worker.check_points(request).await
+        let verdict = self.worker.check_points(request).await.map(Response::into_inner);
+        (self.tampering.verdict)(verdict).map(Response::new)
     }
 
     async fn get_warmth(&self, request: Request<GetWarmthRequest>) -> Reply<GetWarmthResponse> {

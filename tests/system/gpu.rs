@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use bucketworks_backend::Error;
-use bucketworks_curves::CHUNK_POINTS;
+use bucketworks_curves::{CHUNK_POINTS, reference::uniform_scalars};
 use bucketworks_worker::{Config, Worker};
 
 use crate::{
     canary::{coordinator, worker},
     doubles::FakeBackend,
-    harness::{Dev, Server, Shell, skip, wait_until},
+    harness::{BN254, Dev, Server, Shell, known, skip, wait_until},
     redis::Redis,
 };
 
@@ -44,6 +44,24 @@ fn a_cpu_and_an_opencl_worker_share_a_job_by_their_speeds() {
     dev.check("key --split windows --offset 16000", 16_000..17_000);
     assert_eq!(gpu.metric("worker_tasks_total", &["\"ok\""]), 2.0);
     assert!(gpu.terminate().success());
+}
+
+/// A lone worker gets two tasks of a forced split, and audits them itself.
+#[test]
+fn a_gpu_worker_returns_digit_sums_and_audits_them() {
+    if !has_opencl() {
+        return;
+    }
+    let dev = Dev::start(&format!("--audit-rate 1 {OPENCL}"));
+    let (points, scalars) = (known(BN254).points(0..2000), uniform_scalars(BN254, 1, 2000));
+    dev.shell.write("points", points);
+    dev.shell.write("scalars", &scalars);
+    dev.shell.ok("bases add points --format raw --group bn254-g1 --name key");
+    for split in ["points", "windows"] {
+        let msm = format!("msm --bases key --scalars scalars --scalar-format le --split {split}");
+        assert_eq!(dev.shell.ok(&msm), hex::encode(known(BN254).msm(0, &scalars)));
+    }
+    assert_eq!(dev.server.metric("short_audits_total", &[]), 4.0);
 }
 
 #[test]

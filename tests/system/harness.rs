@@ -187,7 +187,21 @@ impl Server {
     }
 
     pub(crate) fn descriptors(&self) -> usize {
-        fs::read_dir(format!("/proc/{}/fd", self.child.id())).unwrap().count()
+        // A server forbids core dumps, so only root may list them. Linux 6.2 tells anyone their number.
+        let path = format!("/proc/{}/fd", self.child.id());
+        let stated = |_| fs::metadata(&path).unwrap().len() as usize;
+        let count = fs::read_dir(&path).map_or_else(stated, Iterator::count);
+        if count == 0 {
+            say_skipped("counting a server's descriptors needs root or Linux 6.2");
+        }
+        count
+    }
+
+    /// The soft and the hard limit on the size of its core dumps.
+    pub(crate) fn core_limits(&self) -> Vec<String> {
+        let limits = fs::read_to_string(format!("/proc/{}/limits", self.child.id())).unwrap();
+        let line = limits.lines().find_map(|line| line.strip_prefix("Max core file size")).unwrap();
+        line.split_whitespace().take(2).map(str::to_owned).collect()
     }
 
     pub(crate) fn signal(&self, signal: Signal) {

@@ -22,6 +22,7 @@ mod key_files;
 mod labels;
 mod large_files;
 mod leases;
+mod liars;
 mod load;
 mod membership;
 mod namespaces;

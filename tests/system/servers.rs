@@ -1,8 +1,11 @@
 //! Servers starting, stopping and failing.
 
+use std::os::unix::process::ExitStatusExt;
+
 use bucketworks_client::{Client, Error, Reason, Split};
 use bucketworks_curves::reference;
 use bucketworks_proto::{transport, v1::DESCRIPTORS};
+use rustix::process::Signal;
 
 use crate::{
     api::{add, msm},
@@ -65,6 +68,19 @@ async fn dev_is_a_whole_cluster_and_stops_with_a_health_watch_open() {
         .unwrap();
     assert!(dev.terminate().success());
     assert!(!dev.log().contains("still in progress"), "{}", dev.log());
+}
+
+#[test]
+fn a_server_that_crashes_dumps_no_core() {
+    // Looking for a GPU may load LLVM, which catches the first such signal.
+    let commands = ["worker --backend portable", "dev --backend portable"];
+    for command in commands.into_iter().chain(["coordinator --worker 127.0.0.1:0"]) {
+        let mut server = Server::start(command);
+        assert_eq!(server.core_limits(), ["0", "0"], "{command}");
+        server.signal(Signal::ABORT);
+        let status = server.wait();
+        assert_eq!((status.signal(), status.core_dumped()), (Some(Signal::ABORT.as_raw()), false));
+    }
 }
 
 #[test]

@@ -21,19 +21,21 @@ pub(crate) struct FleetCall {
     pub(crate) work: f64,
     /// Where to try first. This call is already counted in its member's load.
     pub(crate) preferred: Option<Call>,
-    pub(crate) audit: bool,
+    /// In an audit, the workers that have answered already.
+    pub(crate) involved: Vec<Arc<Member>>,
 }
 
 impl Fleet {
     /// Gets one answer. `call` makes an attempt, and is also told whether it may use tables.
     /// Attempts that are still running at the end are dropped, which cancels them on their workers.
-    pub(crate) async fn attempt<'a, A: Clone + PartialEq>(
+    pub(crate) async fn attempt<'a, A>(
         &self,
-        FleetCall { group, party, work, mut preferred, audit }: FleetCall,
+        FleetCall { group, party, work, mut preferred, involved }: FleetCall,
         call: impl Fn(Call, bool) -> BoxFuture<'a, Result<A, Failure>>,
     ) -> Result<(Arc<Member>, A), Failure> {
         let first = preferred.as_ref().map(|call| call.member.clone());
-        let (mut attempts, start) = (Attempts::new(first, audit, self.hedge_after), Instant::now());
+        let (mut attempts, start) =
+            (Attempts::new(first, involved, self.hedge_after), Instant::now());
         let (mut running, count) = (FuturesUnordered::new(), |outcome| {
             self.metrics.task_attempts.with_label_values(&[outcome]).inc();
         });
@@ -43,7 +45,7 @@ impl Fleet {
             match attempts.next(start.elapsed(), &self.candidates(group, party.class, work)) {
                 Step::Start { worker, tables } => {
                     // If this is a hedge, the verdict on the late worker needs to know who else uses it.
-                    let hedge = !audit && !running.is_empty();
+                    let hedge = !running.is_empty();
                     if let Some(late) = last.replace(worker.clone()).filter(|_| hedge) {
                         late.check_now.notify_one();
                     }
@@ -62,22 +64,14 @@ impl Fleet {
                     }
                     () = sleep_until(start + until.unwrap_or_default()), if until.is_some() => {}
                 },
-                Step::Done { worker, answer, wrong, overtaken } => {
+                Step::Done { worker, answer, overtaken } => {
                     (0..running.len()).for_each(|_| count("overtaken"));
                     if let Some(slow) = overtaken {
                         slow.load().overtaken(load_clock());
                     }
-                    if audit {
-                        self.record_audit(wrong);
-                    }
                     return Ok((worker, answer));
                 }
-                Step::Fail(failure) => {
-                    if attempts.is_disputed() {
-                        self.metrics.audits.with_label_values(&["unsettled"]).inc();
-                    }
-                    return Err(failure);
-                }
+                Step::Fail(failure) => return Err(failure),
             }
         }
     }
@@ -100,18 +94,5 @@ impl Fleet {
         member.suspect.store(true, Relaxed);
         member.check_now.notify_one();
         failure.within(format_args!("on worker {}", member.name))
-    }
-
-    /// Counts an audit that reached a verdict, and ejects the worker that it found wrong, if any.
-    fn record_audit(&self, wrong: Option<Arc<Member>>) {
-        self.metrics
-            .audits
-            .with_label_values(&[if wrong.is_some() { "settled" } else { "agreed" }])
-            .inc();
-        if let Some(wrong) = wrong.filter(|wrong| !wrong.ejected.swap(true, Relaxed)) {
-            tracing::error!(worker = wrong.name, "worker ejected: it returned a wrong sum");
-            self.metrics.ejections.inc();
-            self.metrics.workers.set(self.count() as i64);
-        }
     }
 }

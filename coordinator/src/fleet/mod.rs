@@ -10,9 +10,11 @@ use tokio::sync::watch;
 
 use crate::{member::Member, metrics::Metrics};
 
+mod audits;
 mod calls;
 mod estimates;
 
+pub(crate) use audits::Vote;
 pub(crate) use calls::FleetCall;
 pub(crate) use estimates::MemberEstimate;
 

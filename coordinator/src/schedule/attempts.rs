@@ -1,10 +1,10 @@
-//! One task's attempts: retries, hedges and audits.
+//! One task's attempts: retries and hedges.
 //!
 //! A *hedge* is a second attempt beside one that is late; the first answer wins. Time in which
 //! its worker has more urgent work does not make an attempt late.
 //!
-//! Exactly one answer is ever accepted, so a late or repeated one cannot be added twice. An audited
-//! task needs two workers to agree, and whoever then disagrees with them is wrong.
+//! Exactly one answer is ever accepted, so a late or repeated one cannot be added twice. Each further
+//! answer that an audit needs has attempts of its own, on workers that have given none yet.
 
 use std::time::Duration;
 
@@ -43,8 +43,8 @@ pub enum Step<W, A> {
     Start {
         /// Where.
         worker: W,
-        /// Whether it may use tables. Only the preferred worker does: an audit must not share their faults,
-        /// and a stand-in should not build tables for stripes that are not its own.
+        /// Whether it may use tables. Only the preferred worker does: a stand-in should not build
+        /// tables for stripes that are not its own.
         tables: bool,
     },
     /// Ask again when an attempt ends, or at this time if that is sooner.
@@ -55,8 +55,6 @@ pub enum Step<W, A> {
         worker: W,
         /// The answer to use.
         answer: A,
-        /// Who gave another.
-        wrong: Option<W>,
         /// Who was asked earlier and is still not done.
         overtaken: Option<W>,
     },
@@ -75,30 +73,32 @@ struct Running<W> {
 /// The state of one task, on workers `W` that give answers `A`. Times count from any fixed moment.
 pub struct Attempts<W, A> {
     preferred: Option<W>,
-    audit: bool,
+    /// The workers whose answers are being audited.
+    involved: Vec<W>,
     /// No attempt is late sooner than this.
     hedge_after: Duration,
     running: Vec<Running<W>>,
     failed: Vec<(W, Failure)>,
     /// Workers that said they were busy, and when.
     busy: Vec<(W, Duration)>,
-    answers: Vec<(W, A)>,
+    answer: Option<(W, A)>,
     overtaken: Option<W>,
     /// Since when it has found no worker to take it.
     waiting: Option<Duration>,
 }
 
-impl<W: Clone + PartialEq, A: Clone + PartialEq> Attempts<W, A> {
-    /// A task that starts on `preferred`, or else wherever it should finish first.
-    pub fn new(preferred: Option<W>, audit: bool, hedge_after: Duration) -> Self {
+impl<W: Clone + PartialEq, A> Attempts<W, A> {
+    /// A task that starts on `preferred`, or else wherever it should finish first. In an audit,
+    /// `involved` has the workers that have answered already, and otherwise it is empty.
+    pub fn new(preferred: Option<W>, involved: Vec<W>, hedge_after: Duration) -> Self {
         Self {
             preferred,
-            audit,
+            involved,
             hedge_after,
             running: Vec::new(),
             failed: Vec::new(),
             busy: Vec::new(),
-            answers: Vec::new(),
+            answer: None,
             overtaken: None,
             waiting: None,
         }
@@ -116,8 +116,7 @@ impl<W: Clone + PartialEq, A: Clone + PartialEq> Attempts<W, A> {
                 let earlier =
                     self.running[..position].first().filter(|running| running.late <= now);
                 self.overtaken = earlier.map(|running| running.worker.clone());
-                self.answers.push((worker, answer));
-                self.waiting = None;
+                self.answer.get_or_insert((worker, answer));
             }
             Err(failure) if failure.reason == Reason::Overloaded => {
                 self.busy.retain(|(busy, _)| *busy != worker);
@@ -133,25 +132,20 @@ impl<W: Clone + PartialEq, A: Clone + PartialEq> Attempts<W, A> {
 
     /// The next step, given the workers that are there now.
     pub fn next(&mut self, now: Duration, fleet: &[Candidate<W>]) -> Step<W, A> {
-        if let Some(step) = self.verdict() {
-            return step;
+        if let Some((worker, answer)) = self.answer.take() {
+            return Step::Done { worker, answer, overtaken: self.overtaken.take() };
         }
         self.excuse_outranked(now, fleet);
-        let needed = self.answers_needed();
         if let Some(failure) = self.final_failure() {
             // A hedge that fails must not end an attempt that is only late.
-            return if self.running.len() < needed {
-                Step::Fail(failure)
-            } else {
-                Step::Wait(None)
-            };
+            return if self.running.is_empty() { Step::Fail(failure) } else { Step::Wait(None) };
         }
         let mut candidates = match self.uninvolved(fleet) {
             Ok(candidates) => self.ready_to_try(now, candidates),
             Err(failure) => return Step::Fail(failure),
         };
-        if self.running.len() >= needed {
-            if let Some(wait) = self.wait_before_hedging(now, needed) {
+        if !self.running.is_empty() {
+            if let Some(wait) = self.wait_before_hedging(now) {
                 return wait;
             }
             candidates.retain(|candidate| candidate.backlog == 0.0 && !candidate.suspect);
@@ -160,11 +154,6 @@ impl<W: Clone + PartialEq, A: Clone + PartialEq> Attempts<W, A> {
             Some(candidate) => self.start(now, candidate),
             None => self.wait(now, fleet.is_empty()),
         }
-    }
-
-    /// Whether an audit has found different answers.
-    pub fn is_disputed(&self) -> bool {
-        self.answers.windows(2).any(|pair| pair[0].1 != pair[1].1)
     }
 
     /// Starts an attempt's time again from when its worker last had more urgent work.
@@ -177,21 +166,16 @@ impl<W: Clone + PartialEq, A: Clone + PartialEq> Attempts<W, A> {
         }
     }
 
-    /// How many more answers could settle the task. An audit starts with two, and then takes one more.
-    fn answers_needed(&self) -> usize {
-        if self.audit && self.answers.is_empty() { 2 } else { 1 }
-    }
-
     /// The workers that are neither running the task nor have answered it.
     fn uninvolved<'a>(&self, fleet: &'a [Candidate<W>]) -> Result<Vec<&'a Candidate<W>>, Failure> {
         let involved = |worker: &W| {
             self.running.iter().any(|running| running.worker == *worker)
-                || self.answers.iter().any(|(other, _)| other == worker)
+                || self.involved.contains(worker)
         };
         let mut free: Vec<_> =
             fleet.iter().filter(|candidate| !involved(&candidate.worker)).collect();
         if free.is_empty() && self.running.is_empty() && !fleet.is_empty() {
-            if self.answers.len() > 1 {
+            if self.involved.len() > 1 {
                 return Err(disagreement("there is no third worker to settle it"));
             }
             // A lone worker audits itself, which still catches a wrong table.
@@ -219,9 +203,9 @@ impl<W: Clone + PartialEq, A: Clone + PartialEq> Attempts<W, A> {
         candidates
     }
 
-    /// With enough attempts running, there is one hedge at most, and only once an attempt is late.
-    fn wait_before_hedging(&self, now: Duration, needed: usize) -> Option<Step<W, A>> {
-        if self.running.len() > needed {
+    /// There is one hedge at most, and only once the running attempt is late.
+    fn wait_before_hedging(&self, now: Duration) -> Option<Step<W, A>> {
+        if self.running.len() > 1 {
             return Some(Step::Wait(None));
         }
         let first_late = self.running.iter().map(|running| running.late).min();
@@ -242,7 +226,7 @@ impl<W: Clone + PartialEq, A: Clone + PartialEq> Attempts<W, A> {
         let allowed = allowed.unwrap_or(Duration::MAX).max(self.hedge_after);
         let late = now.saturating_add(allowed);
         self.running.push(Running { worker: worker.clone(), allowed, late });
-        let tables = self.preferred.as_ref() == Some(worker) && self.answers.is_empty();
+        let tables = self.preferred.as_ref() == Some(worker);
         Step::Start { worker: worker.clone(), tables }
     }
 
@@ -264,18 +248,6 @@ impl<W: Clone + PartialEq, A: Clone + PartialEq> Attempts<W, A> {
         }
     }
 
-    fn verdict(&self) -> Option<Step<W, A>> {
-        let votes = |answer: &A| self.answers.iter().filter(|(_, other)| other == answer).count();
-        let agreed =
-            self.answers.iter().find(|(_, answer)| votes(answer) > usize::from(self.audit));
-        if let Some((worker, answer)) = agreed.cloned() {
-            let wrong = self.answers.iter().find(|(_, other)| *other != answer);
-            let wrong = wrong.map(|(worker, _)| worker.clone());
-            return Some(Step::Done { worker, answer, wrong, overtaken: self.overtaken.clone() });
-        }
-        (self.answers.len() > 2).then(|| Step::Fail(disagreement("a third gave yet another")))
-    }
-
     /// The failure after which no more attempts start: one that any worker would repeat, such as a
     /// bad scalar, or else the third.
     fn final_failure(&self) -> Option<Failure> {
@@ -289,8 +261,9 @@ impl<W: Clone + PartialEq, A: Clone + PartialEq> Attempts<W, A> {
     }
 }
 
-fn disagreement(why: &str) -> Failure {
-    Failure::new(Reason::Internal, format!("an audit found two different sums, and {why}"))
+/// The failure of an audit whose first two answers differ, for want of a third that settles it.
+pub(crate) fn disagreement(why: &str) -> Failure {
+    Failure::new(Reason::Internal, format!("an audit found two different answers, and {why}"))
 }
 
 #[cfg(test)]
@@ -307,11 +280,12 @@ mod tests {
     /// answers. Returns the attempts, whether each had tables, and the last step.
     fn run(
         workers: usize,
-        audit: bool,
+        involved: &[usize],
         reply: impl Fn(usize) -> (u32, Result<u8, Reason>),
     ) -> (Vec<(usize, bool)>, Step<usize, u8>) {
         let fleet: Vec<_> = (0..workers).map(idle).collect();
-        let (mut attempts, mut now) = (Attempts::new(Some(0), audit, SECOND), Duration::ZERO);
+        let (mut attempts, mut now) =
+            (Attempts::new(Some(0), involved.to_vec(), SECOND), Duration::ZERO);
         let (mut started, mut running) = (Vec::new(), Vec::<(Duration, usize)>::new());
         loop {
             match attempts.next(now, &fleet) {
@@ -339,8 +313,8 @@ mod tests {
         }
     }
 
-    fn done(worker: usize, wrong: Option<usize>, overtaken: Option<usize>) -> Step<usize, u8> {
-        Step::Done { worker, answer: 7, wrong, overtaken }
+    fn done(worker: usize, overtaken: Option<usize>) -> Step<usize, u8> {
+        Step::Done { worker, answer: 7, overtaken }
     }
 
     fn reason(step: Step<usize, u8>) -> Reason {
@@ -351,38 +325,38 @@ mod tests {
     #[test]
     fn a_failure_moves_to_another_worker_up_to_three_times() {
         let second =
-            run(3, false, |worker| (1, if worker == 0 { Err(Reason::Unavailable) } else { Ok(7) }));
-        assert_eq!(second, (vec![(0, true), (1, false)], done(1, None, None)));
-        let (started, last) = run(9, false, |_| (1, Err(Reason::Internal)));
+            run(3, &[], |worker| (1, if worker == 0 { Err(Reason::Unavailable) } else { Ok(7) }));
+        assert_eq!(second, (vec![(0, true), (1, false)], done(1, None)));
+        let (started, last) = run(9, &[], |_| (1, Err(Reason::Internal)));
         assert_eq!((started.len(), reason(last)), (3, Reason::Internal));
     }
 
     #[test]
     fn a_dead_worker_does_not_use_up_the_attempts_while_another_is_busy() {
         let reply = |worker| (0, Err([Reason::Unavailable, Reason::Overloaded][worker]));
-        let (started, last) = run(2, false, reply);
+        let (started, last) = run(2, &[], reply);
         assert_eq!(started.iter().filter(|(worker, _)| *worker == 0).count(), 1);
         assert_eq!(reason(last), Reason::Overloaded);
     }
 
     #[test]
     fn bad_input_is_not_retried() {
-        let (started, last) = run(3, false, |_| (1, Err(Reason::ScalarOutOfRange)));
+        let (started, last) = run(3, &[], |_| (1, Err(Reason::ScalarOutOfRange)));
         assert_eq!((started.len(), reason(last)), (1, Reason::ScalarOutOfRange));
     }
 
     #[test]
     fn a_late_attempt_gets_one_hedge_and_the_first_answer_wins() {
-        let raced = |first| run(5, false, |worker| (if worker == 0 { first } else { 9 }, Ok(7)));
-        assert_eq!(raced(2), (vec![(0, true)], done(0, None, None)));
-        assert_eq!(raced(5), (vec![(0, true), (1, false)], done(0, None, None)));
-        assert_eq!(raced(20), (vec![(0, true), (1, false)], done(1, None, Some(0))));
+        let raced = |first| run(5, &[], |worker| (if worker == 0 { first } else { 9 }, Ok(7)));
+        assert_eq!(raced(2), (vec![(0, true)], done(0, None)));
+        assert_eq!(raced(5), (vec![(0, true), (1, false)], done(0, None)));
+        assert_eq!(raced(20), (vec![(0, true), (1, false)], done(1, Some(0))));
     }
 
     #[test]
     fn a_task_that_was_put_aside_is_late_only_once_it_has_had_its_time() {
         let fleet = |ago| [Candidate { outranked: Some(ago * SECOND), ..idle(0) }, idle(1)];
-        let mut attempts = Attempts::<_, u8>::new(Some(0), false, SECOND);
+        let mut attempts = Attempts::<_, u8>::new(Some(0), Vec::new(), SECOND);
         attempts.next(Duration::ZERO, &fleet(0));
         assert_eq!(attempts.next(60 * SECOND, &fleet(0)), Step::Wait(Some(63 * SECOND)));
         assert_eq!(attempts.next(63 * SECOND, &fleet(1)), Step::Wait(Some(65 * SECOND)));
@@ -393,41 +367,32 @@ mod tests {
     fn a_hedge_that_fails_leaves_the_late_attempt_running() {
         for reason in [Reason::ChunksMissing, Reason::Internal] {
             let reply = |worker| if worker == 0 { (20, Ok(7)) } else { (1, Err(reason)) };
-            assert_eq!(run(5, false, reply).1, done(0, None, None));
+            assert_eq!(run(5, &[], reply).1, done(0, None));
         }
-    }
-
-    #[test]
-    fn only_one_run_of_an_audit_has_tables_even_if_it_starts_second() {
-        let fleet = [Candidate { suspect: true, ..idle(0) }, idle(1)];
-        let mut attempts = Attempts::<_, u8>::new(Some(0), true, SECOND);
-        assert_eq!(attempts.next(SECOND, &fleet), Step::Start { worker: 1, tables: false });
-        assert_eq!(attempts.next(SECOND, &fleet), Step::Start { worker: 0, tables: true });
     }
 
     #[test]
     fn busy_workers_are_no_failures_and_no_workers_are_not_waited_for_long() {
-        let (started, last) = run(2, false, |_| (1, Err(Reason::Overloaded)));
+        let (started, last) = run(2, &[], |_| (1, Err(Reason::Overloaded)));
         assert!(started.len() > 2 * FAILURES);
         assert_eq!(reason(last), Reason::Overloaded);
-        assert_eq!(reason(run(0, false, |_| (1, Ok(7))).1), Reason::Unavailable);
+        assert_eq!(reason(run(0, &[], |_| (1, Ok(7))).1), Reason::Unavailable);
     }
 
     #[test]
-    fn an_audit_runs_without_tables_and_a_third_worker_settles_it() {
-        assert_eq!(
-            run(3, true, |_| (1, Ok(7))),
-            (vec![(0, true), (1, false)], done(0, None, None))
-        );
-        assert_eq!(
-            run(1, true, |_| (1, Ok(7))),
-            (vec![(0, true), (0, false)], done(0, None, None))
-        );
-        for liar in [0, 1] {
-            let reply = |worker| (1, Ok(if worker == liar { 8 } else { 7 }));
-            assert_eq!(run(3, true, reply).1, done(1 - liar, Some(liar), None));
-            assert_eq!(reason(run(2, true, reply).1), Reason::Internal);
+    fn an_audit_goes_to_a_new_worker_and_only_a_lone_one_audits_itself() {
+        let answer = |workers, involved: &[usize]| run(workers, involved, |_| (1, Ok(7))).1;
+        assert_eq!(answer(3, &[0]), done(1, None));
+        assert_eq!(answer(3, &[0, 1]), done(2, None));
+        assert_eq!(answer(1, &[0]), done(0, None));
+        assert_eq!(reason(answer(2, &[0, 1])), Reason::Internal);
+        assert_eq!(reason(answer(1, &[0, 0])), Reason::Internal);
+    }
+
+    #[test]
+    fn an_audit_never_falls_to_the_first_worker_because_the_others_fail_or_are_late() {
+        for reply in [(1, Err(Reason::Unavailable)), (1, Err(Reason::Overloaded)), (99, Ok(7))] {
+            assert!(run(2, &[0], |_| reply).0.iter().all(|&(worker, _)| worker == 1));
         }
-        assert_eq!(reason(run(9, true, |worker| (1, Ok(worker as u8))).1), Reason::Internal);
     }
 }

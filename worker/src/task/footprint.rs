@@ -16,6 +16,8 @@ pub(super) struct Footprint {
     pub(super) threads: u64,
     /// Whether it may find tables.
     pub(super) tables: bool,
+    /// The width of the digits whose sums it returns, or zero.
+    pub(super) digit_bits: u32,
 }
 
 impl Footprint {
@@ -35,6 +37,8 @@ impl Footprint {
         // Windows have about a bucket for every 32 terms, on each thread, and wider ones with a table.
         let buckets = (terms * self.threads / 16).min(2 * terms);
         let buckets = if self.tables { buckets.max(terms / 2) } else { buckets };
+        // A window may be as wide as a digit, where a narrower one would leave a rest.
+        let buckets = buckets.max(self.threads * terms.min((1 << self.digit_bits) / 2));
         let buckets = self.points(buckets).min(self.threads * THREAD_BUCKET_BYTES);
         // With a table, Luo's digits take twice the room of a scalar, and sorted digits four times.
         // Without one, there are two sorted windows, or else the keys and the sums of repeated scalars,

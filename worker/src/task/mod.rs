@@ -8,7 +8,7 @@
 
 use std::{collections::HashMap, mem::take, ops::Range, sync::Arc};
 
-use bucketworks_backend::{Error, Stripe};
+use bucketworks_backend::{Digits, Error, Stripe};
 use bucketworks_curves::{CHUNK_POINTS, Check, Digest, Group};
 use bucketworks_proto::{
     Failure, Item, Reader,
@@ -28,6 +28,8 @@ mod passes;
 
 use footprint::Footprint;
 use passes::{Passes, ReadySpan};
+
+const MAX_DIGIT_BITS: u32 = 32;
 
 /// A task that has its memory, and knows which of its chunks the worker has.
 pub(crate) struct AdmittedTask {
@@ -79,6 +81,9 @@ impl AdmittedTask {
         if header.low_bit >= header.high_bit || header.high_bit > group.scalar_bits() {
             return Err(Failure::invalid("the task's bits are not within a scalar"));
         }
+        if header.digit_bits > MAX_DIGIT_BITS {
+            return Err(Failure::invalid(format!("a digit has at most {MAX_DIGIT_BITS} bits")));
+        }
         let check = if header.subgroup_checked { Check::Subgroup } else { Check::Curve };
         let keys = keys(group, check, &header.spans)?;
         let footprint = Footprint {
@@ -86,6 +91,7 @@ impl AdmittedTask {
             scalar_bytes: 8 * u64::from((header.high_bit - header.low_bit).div_ceil(64)),
             threads: config.backend.threads() as u64,
             tables: header.tables && !header.set.is_empty() && config.tables.memory > 0,
+            digit_bits: header.digit_bits,
         };
 
         let mut ticket = state.door.admit(match header.prepare {
@@ -142,11 +148,16 @@ impl AdmittedTask {
     async fn sum(mut self, mut reader: Reader<RunTaskRequest>) -> Result<Sum, Failure> {
         let (chunks, missing) = (take(&mut self.chunks), take(&mut self.missing));
         let Self { header, footprint, .. } = &self;
+        let digits = match header.digit_bits {
+            0 => Digits::WHOLE,
+            bits => Digits::new(bits, header.high_bit - header.low_bit),
+        };
         let mut passes = Passes::new(
             (self.state.clone(), self.ticket.clone()),
             (*footprint, self.room.unwrap_or(u64::MAX)),
             Some(header.set.clone()).filter(|set| header.tables && !set.is_empty()),
             header.job.clone(),
+            digits,
         );
 
         // The spans of each missing chunk, as their offsets, scalars and indices.

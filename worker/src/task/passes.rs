@@ -2,7 +2,7 @@
 
 use std::{mem::take, ops::Range, sync::Arc, time::Duration};
 
-use bucketworks_backend::{self as backend, Error, Stripe, Table};
+use bucketworks_backend::{self as backend, Digits, Error, Outcome, Stripe, Table};
 use bucketworks_curves::{Error as InputError, Partial};
 use bucketworks_proto::{Failure, worker::v1::Sum};
 use bytes::Bytes;
@@ -40,6 +40,8 @@ pub(super) struct Passes {
     spans: Vec<ReadySpan>,
     terms: u64,
     uncached_bytes: u64,
+    /// The sums that it returns. A pass that cannot give digit sums leaves only the whole.
+    digits: Digits,
     partials: Vec<Partial>,
     additions: u64,
     time: Duration,
@@ -53,6 +55,7 @@ impl Passes {
         (footprint, room): (Footprint, u64),
         set: Option<Bytes>,
         job: String,
+        digits: Digits,
     ) -> Self {
         let (spans, terms, uncached_bytes, partials, additions, time, ending) = Default::default();
         Self {
@@ -65,6 +68,7 @@ impl Passes {
             spans,
             terms,
             uncached_bytes,
+            digits,
             partials,
             additions,
             time,
@@ -97,8 +101,9 @@ impl Passes {
         let ticket = self.ticket.clone();
         let sum = ticket.run(Kind::Sum, move |threads| {
             let mut passes = self.compute(&threads)?;
-            // The doublings within the task's bits are done here, so only those below them are left.
-            let point = passes.footprint.group.combine(take(&mut passes.partials)).into();
+            // The doublings within each sum's bits are done here, so only those below them are left.
+            let sums = passes.digits.gather(passes.footprint.group, take(&mut passes.partials));
+            let point = sums.into_iter().flat_map(|sum| sum.point).collect();
             let (seconds, additions) = (passes.time.as_secs_f64(), passes.additions);
             let metrics = &passes.state.metrics;
             metrics.points.inc_by(terms);
@@ -122,8 +127,7 @@ impl Passes {
         });
         let (spans, scalar_words) =
             (&spans.collect::<Vec<_>>(), self.footprint.scalar_bytes as usize / 8);
-        let outcome =
-            threads.backend.msm(&backend::Task { group, scalar_words, spans }, threads.cancel);
+        let outcome = self.run(threads, &backend::Task { group, scalar_words, spans });
         self.state.watch_device(group, outcome.as_ref().err());
         if matches!(outcome, Ok(_) | Err(Error::Cancelled)) {
             self.ending = Some(Ending::Cancelled);
@@ -134,11 +138,20 @@ impl Passes {
         self.time += threads.time_running() - before;
         // Combined as it goes, so that many passes do not pile their points up.
         if !self.partials.is_empty() {
-            self.partials =
-                vec![Partial { shift: 0, point: group.combine(take(&mut self.partials)) }];
+            self.partials = self.digits.gather(group, take(&mut self.partials));
         }
         self.partials.append(&mut outcome.partials);
         Ok(self)
+    }
+
+    fn run(&mut self, threads: &Threads<'_>, task: &backend::Task<'_>) -> Result<Outcome, Error> {
+        if self.digits != Digits::WHOLE {
+            match threads.backend.msm_by_digits(task, self.digits.bits, threads.cancel)? {
+                Some(outcome) => return Ok(outcome),
+                None => self.digits = Digits::WHOLE,
+            }
+        }
+        threads.backend.msm(task, threads.cancel)
     }
 
     fn tables(&self, spans: &[ReadySpan]) -> Vec<Option<Table>> {

@@ -1,0 +1,59 @@
+//! The verdict of an audit: the answer that two workers stand behind, and ejecting the odd one out.
+
+use std::sync::{Arc, atomic::Ordering::Relaxed};
+
+use bucketworks_proto::Failure;
+
+use super::{Fleet, FleetCall, MemberEstimate};
+use crate::{
+    member::{Call, Member},
+    schedule::{self, disagreement},
+};
+
+/// A worker's answer to a call that is audited.
+pub(crate) struct Vote<A, C> {
+    pub(crate) member: Arc<Member>,
+    pub(crate) answer: A,
+    /// What the second worker must find if the answer is right. Without one, it agrees with nobody.
+    pub(crate) claim: Option<C>,
+}
+
+impl Fleet {
+    /// A call on the member that audits `first` as a rule, if there is another.
+    pub(crate) fn usual_auditor(&self, first: &Member, call: &FleetCall) -> Option<Call> {
+        let mut others = self.usable(Some(call.group), call.party.class);
+        others.retain(|other| *other.member != *first);
+        let workers: Vec<_> = others.iter().map(MemberEstimate::worker).collect();
+        let auditor = &others[schedule::usual_auditor(&first.name, &workers)?];
+        Some(auditor.member.call(call.party, call.work))
+    }
+
+    /// Compares the first worker's claim with what the second has found. Only if they differ is `third`
+    /// awaited, and whichever of the two it contradicts is ejected.
+    pub(crate) async fn settle<A, C: PartialEq>(
+        &self,
+        first: Vote<A, C>,
+        (second, found): (Arc<Member>, C),
+        third: impl Future<Output = Result<Vote<A, C>, Failure>>,
+    ) -> Result<(Arc<Member>, A), Failure> {
+        let count = |outcome| self.metrics.audits.with_label_values(&[outcome]).inc();
+        let found = Some(found);
+        if first.claim == found {
+            count("agreed");
+            return Ok((first.member, first.answer));
+        }
+        let verdict = third.await.and_then(|third| match &third.claim {
+            claim if *claim == found => Ok((third, first.member)),
+            claim @ Some(_) if *claim == first.claim => Ok((first, second)),
+            _ => Err(disagreement("a third gave yet another")),
+        });
+        let (right, wrong) = verdict.inspect_err(|_| count("unsettled"))?;
+        count("settled");
+        if !wrong.ejected.swap(true, Relaxed) {
+            tracing::error!(worker = wrong.name, "worker ejected: it returned a wrong answer");
+            self.metrics.ejections.inc();
+            self.metrics.workers.set(self.count() as i64);
+        }
+        Ok((right.member, right.answer))
+    }
+}
