@@ -10,6 +10,7 @@ use bucketworks_backend::{BackendKind, Options, Runner};
 use clap::{Parser, Subcommand, ValueEnum};
 use sysinfo::{CpuRefreshKind, RefreshKind, System};
 
+mod audits;
 mod chart;
 mod checks;
 mod circom;
@@ -76,6 +77,8 @@ enum Suite {
     },
     /// Taking a key in: adding bases, the subgroup test, decompression and a first proof
     Checks(checks::Args),
+    /// The CPU time of a cluster that audits every task, over that of one that audits none
+    Audits(audits::Args),
     /// The NTT beside that of gnark-crypto, and `prove` beside rapidsnark
     Circom(circom::Args),
     /// Whole proofs, and when to stay in process
@@ -152,6 +155,7 @@ fn main() -> Result<()> {
         Suite::Links(args) => args.run(repeats.get()),
         Suite::Sharing { parts } => sharing::run(&parts, repeats.get()),
         Suite::Checks(args) => args.run(repeats.get()),
+        Suite::Audits(args) => args.run(repeats.get()),
         Suite::Circom(args) => args.run(repeats.get()),
         Suite::Provers { parts } => provers::run(&parts, repeats.get()),
         Suite::Simulate(args) => args.run(),
