@@ -10,6 +10,7 @@ use bucketworks_backend::{BackendKind, Options, Runner};
 use clap::{Parser, Subcommand, ValueEnum};
 use sysinfo::{CpuRefreshKind, RefreshKind, System};
 
+mod audits;
 mod chart;
 mod checks;
 mod circom;
@@ -79,6 +80,8 @@ enum Suite {
     Checks(checks::Args),
     /// What verifying sums costs the client and the cluster, in MSMs
     Verify(verify::Args),
+    /// The CPU time of a cluster that audits every task, over that of one that audits none
+    Audits(audits::Args),
     /// The NTT beside that of gnark-crypto, and `prove` beside rapidsnark
     Circom(circom::Args),
     /// Whole proofs, and when to stay in process
@@ -156,6 +159,7 @@ fn main() -> Result<()> {
         Suite::Sharing { parts } => sharing::run(&parts, repeats.get()),
         Suite::Checks(args) => args.run(repeats.get()),
         Suite::Verify(args) => args.run(repeats.get()),
+        Suite::Audits(args) => args.run(repeats.get()),
         Suite::Circom(args) => args.run(repeats.get()),
         Suite::Provers { parts } => provers::run(&parts, repeats.get()),
         Suite::Simulate(args) => args.run(),

@@ -21,7 +21,7 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 
 use crate::{
     harness::{BN254, Dev, known, le},
-    liar::{Liar, add},
+    lying_proxy::{Liar, add},
     stub::reason,
 };
 

@@ -8,7 +8,7 @@ use crate::{
     c_driver::{CDriver, assert_fails, code},
     groth16::verifies,
     harness::{BN254, Dev, Shell, known, le},
-    liar::Liar,
+    lying_proxy::Liar,
     rapidsnark::prove_in_c,
     synthetic::Ceremony,
 };
