@@ -66,7 +66,7 @@ impl Process {
 
     /// That of all its threads so far, in the kernel too.
     pub(crate) fn cpu_time(&self) -> Result<Duration> {
-        let (mut system, id) = (System::new(), Pid::from_u32(self.0.id()));
+        let (mut system, id) = (System::new()?, Pid::from_u32(self.0.id()));
         let wanted = ProcessRefreshKind::nothing().without_tasks().with_cpu();
         system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), false, wanted);
         let process = system.process(id).context("the process has ended")?;

@@ -20,6 +20,7 @@ mod gnark;
 mod input;
 mod large;
 mod links;
+mod plan;
 mod provers;
 mod race;
 mod relay;
@@ -90,6 +91,8 @@ enum Suite {
         #[arg(value_enum)]
         parts: Vec<provers::Part>,
     },
+    /// The times that `bucketworks plan` predicts for this machine, beside measured ones
+    Plan,
     /// The real scheduler on simulated clusters, as a table and a plot
     Simulate(simulate::Args),
     /// The CUDA backend beside sppark. Run it through `scripts/bench-sppark`
@@ -134,7 +137,7 @@ fn main() -> Result<()> {
         return args.run(repeats.get());
     }
     let system =
-        System::new_with_specifics(RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing()));
+        System::new_with_specifics(RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing()))?;
     println!(
         "CPU: {}, {} threads. Backend: {}. Repeats: {repeats}. arkworks assembly: {}.\n",
         system.cpus().first().map_or("unknown", sysinfo::Cpu::brand),
@@ -162,6 +165,7 @@ fn main() -> Result<()> {
         Suite::Audits(args) => args.run(repeats.get()),
         Suite::Circom(args) => args.run(repeats.get()),
         Suite::Provers { parts } => provers::run(&parts, repeats.get()),
+        Suite::Plan => plan::run(repeats.get()),
         Suite::Simulate(args) => args.run(),
         Suite::Sppark(args) => args.run(repeats.get()),
         Suite::Sizes { plot } => sizes::run(&plot, repeats.get()),

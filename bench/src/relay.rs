@@ -42,6 +42,7 @@ fn idle_worker(runtime: &Runtime, name: usize, tls: Option<ServerTls>) -> Result
     let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))?;
     let (address, config) =
         (listener.local_addr()?, Config::new(&name.to_string(), Arc::new(Sleeper(None))));
+    let tls = tls.map(|tls| tokio::sync::watch::channel(tls).1);
     let worker = Worker::new(Config { tls, ..config }, &Default::default())?;
     runtime.spawn(worker.run(listener, std::future::pending()));
     Ok(address.to_string())

@@ -38,7 +38,7 @@ pub(crate) struct EngineFlags {
     form: Form,
     /// CPU threads for arithmetic, per worker [default: the cores, shared among the workers]
     #[arg(long, value_name = "N", env = "BUCKETWORKS_THREADS")]
-    threads: Option<NonZeroUsize>,
+    pub(crate) threads: Option<NonZeroUsize>,
     /// Which GPU, from 0
     #[arg(long, value_name = "N", env = "BUCKETWORKS_DEVICE", default_value = "0")]
     device: usize,

@@ -4,24 +4,28 @@ use std::{net::SocketAddr, num::NonZeroUsize, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use bucketworks_coordinator::{Coordinator, Discovery};
+use bucketworks_store::RedisTls;
 use bucketworks_worker::{self as worker, Worker};
 use prometheus::Registry;
-use tokio::{net::TcpListener, task::JoinSet};
+use tokio::{net::TcpListener, sync::watch, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     probes,
-    security::WorkerSecurity,
+    reload::Reloader,
+    security::{RedisSecurity, WorkerSecurity},
     settings::{CoordinatorFlags, WorkerFlags},
-    signals::Signals,
+    signals::ServerSignals,
 };
 
 pub(crate) const ANY_PORT: &str = "127.0.0.1:0";
 
-#[derive(Default)]
 pub(crate) struct Cluster {
     registry: Registry,
+    pub(crate) reloader: Reloader,
+    redis_tls: Option<watch::Receiver<RedisTls>>,
     coordinator: Option<(Coordinator, usize)>,
+    workers: Vec<Worker>,
     servers: JoinSet<Result<()>>,
     /// Raised by a signal. A coordinator and a lone worker then stop taking calls.
     stop: CancellationToken,
@@ -42,6 +46,14 @@ async fn bind(role: &str, address: SocketAddr) -> Result<TcpListener> {
 }
 
 impl Cluster {
+    /// With no server yet.
+    pub(crate) fn new(redis: &RedisSecurity) -> Result<Self> {
+        let (registry, coordinator, workers, servers, stop, drained) = Default::default();
+        let mut reloader = Reloader::new(&registry)?;
+        let redis_tls = redis.load(&mut reloader)?;
+        Ok(Self { registry, reloader, redis_tls, coordinator, workers, servers, stop, drained })
+    }
+
     /// Starts a worker that has the machine to itself.
     pub(crate) async fn lone_worker(
         &mut self,
@@ -51,7 +63,8 @@ impl Cluster {
         security: &WorkerSecurity,
     ) -> Result<()> {
         let address = resolve(address).await?;
-        let (tls, listener) = (security.load(address)?, bind("worker", address).await?);
+        let tls = security.load(address, &mut self.reloader)?;
+        let listener = bind("worker", address).await?;
         let (host, port) =
             (sysinfo::System::host_name().unwrap_or_default(), listener.local_addr()?.port());
         let name = name.unwrap_or_else(|| format!("{host}:{port}"));
@@ -92,7 +105,11 @@ impl Cluster {
         flags: &CoordinatorFlags,
     ) -> Result<SocketAddr> {
         let address = resolve(address).await?;
-        let coordinator = Coordinator::new(flags.config(address, discovery)?, &self.registry)?;
+        let config = flags.config(address, discovery, &mut self.reloader)?;
+        if let Some(tls) = &self.redis_tls {
+            config.store.use_redis_tls(tls);
+        }
+        let coordinator = Coordinator::new(config, &self.registry)?;
         let listener = bind("coordinator", address).await?;
         let (address, stop, drained) =
             (listener.local_addr()?, self.stop.clone(), self.drained.clone());
@@ -107,8 +124,10 @@ impl Cluster {
     /// Tells whether a job could run.
     pub(crate) fn readiness(&self) -> impl Fn() -> bool + use<> {
         let (coordinator, stop) = (self.coordinator.clone(), self.stop.clone());
+        let workers = self.workers.clone();
         move || {
             !stop.is_cancelled()
+                && !workers.iter().any(Worker::has_expired)
                 && coordinator
                     .as_ref()
                     .is_none_or(|(coordinator, quorum)| coordinator.workers() >= *quorum)
@@ -118,7 +137,7 @@ impl Cluster {
     /// Serves until SIGTERM or SIGINT, then drains for at most `drain`. A second signal ends the drain.
     pub(crate) async fn run(
         mut self,
-        mut signals: Signals,
+        ServerSignals { stop: mut signals, reload }: ServerSignals,
         metrics_address: &str,
         drain: Duration,
     ) -> Result<()> {
@@ -141,7 +160,12 @@ impl Cluster {
             tracing::warn!("stopping with calls still in progress");
             Ok(())
         };
-        tokio::select! { result = servers => result, result = probes => result, result = drain => result }
+        tokio::select! {
+            result = servers => result,
+            result = probes => result,
+            result = drain => result,
+            result = self.reloader.run(reload) => match result? {},
+        }
     }
 
     fn worker(
@@ -150,11 +174,15 @@ impl Cluster {
         config: worker::Config,
         stop: CancellationToken,
     ) -> Result<()> {
+        if let Some((cache, tls)) = config.tables.cache.as_ref().zip(self.redis_tls.as_ref()) {
+            cache.use_redis_tls(tls);
+        }
         let worker::Config { name, backend, .. } = &config;
         // A GPU measures its speed at the first call, which must not be a coordinator's.
         let (threads, speed) = (backend.threads(), backend.speed());
         tracing::info!(name, backend = backend.name(), threads, speed, "worker ready");
         let worker = Worker::new(config, &self.registry)?;
+        self.workers.push(worker.clone());
         self.servers.spawn(async move { Ok(worker.run(listener, stop.cancelled_owned()).await?) });
         Ok(())
     }

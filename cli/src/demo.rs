@@ -44,7 +44,7 @@ impl Args {
         let (known, count) = (KnownBases { group, seed: 1 }, 1 << log_size);
 
         eprintln!("Starting a coordinator and {WORKERS} workers");
-        let mut cluster = Cluster::default();
+        let mut cluster = Cluster::new(&Default::default())?;
         let mut worker: WorkerFlags = defaults()?;
         (worker.engine, worker.tables.table_memory) = (self.engine, Some(bytesize::ByteSize(0)));
         let address = cluster.whole(ANY_PORT, WORKERS, &defaults()?, &worker).await?;

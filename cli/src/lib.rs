@@ -15,6 +15,7 @@ use tracing_subscriber::EnvFilter;
 mod allocator;
 mod backends;
 mod bases;
+mod certificates;
 mod cluster;
 mod core_dumps;
 mod demo;
@@ -25,8 +26,10 @@ mod load;
 mod machine;
 mod msm;
 mod outputs;
+mod plan;
 mod probes;
 mod prove;
+mod reload;
 mod security;
 mod selftest;
 mod servers;
@@ -75,8 +78,8 @@ enum Command {
     Bench(load::Args),
     /// Show the workers, their load and their warmth
     Status(flags::Server),
-    /// Show the table that a worker would build, its memory and its expected gain
-    Plan(tables::Args),
+    /// Work out the workers, memory, store and link for an MSM, and the table that a worker would build
+    Plan(plan::Args),
     /// List the groups and their encodings
     Groups,
     /// Show which backends this machine can run, and which one is chosen
@@ -147,6 +150,8 @@ pub fn main() -> ExitCode {
         .with_env_filter(filter)
         .with_target(false)
         .with_ansi(std::io::stderr().is_terminal())
+        // A server outlives its terminal, and the report of a failed write would panic.
+        .log_internal_errors(false)
         .with_writer(std::io::stderr);
     if cli.log_json {
         log.json().flatten_event(true).with_span_list(false).init()

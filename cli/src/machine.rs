@@ -1,27 +1,38 @@
 //! `bucketworks groups` and `bucketworks doctor`: what this binary can do on this machine.
 
-use std::num::NonZeroUsize;
-
 use anyhow::Result;
 use bucketworks_backend::{Backend, BackendKind, Cpu, Options};
 use bucketworks_curves::{Group, PointCodec, PointEncoding};
 use serde_json::json;
 use strum::VariantArray;
-use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
+use sysinfo::{
+    CpuRefreshKind, MemoryRefreshKind, Pid, Process, ProcessRefreshKind, ProcessesToUpdate,
+    RefreshKind, System,
+};
 
 use crate::{Output, backends::EngineFlags, settings::defaults};
 
-/// The memory that this process may use: its container's limit, or all of the machine's.
-fn memory() -> u64 {
-    let system = System::new_with_specifics(
+/// The part of its memory that a worker gives to bases by default, and again to tables.
+pub(crate) const BASE_PERCENT: u64 = 35;
+/// The part that it gives to work in progress.
+pub(crate) const TASK_PERCENT: u64 = 20;
+
+/// The memory that this process may use: the lowest limit of its cgroup and of those above it, as a
+/// container or a systemd unit sets one, or else all of the machine's.
+pub(crate) fn memory() -> Result<u64> {
+    let mut system = System::new_with_specifics(
         RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
-    );
-    system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
+    )?;
+    let (id, nothing) = (Pid::from_u32(std::process::id()), ProcessRefreshKind::nothing());
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), false, nothing);
+    let limits = system.process(id).and_then(Process::cgroup_limits);
+    // If the process's own cgroup does not account for memory, a container's may still.
+    let limits = limits.or_else(|| system.cgroup_limits());
+    Ok(limits.map_or(system.total_memory(), |limits| limits.total_memory))
 }
 
-/// What one of `workers` in this process gets by default for its bases, and again for its tables.
-pub(crate) fn default_budget(workers: NonZeroUsize) -> u64 {
-    memory() / 100 * 35 / workers.get() as u64
+pub(crate) fn percent(bytes: u64, percent: u64) -> u64 {
+    bytes / 100 * percent
 }
 
 pub(crate) fn groups() -> Output {
@@ -55,9 +66,9 @@ fn examine(backend: BackendKind) -> Result<f64, bucketworks_backend::Error> {
 
 pub(crate) fn doctor() -> Result<Output> {
     let system =
-        System::new_with_specifics(RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing()));
+        System::new_with_specifics(RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing()))?;
     let brand = system.cpus().first().map_or("unknown", sysinfo::Cpu::brand);
-    let (chosen, memory) = (Cpu::new(&Options::default())?, memory());
+    let (chosen, memory) = (Cpu::new(&Options::default())?, memory()?);
     let (threads, engine) = (chosen.threads(), defaults::<EngineFlags>()?);
     let name = engine.local()?.backend();
 

@@ -7,8 +7,14 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 use bucketworks_coordinator::Tokens;
-use bucketworks_proto::transport::ServerTls;
-use tonic::transport::{Certificate, ClientTlsConfig, Identity};
+use bucketworks_proto::transport::{ClientTls, ServerTls};
+use bucketworks_store::RedisTls;
+use tokio::sync::watch::Receiver;
+
+use crate::{
+    certificates::CertificateFiles,
+    reload::{Reloader, Texts},
+};
 
 /// A file of text, without the byte-order mark that some editors add.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
@@ -19,25 +25,19 @@ pub(crate) fn read_text(path: &Path) -> Result<String> {
 /// A PEM file that has a block of this kind.
 pub(crate) fn read_pem(path: &Path, kind: &str) -> Result<String> {
     let pem = read_text(path)?;
-    ensure!(
-        pem.contains(&format!("{kind}-----")),
-        "{}: there is no PEM {kind} in it",
-        path.display()
-    );
+    check_pem(path, &pem, kind)?;
     Ok(pem)
 }
 
-/// A certificate chain and its private key.
-fn identity(
-    certificate: &Option<PathBuf>,
-    key: &Option<PathBuf>,
-) -> Result<Option<(String, String)>> {
-    let Some((certificate, key)) = certificate.as_ref().zip(key.as_ref()) else { return Ok(None) };
-    Ok(Some((read_pem(certificate, "CERTIFICATE")?, read_pem(key, "PRIVATE KEY")?)))
+/// Fails unless a file's text has a PEM block of this kind.
+pub(crate) fn check_pem(path: &Path, text: &str, kind: &str) -> Result<()> {
+    let found = text.contains(&format!("{kind}-----"));
+    ensure!(found, "{}: there is no PEM {kind} in it", path.display());
+    Ok(())
 }
 
-fn authority(path: &Path) -> Result<String> {
-    read_pem(path, "CERTIFICATE")
+fn unusable(error: Box<dyn std::error::Error + Send + Sync>) -> anyhow::Error {
+    anyhow!(error).context("cannot set TLS up")
 }
 
 /// What any server has.
@@ -61,18 +61,32 @@ impl ListenerFlags {
         &self,
         address: SocketAddr,
         callers: (&str, bool),
-        client_ca: Option<&str>,
-    ) -> Result<Option<ServerTls>> {
-        let identity = identity(&self.tls_cert, &self.tls_key)?;
+        client_ca: Option<PathBuf>,
+        reloader: &mut Reloader,
+    ) -> Result<Option<Receiver<ServerTls>>> {
         ensure!(
             self.insecure
                 || address.ip().to_canonical().is_loopback()
-                || (identity.is_some() && callers.1),
+                || (self.tls_cert.is_some() && callers.1),
             "{address} is beyond loopback, which needs `--tls-cert`, `--tls-key` and `{}`, or else `--insecure`",
             callers.0
         );
-        let tls = identity.map(|(chain, key)| ServerTls::new(&chain, &key, client_ca));
-        tls.transpose().map_err(|error| anyhow!(error).context("cannot set TLS up"))
+        let files = CertificateFiles {
+            name: "server",
+            chain: ("tls-cert", self.tls_cert.clone()),
+            key: self.tls_key.clone(),
+            authority: ("client-ca", client_ca),
+        };
+        let watch = || {
+            files.watch(reloader, |certificates| {
+                let (chain, key) = certificates.identity.context("there is no `--tls-key`")?;
+                let mut tls =
+                    ServerTls::new(chain, key, certificates.authority).map_err(unusable)?;
+                tls.expiry = certificates.expiry;
+                Ok(tls)
+            })
+        };
+        self.tls_cert.is_some().then(watch).transpose()
     }
 }
 
@@ -87,11 +101,20 @@ pub(crate) struct CoordinatorSecurity {
 }
 
 impl CoordinatorSecurity {
-    pub(crate) fn load(&self, address: SocketAddr) -> Result<(Option<ServerTls>, Option<Tokens>)> {
+    pub(crate) fn tls(
+        &self,
+        address: SocketAddr,
+        reloader: &mut Reloader,
+    ) -> Result<Option<Receiver<ServerTls>>> {
+        self.listener.tls(address, ("--tokens", self.tokens.is_some()), None, reloader)
+    }
+
+    pub(crate) fn tokens(&self, reloader: &mut Reloader) -> Result<Option<Receiver<Tokens>>> {
+        let Some(path) = &self.tokens else { return Ok(None) };
+        let own = path.clone();
         let parse =
-            |path: &Path| read_text(path)?.parse().with_context(|| path.display().to_string());
-        let tokens = self.tokens.as_deref().map(parse).transpose()?;
-        Ok((self.listener.tls(address, ("--tokens", tokens.is_some()), None)?, tokens))
+            move |texts: &Texts, _| texts[&own].parse().with_context(|| own.display().to_string());
+        reloader.watch("tokens", [path.as_path()], parse).map(Some)
     }
 }
 
@@ -111,12 +134,20 @@ pub(crate) struct WorkerLinkSecurity {
 }
 
 impl WorkerLinkSecurity {
-    pub(crate) fn load(&self) -> Result<Option<ClientTlsConfig>> {
-        let Some(ca) = &self.worker_ca else { return Ok(None) };
-        let tls = ClientTlsConfig::new().ca_certificate(Certificate::from_pem(authority(ca)?));
-        let identity = identity(&self.client_cert, &self.client_key)?;
-        let identity = identity.map(|(chain, key)| Identity::from_pem(chain, key));
-        Ok(Some(identity.into_iter().fold(tls, ClientTlsConfig::identity)))
+    pub(crate) fn load(&self, reloader: &mut Reloader) -> Result<Option<Receiver<ClientTls>>> {
+        let files = CertificateFiles {
+            name: "workers",
+            chain: ("client-cert", self.client_cert.clone()),
+            key: self.client_key.clone(),
+            authority: ("worker-ca", self.worker_ca.clone()),
+        };
+        let watch = || {
+            files.watch(reloader, |certificates| {
+                let authority = certificates.authority.context("there is no `--worker-ca`")?;
+                ClientTls::new(authority, certificates.identity).map_err(unusable)
+            })
+        };
+        self.worker_ca.is_some().then(watch).transpose()
     }
 }
 
@@ -131,8 +162,40 @@ pub(crate) struct WorkerSecurity {
 }
 
 impl WorkerSecurity {
-    pub(crate) fn load(&self, address: SocketAddr) -> Result<Option<ServerTls>> {
-        let ca = self.client_ca.as_deref().map(authority).transpose()?;
-        self.listener.tls(address, ("--client-ca", ca.is_some()), ca.as_deref())
+    pub(crate) fn load(
+        &self,
+        address: SocketAddr,
+        reloader: &mut Reloader,
+    ) -> Result<Option<Receiver<ServerTls>>> {
+        let callers = ("--client-ca", self.client_ca.is_some());
+        self.listener.tls(address, callers, self.client_ca.clone(), reloader)
+    }
+}
+
+/// Any server, towards Redis.
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Security")]
+pub(crate) struct RedisSecurity {
+    /// Trust this CA for a `rediss://` URL, instead of the system's
+    #[arg(long, value_name = "FILE", env = "BUCKETWORKS_REDIS_CA")]
+    redis_ca: Option<PathBuf>,
+    /// The certificate chain to show Redis
+    #[arg(long, value_name = "FILE", env = "BUCKETWORKS_REDIS_CERT", requires = "redis_key")]
+    redis_cert: Option<PathBuf>,
+    /// Its private key
+    #[arg(long, value_name = "FILE", env = "BUCKETWORKS_REDIS_KEY", requires = "redis_cert")]
+    redis_key: Option<PathBuf>,
+}
+
+impl RedisSecurity {
+    pub(crate) fn load(&self, reloader: &mut Reloader) -> Result<Option<Receiver<RedisTls>>> {
+        let files = CertificateFiles {
+            name: "redis",
+            chain: ("redis-cert", self.redis_cert.clone()),
+            key: self.redis_key.clone(),
+            authority: ("redis-ca", self.redis_ca.clone()),
+        };
+        let watch = || files.watch(reloader, |pem| Ok(RedisTls::new(pem.authority, pem.identity)));
+        (self.redis_ca.is_some() || self.redis_cert.is_some()).then(watch).transpose()
     }
 }

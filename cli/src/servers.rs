@@ -8,9 +8,9 @@ use bucketworks_coordinator::Discovery;
 use crate::{
     cluster::Cluster,
     flags,
-    security::{WorkerLinkSecurity, WorkerSecurity},
+    security::{RedisSecurity, WorkerLinkSecurity, WorkerSecurity},
     settings::{CoordinatorFlags, WorkerFlags},
-    signals::Signals,
+    signals::ServerSignals,
 };
 
 #[derive(clap::Args)]
@@ -52,11 +52,13 @@ pub(crate) struct DevArgs {
     worker: WorkerFlags,
     #[command(flatten)]
     coordinator: CoordinatorFlags,
+    #[command(flatten)]
+    redis: RedisSecurity,
 }
 
 impl DevArgs {
     pub(crate) async fn run(self) -> Result<()> {
-        let (signals, mut cluster) = (Signals::catch()?, Cluster::default());
+        let (signals, mut cluster) = (ServerSignals::catch()?, Cluster::new(&self.redis)?);
         cluster
             .whole(&self.addresses.listen, self.workers, &self.coordinator, &self.worker)
             .await?;
@@ -84,6 +86,8 @@ pub(crate) struct CoordinatorArgs {
     flags: CoordinatorFlags,
     #[command(flatten)]
     security: WorkerLinkSecurity,
+    #[command(flatten)]
+    redis: RedisSecurity,
 }
 
 /// The host need not resolve yet, but a typing error should not pass for a worker that is down.
@@ -97,8 +101,9 @@ fn host_and_port(text: &str) -> Result<String> {
 
 impl CoordinatorArgs {
     pub(crate) async fn run(self) -> Result<()> {
-        let (signals, mut cluster) = (Signals::catch()?, Cluster::default());
-        let discovery = Discovery { tls: self.security.load()?, ..Discovery::new(self.worker) };
+        let (signals, mut cluster) = (ServerSignals::catch()?, Cluster::new(&self.redis)?);
+        let tls = self.security.load(&mut cluster.reloader)?;
+        let discovery = Discovery { tls, ..Discovery::new(self.worker) };
         cluster.coordinator(&self.addresses.listen, discovery, 1, &self.flags).await?;
         cluster.run(signals, &self.addresses.metrics_listen, self.addresses.drain.drain).await
     }
@@ -129,11 +134,13 @@ pub(crate) struct WorkerArgs {
     flags: WorkerFlags,
     #[command(flatten)]
     security: WorkerSecurity,
+    #[command(flatten)]
+    redis: RedisSecurity,
 }
 
 impl WorkerArgs {
     pub(crate) async fn run(self) -> Result<()> {
-        let (signals, mut cluster) = (Signals::catch()?, Cluster::default());
+        let (signals, mut cluster) = (ServerSignals::catch()?, Cluster::new(&self.redis)?);
         cluster.lone_worker(&self.listen, self.name, &self.flags, &self.security).await?;
         cluster.run(signals, &self.metrics_listen, self.drain.drain).await
     }

@@ -14,9 +14,16 @@ use bytesize::ByteSize;
 
 use crate::{
     backends::{EngineFlags, WorkerBackends},
-    flags, machine, security,
+    flags,
+    machine::{self, BASE_PERCENT, TASK_PERCENT, percent},
+    reload::Reloader,
+    security,
     tables::TableFlags,
 };
+
+pub(crate) const DEFAULT_MAX_POINTS: u64 = 1 << 28;
+/// A coordinator's default budgets are parts of this, or of all the memory that it may use if that is less.
+const COORDINATOR_MEMORY: u64 = 4 << 30;
 
 #[derive(clap::Args)]
 pub(crate) struct CoordinatorFlags {
@@ -30,7 +37,7 @@ pub(crate) struct CoordinatorFlags {
     )]
     store: String,
     /// The most points in a base set, and scalars in a vector
-    #[arg(long, value_name = "N", env = "BUCKETWORKS_MAX_POINTS", default_value = "268435456")]
+    #[arg(long, value_name = "N", env = "BUCKETWORKS_MAX_POINTS", default_value_t = DEFAULT_MAX_POINTS)]
     max_points: u64,
     /// The most MSMs in a job
     #[arg(long, value_name = "N", env = "BUCKETWORKS_MAX_MSMS", default_value = "256")]
@@ -38,15 +45,15 @@ pub(crate) struct CoordinatorFlags {
     /// The most jobs and uploads in progress. Others are told when to try again
     #[arg(long, value_name = "N", env = "BUCKETWORKS_MAX_JOBS", default_value = "256")]
     max_jobs: NonZeroU32,
-    /// Memory for scalars. Larger jobs pass through a part at a time
-    #[arg(long, value_name = "SIZE", env = "BUCKETWORKS_SCALAR_MEMORY", default_value = "2GiB")]
-    scalar_memory: ByteSize,
-    /// Memory for one-shot bases. Each job's must fit
-    #[arg(long, value_name = "SIZE", env = "BUCKETWORKS_ONE_SHOT_MEMORY", default_value = "1GiB")]
-    one_shot_memory: ByteSize,
-    /// Memory for points on their way between clients, workers and the store
-    #[arg(long, value_name = "SIZE", env = "BUCKETWORKS_CHUNK_MEMORY", default_value = "256MiB")]
-    chunk_memory: ByteSize,
+    /// Memory for scalars. Larger jobs pass through a part at a time [default: 2GiB, and at most half of the memory]
+    #[arg(long, value_name = "SIZE", env = "BUCKETWORKS_SCALAR_MEMORY")]
+    scalar_memory: Option<ByteSize>,
+    /// Memory for one-shot bases. Each job's must fit [default: 1GiB, and at most a quarter of the memory]
+    #[arg(long, value_name = "SIZE", env = "BUCKETWORKS_ONE_SHOT_MEMORY")]
+    one_shot_memory: Option<ByteSize>,
+    /// Memory for points on their way between clients, workers and the store [default: 256MiB, and at most a sixteenth of the memory]
+    #[arg(long, value_name = "SIZE", env = "BUCKETWORKS_CHUNK_MEMORY")]
+    chunk_memory: Option<ByteSize>,
     /// A job or an upload that has waited this long for memory is told to try again
     #[arg(long, value_name = "SECONDS", env = "BUCKETWORKS_MAX_WAIT", default_value = "60", value_parser = flags::seconds)]
     max_wait: Duration,
@@ -92,7 +99,7 @@ pub(crate) struct WorkerFlags {
     redis: Option<String>,
 }
 
-fn within(least: f64, most: f64) -> impl Fn(&str) -> Result<f64> + Clone {
+pub(crate) fn within(least: f64, most: f64) -> impl Fn(&str) -> Result<f64> + Clone {
     move |text| {
         let value = text.parse()?;
         ensure!((least..=most).contains(&value), "expected a number from {least} to {most}");
@@ -111,20 +118,22 @@ impl CoordinatorFlags {
         &self,
         address: SocketAddr,
         discovery: Discovery,
+        reloader: &mut Reloader,
     ) -> Result<coordinator::Config> {
+        let memory = machine::memory()?.min(COORDINATOR_MEMORY);
         let limits = coordinator::Limits {
             points: self.max_points,
             msms: self.max_msms,
             jobs: self.max_jobs.get(),
-            scalar_memory: self.scalar_memory.0,
-            one_shot_memory: self.one_shot_memory.0,
-            chunk_memory: self.chunk_memory.0,
+            scalar_memory: self.scalar_memory.map_or(memory / 2, |size| size.0),
+            one_shot_memory: self.one_shot_memory.map_or(memory / 4, |size| size.0),
+            chunk_memory: self.chunk_memory.map_or(memory / 16, |size| size.0),
             max_wait: self.max_wait,
             min_rate: self.min_rate.0,
             leased_bytes: self.lease_limit.0,
         };
-        let (Self { audit_rate, hedge_after, .. }, (tls, tokens)) =
-            (self, self.security.load(address)?);
+        let Self { audit_rate, hedge_after, security, .. } = self;
+        let (tokens, tls) = (security.tokens(reloader)?, security.tls(address, reloader)?);
         let (store, audit_rate, hedge_after) =
             (Store::open(&self.store)?, *audit_rate, *hedge_after);
         let lease_time = Duration::from_secs(self.lease_time.get().into());
@@ -146,6 +155,7 @@ impl WorkerFlags {
     pub(crate) fn config(&self, name: String, among: NonZeroUsize) -> Result<worker::Config> {
         let WorkerBackends { large, new_threads, compile, table_room } =
             self.engine.worker(among)?;
+        let memory = machine::memory()? / among.get() as u64;
         Ok(worker::Config {
             name,
             backend: large,
@@ -154,15 +164,10 @@ impl WorkerFlags {
             speed: self.speed,
             queue: self.max_tasks.get().into(),
             tls: None,
-            base_memory: self
-                .base_memory
-                .map_or_else(|| machine::default_budget(among), |size| size.0),
-            // The default budget is 35% of the memory, and this one 20%.
-            task_memory: self
-                .task_memory
-                .map_or_else(|| machine::default_budget(among) / 7 * 4, |size| size.0),
+            base_memory: self.base_memory.map_or(percent(memory, BASE_PERCENT), |size| size.0),
+            task_memory: self.task_memory.map_or(percent(memory, TASK_PERCENT), |size| size.0),
             tables: worker::TableConfig {
-                memory: self.tables.memory(among, table_room),
+                memory: self.tables.memory(memory, table_room),
                 lend_to_bases: self.base_memory.is_none(),
                 constraints: self.tables.constraints(),
                 cache: self.redis.as_deref().map(Cache::open).transpose().context("--redis")?,

@@ -1,4 +1,4 @@
-//! The signals that ask this process to stop.
+//! The signals that ask this process to stop, or to read its files again.
 
 use std::io;
 
@@ -17,5 +17,18 @@ impl Signals {
     pub(crate) async fn next(&mut self) {
         let [terminate, interrupt] = &mut self.0;
         tokio::select! { _ = terminate.recv() => (), _ = interrupt.recv() => () }
+    }
+}
+
+/// Those, and SIGHUP, which ends any command but a server.
+pub(crate) struct ServerSignals {
+    pub(crate) stop: Signals,
+    pub(crate) reload: Signal,
+}
+
+impl ServerSignals {
+    /// As [`Signals::catch`].
+    pub(crate) fn catch() -> io::Result<Self> {
+        Ok(Self { stop: Signals::catch()?, reload: signal(SignalKind::hangup())? })
     }
 }

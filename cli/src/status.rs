@@ -1,7 +1,7 @@
 //! `bucketworks status`.
 
 use anyhow::Result;
-use bucketworks_client::{LabelStatus, WorkerStatus};
+use bucketworks_client::{DownWorker, LabelStatus, WorkerStatus};
 use bytesize::ByteSize;
 use serde_json::json;
 
@@ -19,6 +19,17 @@ fn cells(worker: &WorkerStatus) -> [String; 10] {
         ByteSize(worker.base_bytes).to_string(),
         ByteSize(worker.table_bytes).to_string(),
         format!("{}/{}", worker.warm_points, worker.points),
+    ]
+}
+
+fn down_cells(worker: &DownWorker) -> [String; 5] {
+    let or_dash = |text: &Option<String>| text.clone().unwrap_or_else(|| "-".to_owned());
+    [
+        or_dash(&worker.name),
+        or_dash(&worker.address),
+        worker.host.clone(),
+        format!("{}s", worker.time.as_secs()),
+        worker.cause.clone(),
     ]
 }
 
@@ -60,6 +71,10 @@ pub(crate) async fn run(server: &Server) -> Result<Output> {
     let mut text =
         format!("jobs in progress: {}, holding {}\n", status.jobs, ByteSize(status.buffered_bytes));
     text += &table(head, status.workers.iter().map(cells));
+    if !status.down_workers.is_empty() {
+        let head = ["worker", "address", "host", "down for", "cause"];
+        text += &format!("\n{}", table(head, status.down_workers.iter().map(down_cells)));
+    }
     if status.labels.iter().any(|one| one.label != "default") {
         let head = ["label", "jobs", "holding", "computed"];
         text += &format!(
@@ -69,6 +84,15 @@ pub(crate) async fn run(server: &Server) -> Result<Output> {
             status.max_priority
         );
     }
+    for warning in &status.warnings {
+        text += &format!("\n\nWARNING: {warning}");
+    }
+    let down_workers = status.down_workers.iter().map(|worker| {
+        json!({
+            "name": worker.name, "address": worker.address, "host": worker.host,
+            "cause": worker.cause, "seconds": worker.time.as_secs_f64(),
+        })
+    });
     let labels = status.labels.iter().map(|label| {
         json!({
             "label": label.label, "jobs": label.jobs, "buffered_bytes": label.buffered_bytes,
@@ -88,6 +112,7 @@ pub(crate) async fn run(server: &Server) -> Result<Output> {
         "jobs": status.jobs, "buffered_bytes": status.buffered_bytes,
         "workers": workers.collect::<Vec<_>>(), "labels": labels.collect::<Vec<_>>(),
         "label": status.label, "max_priority": status.max_priority.to_string(),
+        "down_workers": down_workers.collect::<Vec<_>>(), "warnings": status.warnings,
     });
     Ok(Output { text, json })
 }

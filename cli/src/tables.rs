@@ -1,17 +1,9 @@
-//! The flags that size and shape tables, and `bucketworks plan`.
+//! The flags that size and shape tables.
 
-use std::num::NonZeroUsize;
-
-use anyhow::Result;
-use bucketworks_backend::{Check, Constraints, Copies, Group, Layout, Multipliers, Planner};
+use bucketworks_backend::{Constraints, Copies, Multipliers};
 use bytesize::ByteSize;
-use serde_json::json;
 
-use crate::{
-    Output,
-    backends::{EngineFlags, WorkerBackends},
-    machine,
-};
+use crate::machine::{BASE_PERCENT, percent};
 
 #[derive(clap::Args)]
 pub(crate) struct TableFlags {
@@ -27,68 +19,12 @@ pub(crate) struct TableFlags {
 }
 
 impl TableFlags {
-    /// The memory of one of `workers` in this process, whose backend has this much room.
-    pub(crate) fn memory(&self, workers: NonZeroUsize, room: u64) -> u64 {
-        self.table_memory.map_or_else(|| machine::default_budget(workers).min(room), |size| size.0)
+    /// For a worker with this much memory in all, whose backend has this much room for tables.
+    pub(crate) fn memory(&self, memory: u64, room: u64) -> u64 {
+        self.table_memory.map_or(percent(memory, BASE_PERCENT).min(room), |size| size.0)
     }
 
     pub(crate) fn constraints(&self) -> Constraints {
         Constraints { copies: self.table_copies, multipliers: self.table_multipliers }
-    }
-}
-
-#[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  bucketworks plan --group bls12-381-g1 --log-size 22 --table-memory 4GiB"
-)]
-pub(crate) struct Args {
-    /// The group; see `bucketworks groups`
-    #[arg(long, default_value = "bn254-g1")]
-    group: Group,
-    /// The worker holds 2^K bases
-    #[arg(long, value_name = "K", default_value = "20", value_parser = clap::value_parser!(u32).range(..=32))]
-    log_size: u32,
-    #[command(flatten)]
-    tables: TableFlags,
-    #[command(flatten)]
-    engine: EngineFlags,
-}
-
-impl Args {
-    pub(crate) fn run(self) -> Result<Output> {
-        let (group, count) = (self.group, 1u64 << self.log_size);
-        let WorkerBackends { large: backend, table_room, .. } =
-            self.engine.worker(NonZeroUsize::MIN)?;
-        let bases = count * backend.load(group, &group.generator(), Check::Subgroup)?.bytes as u64;
-        let planner = Planner::new(&*backend, group, (count, bases), self.tables.constraints());
-        let memory = self.tables.memory(NonZeroUsize::MIN, table_room);
-        let (plan, most) = (planner.within(memory), planner.within(u64::MAX));
-
-        let mut text = format!(
-            "bases   2^{} of {group}, {} on {} with {} threads\nlayout  {}\nmemory  {} of {}\ngain    {:.2}x expected, on uniform scalars",
-            self.log_size,
-            ByteSize(bases),
-            backend.name(),
-            backend.threads(),
-            plan.layout,
-            ByteSize(plan.bytes),
-            ByteSize(memory),
-            plan.gain
-        );
-        if most.layout != plan.layout {
-            text += &format!("\nbest    {:.2}x with {}", most.gain, ByteSize(most.bytes));
-        }
-        if plan.layout != Layout::NONE {
-            text += match self.tables.constraints() == Constraints::default() {
-                true => {
-                    "\nbuilt   on `bases prepare`, or once its measured gain has repaid the build"
-                }
-                false => {
-                    "\nbuilt   on `bases prepare`, or after three uses, since the method is forced"
-                }
-            };
-        }
-        let json = json!({ "layout": plan.layout.to_string(), "base_bytes": bases, "table_bytes": plan.bytes, "gain": plan.gain });
-        Ok(Output { text, json })
     }
 }

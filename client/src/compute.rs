@@ -76,7 +76,8 @@ impl Client {
 
     /// Starts with the coordinator that is `turn` places after the one in use.
     pub(crate) async fn compute_at(&self, turn: usize, job: &Job) -> Result<Vec<Sum>, Error> {
-        let response = self.connection.call_at(turn, |link| self.attempt(turn, link, job)).await?;
+        let response =
+            self.connection.call_job_at(turn, |link| self.attempt(turn, link, job)).await?;
         if response.results.len() != job.msms.len() {
             let message = "the reply has the wrong number of results";
             return Err(Failure::new(Reason::Internal, message).into());
@@ -136,8 +137,9 @@ impl Client {
                 Ok(Some(response)) => return Ok(response),
                 Ok(None) => old_coordinator.now(),
                 // This caller has not cancelled, so one of the job's further streams has broken.
-                Err(Error::Failed(Failure { reason: Reason::Cancelled, message, .. })) => {
-                    return Err(Failure::new(Reason::Unavailable, message).into());
+                Err(Error::Failed(mut failure)) if failure.reason == Reason::Cancelled => {
+                    failure.reason = Reason::Unavailable;
+                    return Err(failure.into());
                 }
                 Err(Error::Failed(failure)) if failure.reason == Reason::Overloaded => {
                     overload.now();

@@ -152,12 +152,36 @@ impl Connection {
         turn: usize,
         call: impl Fn(Link) -> F,
     ) -> Result<T, Error> {
+        let late = "the call did not end within its timeout";
+        self.retry(turn, &self.headers, late, call).await
+    }
+
+    /// The same for a job. All its attempts carry one request id. A timeout is found here and not on
+    /// the coordinator, so it cannot name the job, and names that id instead.
+    pub(crate) async fn call_job_at<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        turn: usize,
+        call: impl Fn(Link) -> F,
+    ) -> Result<T, Error> {
+        let id = format!("{:016x}", rand::random::<u64>());
+        let late = format!("the call did not end within its timeout (request {id})");
+        self.retry(turn, &self.headers.with_request_id(&id), &late, call).await
+    }
+
+    /// `late` is the message if the timeout passes.
+    async fn retry<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        turn: usize,
+        headers: &Headers,
+        late: &str,
+        call: impl Fn(Link) -> F,
+    ) -> Result<T, Error> {
         let deadline = deadline(self.timeout);
         let attempts = async {
             let (mut retries, mut failed) = (0, None);
             loop {
                 let (coordinator, channel) = self.coordinators.route(turn, failed);
-                let failure = match call(self.headers.link(channel, deadline)).await {
+                let failure = match call(headers.link(channel, deadline)).await {
                     Err(Error::Failed(failure)) if may_pass(failure.reason) => failure,
                     settled => return settled,
                 };
@@ -170,8 +194,7 @@ impl Connection {
                 (retries, failed) = (retries + 1, Some(coordinator));
             }
         };
-        let late =
-            |_| Failure::new(Reason::DeadlineExceeded, "the call did not end within its timeout");
+        let late = |_| Failure::new(Reason::DeadlineExceeded, late);
         before(deadline, attempts).await.map_err(late)?
     }
 }

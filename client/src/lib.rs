@@ -65,7 +65,7 @@ pub use job::{Bases, Job, Msm, Scalars, Split, Vector};
 pub use points::Points;
 pub use priority::Priority;
 pub use provider::Provider;
-pub use status::{LabelStatus, Status, WorkerState, WorkerStatus};
+pub use status::{DownWorker, LabelStatus, Status, WorkerState, WorkerStatus};
 pub use sum::{Share, Sum, Timings};
 pub use upload::Upload;
 #[cfg(feature = "engine")]

@@ -30,6 +30,7 @@ pub(crate) type Link = InterceptedService<GrpcOnly, Headers>;
 #[derive(Clone, Default)]
 pub(crate) struct Headers {
     authorization: Option<AsciiMetadataValue>,
+    request_id: Option<AsciiMetadataValue>,
     deadline: Option<Instant>,
 }
 
@@ -38,7 +39,12 @@ impl Headers {
         let mut value = AsciiMetadataValue::try_from(format!("Bearer {token}"))
             .map_err(|_| Failure::invalid("a token is one line of visible ASCII characters"))?;
         value.set_sensitive(true);
-        Ok(Self { authorization: Some(value), deadline: None })
+        Ok(Self { authorization: Some(value), ..Self::default() })
+    }
+
+    /// The same, with an id that a coordinator writes into its log. It must be visible ASCII.
+    pub(crate) fn with_request_id(&self, id: &str) -> Self {
+        Self { request_id: id.parse().ok(), ..self.clone() }
     }
 
     pub(crate) fn link(&self, channel: Channel, deadline: Option<Instant>) -> Link {
@@ -50,6 +56,9 @@ impl Interceptor for Headers {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
         if let Some(value) = self.authorization.clone() {
             request.metadata_mut().insert("authorization", value);
+        }
+        if let Some(value) = self.request_id.clone() {
+            request.metadata_mut().insert("x-request-id", value);
         }
         if let Some(deadline) = self.deadline {
             let timeout = deadline.duration_since(Instant::now()).min(LONGEST_TIMEOUT);
@@ -117,7 +126,7 @@ mod tests {
     #[test]
     fn any_timeout_fits_its_header() {
         let deadline = Instant::now().checked_add(Duration::from_secs(1 << 50));
-        let request = Headers { authorization: None, deadline }.call(Request::new(())).unwrap();
+        let request = Headers { deadline, ..Headers::default() }.call(Request::new(())).unwrap();
         assert_eq!(request.metadata().get("grpc-timeout").unwrap(), "71582788M");
     }
 }

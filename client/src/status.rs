@@ -22,6 +22,26 @@ pub struct Status {
     pub label: String,
     /// The highest priority that this client's jobs can have.
     pub max_priority: Priority,
+    /// The workers that the coordinator was told of and cannot use. They are not in `workers`.
+    pub down_workers: Vec<DownWorker>,
+    /// What is wrong with the way that the coordinator is set up, in sentences for its operator.
+    pub warnings: Vec<String>,
+}
+
+/// An address that fails its health check, or a host for which no address has been found.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DownWorker {
+    /// The `host:port` that the coordinator was given.
+    pub host: String,
+    /// The address, if one has been found.
+    pub address: Option<String>,
+    /// That of the last worker which answered at the address, if any did.
+    pub name: Option<String>,
+    /// Why the last check or lookup failed.
+    pub cause: String,
+    /// How long it has been down.
+    pub time: Duration,
 }
 
 /// The work of all the tokens with one label, on one coordinator.
@@ -122,6 +142,24 @@ impl Client {
             warm_points: worker.warm_points,
         };
         let (workers, labels) = (workers.into_iter().map(worker).collect(), labels.collect());
-        Ok(Status { jobs, buffered_bytes, workers, labels, label, max_priority })
+        let known = |text: String| Some(text).filter(|text| !text.is_empty());
+        let down = status.down_workers.into_iter().map(|worker| DownWorker {
+            host: worker.host,
+            address: known(worker.address),
+            name: known(worker.name),
+            cause: worker.cause,
+            time: seconds(worker.seconds),
+        });
+        let (down_workers, warnings) = (down.collect(), status.warnings);
+        Ok(Status {
+            jobs,
+            buffered_bytes,
+            workers,
+            labels,
+            label,
+            max_priority,
+            down_workers,
+            warnings,
+        })
     }
 }

@@ -1,14 +1,19 @@
 //! Checking a call's bearer token against what the call does.
 
+use std::sync::Arc;
+
 use bucketworks_proto::{
     Failure, Reason,
     v1::{Priority, UploadHeader},
 };
-use tonic::{Request, Status, service::Interceptor};
+use prometheus::IntCounter;
+use tonic::{Request, Status, metadata::MetadataMap, service::Interceptor};
 
 use crate::{
+    State,
+    record::TraceHeaders,
     schedule::{Class, Party},
-    tokens::{Grant, Role, Tokens},
+    tokens::{Rights, Role},
 };
 
 /// What a call does, if not every token may do it.
@@ -39,37 +44,55 @@ impl Action {
 
 /// Turns a call away from its headers alone, or notes its grant. With no tokens anyone may do anything.
 #[derive(Clone)]
-pub(crate) struct TokenCheck(pub(crate) Option<Tokens>);
+pub(crate) struct TokenCheck(pub(crate) Arc<State>);
+
+impl TokenCheck {
+    /// The rights of a call's token, or else why it has none: for the metrics, and for the caller.
+    fn rights(&self, headers: &MetadataMap) -> Result<Rights, (&'static str, &'static str)> {
+        let Some(tokens) = &*self.0.tokens.borrow() else {
+            let roles = vec![Role::Compute, Role::Manage];
+            return Ok(Rights { roles, label: 0, ceiling: Class::High });
+        };
+        let header = headers.get("authorization").and_then(|value| value.to_str().ok());
+        let bearer = header.and_then(|header| header.split_once(' '));
+        let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        let (_, token) = bearer.ok_or(("missing", "this coordinator needs a bearer token"))?;
+        tokens.rights(token.trim()).cloned().ok_or(("unknown", "the token is not known"))
+    }
+}
 
 impl Interceptor for TokenCheck {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        let grant = match &self.0 {
-            None => {
-                Grant { roles: vec![Role::Compute, Role::Manage], label: 0, ceiling: Class::High }
-            }
-            Some(tokens) => {
-                let header =
-                    request.metadata().get("authorization").and_then(|value| value.to_str().ok());
-                let bearer = header.and_then(|header| header.split_once(' '));
-                let token = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-                let grant = token.and_then(|(_, token)| tokens.grant(token.trim()));
-                let cause = if token.is_some() {
-                    "the token is not known"
-                } else {
-                    "this coordinator needs a bearer token"
-                };
-                grant.ok_or_else(|| Failure::new(Reason::Unauthenticated, cause))?.clone()
-            }
-        };
-        request.extensions_mut().insert(grant);
+        let refusals = |cause: &str| self.0.metrics.refused_tokens.with_label_values(&[cause]);
+        let Rights { roles, label, ceiling } =
+            self.rights(request.metadata()).map_err(|(cause, message)| {
+                let TraceHeaders { traceparent, request_id } = TraceHeaders::of(request.metadata());
+                tracing::info!(cause, traceparent, request_id, "token refused");
+                refusals(cause).inc();
+                Failure::new(Reason::Unauthenticated, message)
+            })?;
+        let refusals = Some(refusals("role"));
+        request.extensions_mut().insert(Grant { roles, label, ceiling, refusals });
         Ok(request)
     }
+}
+
+/// What one call may do: the rights that its token had when it arrived.
+#[derive(Clone)]
+pub(crate) struct Grant {
+    roles: Vec<Role>,
+    /// A position in the coordinator's labels.
+    pub(crate) label: usize,
+    /// The highest priority of its jobs.
+    pub(crate) ceiling: Class,
+    /// Counts the actions that its roles do not allow.
+    refusals: Option<IntCounter>,
 }
 
 impl Grant {
     /// That of a call which has passed the [`TokenCheck`]. Any other has no roles.
     pub(crate) fn of<T>(request: &Request<T>) -> Self {
-        let none = Self { roles: Vec::new(), label: 0, ceiling: Class::Low };
+        let none = Self { roles: Vec::new(), label: 0, ceiling: Class::Low, refusals: None };
         request.extensions().get().cloned().unwrap_or(none)
     }
 
@@ -77,6 +100,7 @@ impl Grant {
         if action.roles().iter().any(|role| self.roles.contains(role)) {
             return Ok(());
         }
+        self.refusals.iter().for_each(IntCounter::inc);
         let tokens: Vec<_> =
             action.roles().iter().map(|role| format!("a `{role}` token")).collect();
         Err(Failure::new(Reason::PermissionDenied, format!("this needs {}", tokens.join(" or "))))

@@ -19,6 +19,7 @@ use tokio::time::{Instant, timeout};
 use crate::{
     gate::{Gate, Permit},
     metrics::{Metrics, Resource},
+    record::effort::{self, Wait},
     schedule::{Memory, Party},
 };
 
@@ -50,6 +51,11 @@ impl Budget {
         Arc::new(Self { gate: Gate::new(memory), resource, max_wait, metrics })
     }
 
+    /// Says whether later reservations must leave room for other labels.
+    pub(crate) fn share(&self, several_labels: bool) {
+        self.gate.permit().update(|memory, _| memory.share(several_labels));
+    }
+
     /// A reservation that holds nothing yet, and may grow to `declared` bytes.
     pub(crate) fn open(self: &Arc<Self>, party: Party, declared: u64) -> Reservation {
         let permit = self.gate.permit();
@@ -73,7 +79,7 @@ impl Reservation {
         let Budget { resource, max_wait, metrics, .. } = &*self.budget;
         let bytes = self.permit.update(|memory, ticket| memory.request(ticket, bytes));
         if bytes > 0 {
-            let start = Instant::now();
+            let (start, _waiting) = (Instant::now(), effort::waiting(Wait::Memory));
             let granted = timeout(*max_wait, self.permit.due()).await;
             metrics.waited(*resource, self.party.class, start.elapsed());
             if granted.is_err() {

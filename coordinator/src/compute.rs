@@ -7,11 +7,10 @@ use std::{
 
 use bucketworks_curves::chunk_count;
 use bucketworks_proto::{
-    Failure, MsmBases, Reader, Reason, Request, among,
+    Failure, MsmBases, Reader, Request, among,
     v1::{ComputeHeader, ComputeResponse, MsmResult, Points, Timings},
 };
 use tokio::task::spawn_blocking;
-use tracing::Instrument;
 
 use crate::{
     State,
@@ -23,87 +22,45 @@ use crate::{
     job::AdmittedJob,
     joining::Invitation,
     manifest::Manifest,
+    record::{JobRecord, Phase},
     schedule::{CLIENT_IDLE_TIMEOUT, Party},
     task::HeldPiece,
     validate::{Chunk, Chunks, PointSource, UNRESERVED_ONE_SHOT_BYTES},
 };
-
-/// Counts a job when it is dropped, which is all that happens to one whose client has gone.
-struct JobCounter<'a> {
-    state: &'a State,
-    group: &'static str,
-    party: Party,
-    outcome: &'static str,
-}
-
-impl Drop for JobCounter<'_> {
-    fn drop(&mut self) {
-        self.state.metrics.job_ended(self.party, self.group, self.outcome);
-    }
-}
 
 pub(crate) async fn compute<M: Request + 'static>(
     state: &Arc<State>,
     party: Party,
     header: ComputeHeader,
     stream: (Reader<M>, Delivery),
+    record: &mut JobRecord<'_>,
 ) -> Result<ComputeResponse, Failure> {
-    let id: Arc<str> = format!("{:016x}", rand::random::<u64>()).into();
-    let (label, priority) = (&state.labels[party.label], <&str>::from(party.class));
-    let span = tracing::info_span!("job", job = &*id, label, priority);
-    let (start, mut counter) =
-        (Instant::now(), JobCounter { state, group: "unknown", party, outcome: "cancelled" });
-    let response = async {
-        let key =
-            Some(&header.join_key).filter(|key| !key.is_empty() && stream.1 == Delivery::Pieces);
-        let invitation = key.map(|key| state.open_jobs.invite(party, key)).transpose()?;
-        let check = AdmittedJob::new(state, id, party, header);
-        let (place, job) = Place::take(state, party, check).await?;
-        counter.group = job.msms[0].output.group().name();
-        let (response, streams) = tokio::select! {
-            done = run(state, &job, stream, invitation, start) => done?,
-            failure = place.displaced() => return Err(failure),
-        };
-        let mut points = 0;
-        for msm in &job.msms {
-            let length = msm.scalars.end - msm.scalars.start;
-            state.metrics.points.with_label_values(&[msm.output.group().name()]).inc_by(length);
-            points += length;
-        }
-        let seconds = start.elapsed().as_secs_f64();
-        state.metrics.job_duration.observe(seconds);
-        state.metrics.priority_duration.with_label_values(&[priority]).observe(seconds);
-        let (group, msms) = (counter.group, job.msms.len());
-        tracing::info!(group, msms, points, streams, seconds, "job done");
-        Ok::<_, Failure>(response)
+    record.announced(party, &header);
+    let key = Some(&header.join_key).filter(|key| !key.is_empty() && stream.1 == Delivery::Pieces);
+    let invitation = key.map(|key| state.open_jobs.invite(party, key)).transpose()?;
+    let check = AdmittedJob::new(state, record.id.clone(), party, header);
+    let (place, job) = Place::take(state, party, check).await?;
+    record.admitted(&job);
+    let response = tokio::select! {
+        done = run(state, &job, stream, invitation, record) => done?,
+        failure = place.displaced() => return Err(failure),
     };
-    let response = response.instrument(span.clone()).await;
-    counter.outcome = match &response {
-        Ok(_) => "ok",
-        Err(failure) if failure.reason == Reason::Overloaded => "overloaded",
-        Err(failure) if failure.reason == Reason::Cancelled => "cancelled",
-        Err(failure) if failure.reason.is_callers() => "refused",
-        Err(_) => "failed",
-    };
-    response
-        .inspect_err(|failure| tracing::info!(parent: &span, %failure, "job {}", counter.outcome))
+    for msm in &job.msms {
+        let length = msm.scalars.end - msm.scalars.start;
+        state.metrics.points.with_label_values(&[msm.output.group().name()]).inc_by(length);
+    }
+    Ok(response)
 }
 
-/// Also returns the number of streams that the job has had.
 async fn run<M: Request + 'static>(
     state: &Arc<State>,
     job: &AdmittedJob,
     (mut reader, delivery): (Reader<M>, Delivery),
     invitation: Option<Invitation>,
-    mut since: Instant,
-) -> Result<(ComputeResponse, usize), Failure> {
-    let mut lap = |phase: &str| {
-        let seconds = std::mem::replace(&mut since, Instant::now()).elapsed().as_secs_f64();
-        state.metrics.phase_duration.with_label_values(&[phase]).observe(seconds);
-        seconds
-    };
+    record: &mut JobRecord<'_>,
+) -> Result<ComputeResponse, Failure> {
     reader.fill().await?;
-    let admit_seconds = lap("admit");
+    let admit_seconds = record.lap(Phase::Admit);
 
     let declared = Some(job.one_shot_bytes).filter(|&bytes| bytes > UNRESERVED_ONE_SHOT_BYTES);
     let reservation = state.one_shot_memory.open(job.party, declared.unwrap_or(0));
@@ -122,11 +79,12 @@ async fn run<M: Request + 'static>(
     });
     let mut dispatch = Dispatch::new(state, job, sources.collect());
     let intake = Intake::new(&job.vectors, (reader, delivery), invitation);
-    let streams = read_scalars(state, job.party, intake, &mut dispatch).await?;
-    let receive_seconds = lap("receive");
+    record.streams = Some(read_scalars(state, job.party, intake, &mut dispatch).await?);
+    let receive_seconds = record.lap(Phase::Receive);
 
     let (tallies, worker_seconds) = dispatch.finish().await?;
-    let compute_seconds = lap("compute");
+    let compute_seconds = record.lap(Phase::Compute);
+    record.worker_seconds = Some(worker_seconds);
 
     let trivial = matches!(&tallies[..], [Tally { partials, .. }] if partials.len() == 1 && partials[0].shift == 0);
     let outputs: Vec<_> = job.msms.iter().map(|msm| msm.output).collect();
@@ -137,7 +95,7 @@ async fn run<M: Request + 'static>(
     // One sum with nothing to double takes less time than moving to another thread.
     let results =
         if trivial { results.collect() } else { spawn_blocking(move || results.collect()).await? };
-    let combine_seconds = lap("combine");
+    let combine_seconds = record.lap(Phase::Combine);
     let timings = Timings {
         admit_seconds,
         receive_seconds,
@@ -145,7 +103,7 @@ async fn run<M: Request + 'static>(
         combine_seconds,
         worker_seconds,
     };
-    Ok((ComputeResponse { results, job: job.id.to_string(), timings: Some(timings) }, streams))
+    Ok(ComputeResponse { results, job: job.id.to_string(), timings: Some(timings) })
 }
 
 async fn read_bases<M: Request + 'static>(

@@ -19,19 +19,22 @@ use std::{
 };
 
 use bucketworks_proto::{
-    transport::{self, Peer},
+    transport::{self, ClientTls, Peer},
     worker::v1::{
         DescribeRequest, DescribeResponse, PROTOCOL, worker_service_client::WorkerServiceClient,
     },
 };
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream};
-use tokio::time::{sleep, timeout};
-use tonic::transport::{Channel, ClientTlsConfig};
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
+use tonic::transport::Channel;
 use tonic_health::pb::{
     HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
 };
 
-use crate::{State, spawn_owned};
+use crate::{State, sightings::Sighting, spawn_owned};
 
 /// How often a host is looked up and an address is checked.
 const POLL: Duration = Duration::from_secs(2);
@@ -40,6 +43,11 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 /// glibc waits 5 s for each of up to three nameservers, so this lets the last of them answer.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// For the operator of a coordinator that protects scalars on their way in and not on their way out.
+pub(crate) const PLAINTEXT_WARNING: &str = "clients send their scalars under TLS, but this \
+    coordinator sends them on to remote workers in plain text; give it `--worker-ca`, and the \
+    workers `--tls-cert`";
 
 /// The failures in a row of a lookup or a check.
 #[derive(Default)]
@@ -70,7 +78,7 @@ pub struct Discovery {
     /// Each is `host:port`. A host with several addresses is several workers.
     pub hosts: Vec<String>,
     /// How to trust them and prove ourselves. Their certificates must be valid for their host.
-    pub tls: Option<ClientTlsConfig>,
+    pub tls: Option<watch::Receiver<ClientTls>>,
     /// By default, the system's.
     pub resolver: Resolver,
 }
@@ -87,13 +95,14 @@ impl Discovery {
             return Ok(Peer::new(transport::endpoint(format!("http://{address}"))?, address));
         };
         let name = host.rsplit_once(':').map_or(host, |(name, _)| name).trim_matches(['[', ']']);
-        let endpoint = transport::endpoint(format!("https://{address}"))?;
-        Ok(Peer::new(transport::with_tls(endpoint, tls.clone().domain_name(name))?, address))
+        Peer::with_tls(address, name, tls.clone())
     }
 
     /// Waits for the next lookup of a host that finds something. Others leave the last answer in force.
-    async fn look_up(&self, host: &str, state: &State) -> Vec<SocketAddr> {
+    /// A host is therefore down only until its `first` answer.
+    async fn look_up(&self, host: &str, first: bool, state: &State) -> Vec<SocketAddr> {
         let mut failures = Failures::default();
+        let sighting = first.then(|| state.sightings.start(host, None));
         loop {
             let cause = match timeout(LOOKUP_TIMEOUT, (self.resolver)(host.to_owned())).await {
                 Ok(Ok(found)) if !found.is_empty() => return found,
@@ -104,6 +113,9 @@ impl Discovery {
             state.metrics.lookup_failures.inc();
             if failures.add(&cause) {
                 tracing::warn!(host, cause, "cannot look up the workers");
+            }
+            if let Some(sighting) = &sighting {
+                sighting.down(format!("the lookup failed: {cause}"));
             }
             sleep(failures.pause()).await;
         }
@@ -117,7 +129,7 @@ pub(crate) async fn watch(state: &Arc<State>) -> Infallible {
     for (index, host) in discovery.hosts.iter().enumerate() {
         let answers = stream::unfold(Duration::ZERO, move |pause| async move {
             sleep(pause).await;
-            Some(((index, discovery.look_up(host, state).await), POLL))
+            Some(((index, discovery.look_up(host, pause.is_zero(), state).await), POLL))
         });
         lookups.push(answers.boxed());
     }
@@ -129,7 +141,7 @@ pub(crate) async fn watch(state: &Arc<State>) -> Infallible {
             match discovery.peer(host, address) {
                 Ok(peer) => {
                     let (state, gone) = (state.clone(), Arc::<AtomicBool>::default());
-                    let watcher = AddressWatcher { state, address, peer, gone: gone.clone() };
+                    let watcher = AddressWatcher::new(state, host, address, peer, gone.clone());
                     entry.insert((spawn_owned(watcher.run()), gone));
                 }
                 Err(error) => tracing::error!(host, ?error, "cannot set up a connection"),
@@ -150,12 +162,32 @@ struct AddressWatcher {
     state: Arc<State>,
     address: SocketAddr,
     peer: Peer,
+    sighting: Arc<Sighting>,
+    /// [`PLAINTEXT_WARNING`] holds for it.
+    exposed: bool,
     /// No host has the address any more, so its worker leaves the fleet when this is dropped. It is
     /// also dropped when the coordinator stops, which is no reason to warn that a worker has left.
     gone: Arc<AtomicBool>,
 }
 
 impl AddressWatcher {
+    fn new(
+        state: Arc<State>,
+        host: &str,
+        address: SocketAddr,
+        peer: Peer,
+        gone: Arc<AtomicBool>,
+    ) -> Self {
+        let sighting = state.sightings.start(host, Some(address));
+        let remote = !address.ip().to_canonical().is_loopback();
+        let exposed = remote && state.tls.is_some() && state.discovery.tls.is_none();
+        if exposed {
+            tracing::error!(%address, "{PLAINTEXT_WARNING}");
+            state.metrics.plaintext_workers.inc();
+        }
+        Self { state, address, peer, sighting, exposed, gone }
+    }
+
     async fn run(self) -> Infallible {
         let (fleet, address) = (&self.state.fleet, self.address.to_string());
         // Checks have a connection of their own, so that they never wait behind a task's data.
@@ -165,12 +197,14 @@ impl AddressWatcher {
             let member = match answer.unwrap_or_else(|_| Err("it does not answer".to_owned())) {
                 Ok(about) => {
                     failures = Failures::default();
+                    self.sighting.up(&about.name);
                     fleet.found(about, &address, &self.peer)
                 }
                 Err(cause) => {
                     if failures.add(&cause) {
                         tracing::warn!(%address, cause, "no usable worker");
                     }
+                    self.sighting.down(cause);
                     fleet.lost(&address);
                     // The next check must not wait for a handshake or a connection that has stalled.
                     channel = self.peer.channel();
@@ -189,6 +223,7 @@ impl AddressWatcher {
 
 impl Drop for AddressWatcher {
     fn drop(&mut self) {
+        self.state.metrics.plaintext_workers.sub(self.exposed.into());
         if self.gone.load(SeqCst) {
             self.state.fleet.lost(&self.address.to_string());
         }

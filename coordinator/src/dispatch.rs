@@ -20,6 +20,7 @@ use crate::{
     job::AdmittedJob,
     member::Member,
     pieces::PieceSlot,
+    record::effort,
     schedule::{self, BaseRange, Feed, Placements, Pressure},
     task::{FinishedTask, HeldPiece, OutgoingTask, Terms},
 };
@@ -198,7 +199,8 @@ impl<'a> Dispatch<'a> {
                 bits: feed.bits.clone(),
             };
             let done = task.start(self.state.clone(), member);
-            self.tasks.spawn(async move { Ok((position, done.await?)) }.in_current_span());
+            let task = async move { Ok((position, done.await?)) };
+            self.tasks.spawn(effort::of_current_job(task).in_current_span());
         }
     }
 }

@@ -25,6 +25,7 @@ use crate::{
     catalog::{chunks_missing, timed_read},
     manifest::Manifest,
     member::Member,
+    record::effort,
     schedule::Party,
 };
 
@@ -160,6 +161,7 @@ impl ChunkSource {
             return Ok(chunks[index].clone());
         }
         let _read = member.store_read();
+        effort::chunk_fetched();
         // Redis's reply is buffered once, and then copied.
         let range = chunk_range(index, manifest.count);
         let bytes = 2 * (range.end - range.start) * manifest.group.point_bytes() as u64;

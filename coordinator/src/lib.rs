@@ -16,7 +16,7 @@ use bucketworks_proto::{
 use bucketworks_store::Store;
 use futures::{FutureExt, future::RemoteHandle};
 use prometheus::Registry;
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, sync::watch};
 use tonic::service::Routes;
 use tracing::Instrument;
 
@@ -36,6 +36,7 @@ mod intake;
 mod job;
 mod joining;
 mod kernels;
+mod labels;
 mod leases;
 mod manifest;
 mod member;
@@ -43,8 +44,10 @@ mod metrics;
 mod pieces;
 mod prepare;
 mod recognise;
+mod record;
 pub mod schedule;
 mod service;
+mod sightings;
 mod status;
 mod task;
 mod tokens;
@@ -61,6 +64,7 @@ use joining::OpenJobs;
 use leases::LeaseTimer;
 use metrics::{Metrics, Resource};
 use schedule::{Memory, Placements, Places};
+use sightings::Sightings;
 pub use tokens::{Tokens, TokensError};
 
 /// How a coordinator is set up.
@@ -78,9 +82,9 @@ pub struct Config {
     /// A leased set goes once no job has used it for this long.
     pub lease_time: Duration,
     /// How it proves itself to clients.
-    pub tls: Option<ServerTls>,
+    pub tls: Option<watch::Receiver<ServerTls>>,
     /// Who may call. By default, anyone.
-    pub tokens: Option<Tokens>,
+    pub tokens: Option<watch::Receiver<Tokens>>,
 }
 
 /// What a coordinator refuses, and how much it holds.
@@ -117,11 +121,11 @@ fn at_most(what: &str, count: u64, limit: u64) -> Result<(), Failure> {
     Ok(())
 }
 
-/// Runs a task for as long as its handle lives, in the current span.
+/// Runs a task for as long as its handle lives, in the current span and for the current job.
 fn spawn_owned<T: Send + 'static>(
     task: impl Future<Output = T> + Send + 'static,
 ) -> RemoteHandle<T> {
-    let (task, handle) = task.in_current_span().remote_handle();
+    let (task, handle) = record::effort::of_current_job(task).in_current_span().remote_handle();
     tokio::spawn(task);
     handle
 }
@@ -133,11 +137,14 @@ pub struct Coordinator(Arc<State>);
 struct State {
     limits: Limits,
     audit_rate: f64,
-    tls: Option<ServerTls>,
-    token_check: TokenCheck,
+    tls: Option<watch::Receiver<ServerTls>>,
+    /// As they were read, and with the positions of their labels.
+    token_source: Option<watch::Receiver<Tokens>>,
+    tokens: watch::Sender<Option<Tokens>>,
     discovery: Discovery,
-    /// Those of the tokens. A party names one by its position.
-    labels: Arc<[String]>,
+    sightings: Sightings,
+    /// All that the tokens have had. A party names one by its position.
+    labels: boxcar::Vec<String>,
     places: Arc<Gate<Places>>,
     open_jobs: OpenJobs,
     placements: Placements,
@@ -159,13 +166,9 @@ impl Coordinator {
         Config { discovery, store, limits, audit_rate, hedge_after, lease_time, tls, tokens }: Config,
         registry: &Registry,
     ) -> Result<Self, ServeError> {
-        let labels = match &tokens {
-            Some(tokens) => tokens.labels.clone(),
-            None => [tokens::DEFAULT_LABEL.to_owned()].into(),
-        };
-        let metrics = Arc::new(Metrics::register(registry, &labels)?);
+        let metrics = Arc::new(Metrics::register(registry)?);
         let budget = |bytes, resource| {
-            let memory = Memory::new(bytes, labels.len() > 1);
+            let memory = Memory::new(bytes, false);
             Budget::new(memory, resource, limits.max_wait, metrics.clone())
         };
         let fetch_bytes = limits.chunk_memory / 4;
@@ -178,12 +181,14 @@ impl Coordinator {
             let outcome = if succeeded { "ok" } else { "failed" };
             durations.with_label_values(&[outcome]).observe(time.as_secs_f64());
         });
-        Ok(Self(Arc::new(State {
+        let state = Arc::new(State {
             limits,
             audit_rate,
             tls,
-            token_check: TokenCheck(tokens),
+            token_source: tokens,
+            tokens: watch::Sender::default(),
             discovery,
+            sightings: Sightings::default(),
             places: Gate::new(Places::new(limits.jobs as usize)),
             open_jobs: OpenJobs::default(),
             placements: Placements::default(),
@@ -194,9 +199,11 @@ impl Coordinator {
             one_shot_memory: budget(limits.one_shot_memory, Resource::OneShotMemory),
             fetch_memory: budget(fetch_bytes, Resource::ChunkMemory),
             chunk_memory: budget(limits.chunk_memory - fetch_bytes, Resource::ChunkMemory),
-            labels,
+            labels: boxcar::Vec::new(),
             metrics,
-        })))
+        });
+        labels::adopt(&state, state.token_source.as_ref().map(|source| source.borrow().clone()));
+        Ok(Self(state))
     }
 
     /// The number of workers that can take work.
@@ -210,7 +217,7 @@ impl Coordinator {
         listener: TcpListener,
         shutdown: impl Future<Output = ()>,
     ) -> Result<(), ServeError> {
-        let check = || self.0.token_check.clone();
+        let check = || TokenCheck(self.0.clone());
         let buffers = Buffers::new(self.0.limits.scalar_memory);
         let jobs = MsmServiceServer::with_interceptor(self.clone(), check());
         let bases = BasesServiceServer::with_interceptor(self.clone(), check());
@@ -220,6 +227,7 @@ impl Coordinator {
         tokio::select! {
             served = transport::serve(listener, self.0.tls.clone(), routes, DESCRIPTORS, shutdown) => served,
             never = buffers.shrink_regularly() => match never {},
+            never = labels::follow(&self.0, self.0.token_source.clone()) => match never {},
             never = discovery::watch(&self.0) => match never {},
             never = self.0.fleet.report_backlog() => match never {},
             never = self.0.catalog.sweep_hourly() => match never {},

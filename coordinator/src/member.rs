@@ -21,6 +21,7 @@ use crate::{
     gate::{Gate, Permit},
     kernels::Kernels,
     metrics::{Metrics, Resource},
+    record::effort::{self, Wait},
     schedule::{CallQueue, Class, Load, Party, TaskSize},
 };
 
@@ -149,6 +150,7 @@ impl Call {
         let speed = self.member.load().stated_speed();
         let permit = self.member.calls[class as usize].permit();
         permit.update(|queue, ticket| queue.enter(ticket, label, self.work, speed));
+        let _waiting = effort::waiting(Wait::Worker);
         permit.due().await;
         metrics.waited(Resource::Worker, class, start.elapsed());
         permit

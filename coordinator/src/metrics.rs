@@ -1,11 +1,11 @@
-//! A coordinator's Prometheus metrics. Every label has a small set of values that is fixed at the start.
+//! A coordinator's Prometheus metrics. Every label has a small set of values, none of them a caller's.
 
 use std::time::Duration;
 
 use bucketworks_curves::Group;
 use prometheus::{
-    Counter, Gauge, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge,
-    Opts, Registry, exponential_buckets, register_counter_vec_with_registry,
+    Counter, CounterVec, Gauge, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec,
+    IntGauge, IntGaugeVec, Opts, Registry, exponential_buckets, register_counter_vec_with_registry,
     register_gauge_with_registry, register_histogram_vec_with_registry as histograms,
     register_histogram_with_registry as histogram,
     register_int_counter_vec_with_registry as counters,
@@ -39,11 +39,17 @@ pub(crate) struct LabelMetrics {
 }
 
 pub(crate) struct Metrics {
-    pub(crate) labels: Vec<LabelMetrics>,
+    /// In the order of the coordinator's labels.
+    pub(crate) labels: boxcar::Vec<LabelMetrics>,
+    label_active_jobs: IntGaugeVec,
+    label_buffered_bytes: IntGaugeVec,
+    label_displaced: IntCounterVec,
+    label_worker_seconds: CounterVec,
     label_jobs: IntCounterVec,
     pub(crate) priority_duration: HistogramVec,
     wait_duration: HistogramVec,
     pub(crate) lookup_failures: IntCounter,
+    pub(crate) refused_tokens: IntCounterVec,
     jobs: IntCounterVec,
     pub(crate) points: IntCounterVec,
     pub(crate) job_duration: Histogram,
@@ -56,6 +62,7 @@ pub(crate) struct Metrics {
     pub(crate) buffered_bytes: IntGauge,
     pub(crate) buffer_limit: IntGauge,
     pub(crate) workers: IntGauge,
+    pub(crate) plaintext_workers: IntGauge,
     pub(crate) backlog: Gauge,
     pub(crate) store_duration: HistogramVec,
     pub(crate) leased_sets: IntGauge,
@@ -65,7 +72,7 @@ pub(crate) struct Metrics {
 }
 
 impl Metrics {
-    pub(crate) fn register(registry: &Registry, labels: &[String]) -> prometheus::Result<Self> {
+    pub(crate) fn register(registry: &Registry) -> prometheus::Result<Self> {
         let opts = |name: &str, help: &str| Opts::new(name, help).namespace("bucketworks");
         let buckets = exponential_buckets(0.000_25, 2.0, 24)?;
         let seconds = |name, help| HistogramOpts::from(opts(name, help)).buckets(buckets.clone());
@@ -74,28 +81,23 @@ impl Metrics {
         let by_label = |name, help| {
             register_int_gauge_vec_with_registry!(opts(name, help), &["label"], registry)
         };
-        let active_jobs = by_label("label_active_jobs", "Jobs and uploads in progress")?;
-        let buffered_bytes = by_label("label_buffered_bytes", "Memory that they have set aside")?;
-        let displaced = counters(
-            "label_displaced_total",
-            "Jobs and uploads that lost their place",
-            &["label"],
-        )?;
-        let worker_seconds = register_counter_vec_with_registry!(
-            opts("label_worker_seconds_total", "The arithmetic of finished tasks"),
-            &["label", "priority"],
-            registry
-        )?;
-        let label_metrics = |name: &String| LabelMetrics {
-            name: name.clone(),
-            active_jobs: active_jobs.with_label_values(&[name]),
-            buffered_bytes: buffered_bytes.with_label_values(&[name]),
-            worker_seconds: Class::PRIORITIES
-                .map(|class| worker_seconds.with_label_values(&[name.as_str(), class.into()])),
-            displaced: displaced.with_label_values(&[name]),
-        };
         let metrics = Self {
-            labels: labels.iter().map(label_metrics).collect(),
+            labels: boxcar::Vec::new(),
+            label_active_jobs: by_label("label_active_jobs", "Jobs and uploads in progress")?,
+            label_buffered_bytes: by_label(
+                "label_buffered_bytes",
+                "Memory that they have set aside",
+            )?,
+            label_displaced: counters(
+                "label_displaced_total",
+                "Jobs and uploads that lost their place",
+                &["label"],
+            )?,
+            label_worker_seconds: register_counter_vec_with_registry!(
+                opts("label_worker_seconds_total", "The arithmetic of finished tasks"),
+                &["label", "priority"],
+                registry
+            )?,
             label_jobs: counters(
                 "label_jobs_total",
                 "Jobs, by their token's label",
@@ -114,6 +116,11 @@ impl Metrics {
             lookup_failures: counter!(
                 opts("dns_failures_total", "Lookups of workers that found no address"),
                 registry
+            )?,
+            refused_tokens: counters(
+                "tokens_refused_total",
+                "Calls that their token, or the lack of one, did not allow",
+                &["cause"],
             )?,
             jobs: counters(
                 "jobs_total",
@@ -143,6 +150,10 @@ impl Metrics {
             active_jobs: gauge("active_jobs", "Jobs and uploads in progress")?,
             buffered_bytes: gauge("buffered_bytes", "Memory set aside for scalars and points")?,
             workers: gauge("workers", "Workers that can take work")?,
+            plaintext_workers: gauge(
+                "plaintext_workers",
+                "Remote workers that get in plain text what clients send under TLS",
+            )?,
             buffer_limit: gauge("buffer_limit_bytes", "The most that may be set aside")?,
             backlog: register_gauge_with_registry!(
                 opts(
@@ -172,6 +183,7 @@ impl Metrics {
         }
         for (counters, values) in [
             (&metrics.points, Group::ALL.iter().map(|group| group.name()).collect()),
+            (&metrics.refused_tokens, vec!["missing", "unknown", "role"]),
             (&metrics.task_attempts, vec!["ok", "overloaded", "failed", "overtaken"]),
             (&metrics.audits, vec!["agreed", "settled", "unsettled"]),
         ] {
@@ -185,11 +197,6 @@ impl Metrics {
         }
         for priority in Class::PRIORITIES.map(<&str>::from) {
             metrics.priority_duration.with_label_values(&[priority]);
-            for (label, outcome) in
-                labels.iter().flat_map(|label| JOB_OUTCOMES.map(|one| (label, one)))
-            {
-                metrics.label_jobs.with_label_values(&[label.as_str(), priority, outcome]);
-            }
         }
         for (resource, class) in
             Resource::VARIANTS.iter().flat_map(|one| Class::ALL.map(|class| (one, class)))
@@ -197,6 +204,24 @@ impl Metrics {
             metrics.wait_duration.with_label_values(&[<&str>::from(resource), class.into()]);
         }
         Ok(metrics)
+    }
+
+    /// Starts the series of the next label at zero.
+    pub(crate) fn add_label(&self, name: &str) {
+        let priorities = Class::PRIORITIES.map(<&str>::from);
+        for priority in priorities {
+            for outcome in JOB_OUTCOMES {
+                self.label_jobs.with_label_values(&[name, priority, outcome]);
+            }
+        }
+        self.labels.push(LabelMetrics {
+            name: name.to_owned(),
+            active_jobs: self.label_active_jobs.with_label_values(&[name]),
+            buffered_bytes: self.label_buffered_bytes.with_label_values(&[name]),
+            worker_seconds: priorities
+                .map(|priority| self.label_worker_seconds.with_label_values(&[name, priority])),
+            displaced: self.label_displaced.with_label_values(&[name]),
+        });
     }
 
     pub(crate) fn job_ended(&self, party: Party, group: &str, outcome: &str) {

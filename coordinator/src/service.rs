@@ -17,14 +17,14 @@ use tracing::Instrument;
 
 use crate::{
     Coordinator,
-    access::{Action, require},
+    access::{Action, Grant, require},
     admission::Place,
     compute::compute,
     intake::Delivery,
     prepare,
     recognise::recognise,
+    record::JobRecord,
     status::status,
-    tokens::Grant,
     upload::{IncomingUpload, Interruptions},
 };
 
@@ -42,6 +42,23 @@ impl Coordinator {
         let (header, reader) = Reader::open(request).await?;
         Ok((grant, header, reader.with_min_rate(self.0.limits.min_rate)))
     }
+
+    /// Runs a job, which has its record from before anything about it is checked.
+    async fn job<M: bucketworks_proto::Request<Header = ComputeHeader> + 'static>(
+        &self,
+        request: Request<Streaming<M>>,
+        delivery: Delivery,
+    ) -> Result<ComputeResponse, Failure> {
+        let mut record = JobRecord::new(&self.0, Grant::of(&request).label, request.metadata());
+        let (span, effort) = (record.span.clone(), record.effort.clone());
+        let job = async {
+            let (grant, header, reader) = self.open(Action::RunJob, request).await?;
+            let party = grant.job_party(header.priority());
+            compute(&self.0, party, header, (reader, delivery), &mut record).await
+        };
+        let result = effort.count(job.instrument(span)).await;
+        record.close(result)
+    }
 }
 
 #[tonic::async_trait]
@@ -52,18 +69,14 @@ impl MsmService for Coordinator {
         &self,
         request: Request<Streaming<ComputeRequest>>,
     ) -> RpcResult<ComputeResponse> {
-        let (grant, header, reader) = self.open(Action::RunJob, request).await?;
-        let party = grant.job_party(header.priority());
-        Ok(Response::new(compute(&self.0, party, header, (reader, Delivery::Bytes)).await?))
+        Ok(Response::new(self.job(request, Delivery::Bytes).await?))
     }
 
     async fn compute_in_pieces(
         &self,
         request: Request<Streaming<ComputeInPiecesRequest>>,
     ) -> RpcResult<ComputeInPiecesResponse> {
-        let (grant, header, reader) = self.open(Action::RunJob, request).await?;
-        let party = grant.job_party(header.priority());
-        let response = compute(&self.0, party, header, (reader, Delivery::Pieces)).await?;
+        let response = self.job(request, Delivery::Pieces).await?;
         Ok(Response::new(ComputeInPiecesResponse { response: Some(response) }))
     }
 

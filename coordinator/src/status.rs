@@ -9,7 +9,7 @@ use bucketworks_proto::{
 use futures::future::join_all;
 use tokio::time::timeout;
 
-use crate::{State, schedule::Class, tokens::Grant};
+use crate::{State, access::Grant, discovery::PLAINTEXT_WARNING, labels, schedule::Class};
 
 /// A worker that takes longer to describe itself is shown as of its last health check.
 const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -44,12 +44,16 @@ pub(crate) async fn status(state: &State, grant: &Grant) -> GetStatusResponse {
     });
     let mut workers = join_all(workers.collect::<Vec<_>>()).await;
     workers.sort_by(|a, b| a.name.cmp(&b.name));
-    let labels = state.metrics.labels.iter().map(|metrics| LabelStatus {
+    let mut labels: Vec<_> = state.metrics.labels.iter().map(|(_, metrics)| metrics).collect();
+    labels.retain(|metrics| labels::is_current(state, &metrics.name));
+    labels.sort_by_key(|metrics| &metrics.name);
+    let labels = labels.into_iter().map(|metrics| LabelStatus {
         label: metrics.name.clone(),
         jobs: metrics.active_jobs.get() as u32,
         buffered_bytes: metrics.buffered_bytes.get() as u64,
         worker_seconds: metrics.worker_seconds.iter().map(|seconds| seconds.get()).sum(),
     });
+    let exposed = state.metrics.plaintext_workers.get() > 0;
     GetStatusResponse {
         labels: labels.collect(),
         label: state.labels[grant.label].clone(),
@@ -57,5 +61,7 @@ pub(crate) async fn status(state: &State, grant: &Grant) -> GetStatusResponse {
         jobs: state.metrics.active_jobs.get() as u32,
         buffered_bytes: state.metrics.buffered_bytes.get() as u64,
         workers,
+        down_workers: state.sightings.down(),
+        warnings: Vec::from_iter(exposed.then(|| PLAINTEXT_WARNING.to_owned())),
     }
 }

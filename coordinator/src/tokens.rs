@@ -1,4 +1,4 @@
-//! The file of bearer tokens, and what it grants to each.
+//! The file of bearer tokens, and the rights that it gives to each.
 
 use std::{collections::HashMap, str::FromStr, sync::Arc};
 
@@ -24,9 +24,9 @@ pub(crate) enum Role {
 
 /// What the bearer of one token gets.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Grant {
+pub(crate) struct Rights {
     pub(crate) roles: Vec<Role>,
-    /// A position in [`Tokens::labels`].
+    /// A position in [`Tokens::labels`], or what [`Tokens::numbered`] has put in its place.
     pub(crate) label: usize,
     /// The highest priority of its jobs.
     pub(crate) ceiling: Class,
@@ -37,7 +37,7 @@ pub(crate) struct Grant {
 #[derive(Clone)]
 #[cfg_attr(test, derive(Debug, PartialEq))]
 pub struct Tokens {
-    grants: Arc<HashMap<blake3::Hash, Grant>>,
+    rights: Arc<HashMap<blake3::Hash, Rights>>,
     /// Sorted.
     pub(crate) labels: Arc<[String]>,
 }
@@ -101,8 +101,17 @@ impl<'a> Entry<'a> {
 }
 
 impl Tokens {
-    pub(crate) fn grant(&self, token: &str) -> Option<&Grant> {
-        self.grants.get(&blake3::hash(token.as_bytes()))
+    pub(crate) fn rights(&self, token: &str) -> Option<&Rights> {
+        self.rights.get(&blake3::hash(token.as_bytes()))
+    }
+
+    /// The same tokens, whose rights name each label by this number.
+    pub(crate) fn numbered(mut self, number: impl Fn(&str) -> usize) -> Self {
+        let numbers: Vec<_> = self.labels.iter().map(|label| number(label)).collect();
+        for rights in Arc::make_mut(&mut self.rights).values_mut() {
+            rights.label = numbers[rights.label];
+        }
+        self
     }
 }
 
@@ -136,12 +145,12 @@ impl FromStr for Tokens {
         let mut labels: Vec<_> = entries.values().map(|entry| entry.label().to_owned()).collect();
         labels.sort();
         labels.dedup();
-        let grants = entries.into_iter().map(|(hash, entry)| {
+        let rights = entries.into_iter().map(|(hash, entry)| {
             let label = labels.partition_point(|label| **label < *entry.label());
             let ceiling = entry.ceiling.unwrap_or(Class::Normal);
-            (hash, Grant { roles: entry.roles, label, ceiling })
+            (hash, Rights { roles: entry.roles, label, ceiling })
         });
-        Ok(Self { grants: Arc::new(grants.collect()), labels: labels.into() })
+        Ok(Self { rights: Arc::new(rights.collect()), labels: labels.into() })
     }
 }
 
@@ -168,7 +177,7 @@ mod tests {
         let file = "compute 0123456789abcdef\nprove label=0123456789 max-priority=high label=api";
         let tokens = tokens(file).unwrap();
         let granted =
-            |token| tokens.grant(token).map(|grant| (&*tokens.labels[grant.label], grant.ceiling));
+            |token| tokens.rights(token).map(|one| (&*tokens.labels[one.label], one.ceiling));
         assert_eq!(granted("0123456789abcdef"), Some(("default", Class::Normal)));
         assert_eq!(granted("label=0123456789"), Some(("api", Class::High)));
     }

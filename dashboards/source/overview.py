@@ -225,6 +225,12 @@ FAILURES = [
         "ops",
         {"{{instance}}": rate("dns_failures_total", by="instance")},
     ),
+    graph(
+        "Refused tokens",
+        "Calls with no token, with an unknown one, or with one whose role does not allow them.",
+        "reqps",
+        {"{{cause}}": rate("tokens_refused_total", by="cause")},
+    ),
 ]
 
 BASE_STORE = [

@@ -254,6 +254,52 @@ tests:
           - exp_labels: {severity: warning, namespace: a}
             exp_annotations: {summary: A coordinator cannot look its workers up.}
 
+  - name: A remote worker without TLS
+    interval: 1m
+    input_series:
+      - series: bucketworks_plaintext_workers{namespace="a"}
+        values: 0x5 2x5
+    alert_rule_test:
+      - {alertname: BucketworksPlaintextWorkers, eval_time: 5m, exp_alerts: []}
+      - alertname: BucketworksPlaintextWorkers
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: a}
+            exp_annotations:
+              summary: Scalars that arrive under TLS go on to remote workers in plain text.
+
+  - name: One certificate comes within a week of its end, and is then renewed
+    interval: 1m
+    input_series:
+      # A week and ten minutes after the start.
+      - series: bucketworks_certificate_expiry_timestamp_seconds{namespace="a", flag="tls-cert"}
+        values: 605400x30 9000000x10
+      - series: bucketworks_certificate_expiry_timestamp_seconds{namespace="a", flag="client-ca"}
+        values: 9000000x41
+    alert_rule_test:
+      - {alertname: BucketworksCertificateExpiring, eval_time: 14m, exp_alerts: []}
+      - alertname: BucketworksCertificateExpiring
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a, flag: tls-cert}
+            exp_annotations: {summary: A certificate in --tls-cert has less than a week left.}
+      - {alertname: BucketworksCertificateExpiring, eval_time: 35m, exp_alerts: []}
+
+  - name: A key that follows its certificate late passes, and a bad file does not
+    interval: 1m
+    input_series:
+      - series: bucketworks_reload_failing{namespace="a", files="server"}
+        values: 0x4 1 0x15
+      - series: bucketworks_reload_failing{namespace="a", files="tokens"}
+        values: 0x9 1x11
+    alert_rule_test:
+      - {alertname: BucketworksReloadFailing, eval_time: 12m, exp_alerts: []}
+      - alertname: BucketworksReloadFailing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a, files: tokens}
+            exp_annotations: {summary: A server cannot use its new files for tokens.}
+
   - name: One worker cuts most of its tasks
     interval: 1m
     input_series:

@@ -44,6 +44,27 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of calls to the base store fail."
 
+      - alert: BucketworksPlaintextWorkers
+        expr: max by (namespace) (bucketworks_plaintext_workers) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Scalars that arrive under TLS go on to remote workers in plain text.
+
+      - alert: BucketworksCertificateExpiring
+        expr: |
+          min by (namespace, flag) (bucketworks_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A certificate in --{{ $labels.flag }} has less than a week left.
+
+      - alert: BucketworksReloadFailing
+        expr: max by (namespace, files) (bucketworks_reload_failing) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A server cannot use its new files for {{ $labels.files }}.
+
       - alert: BucketworksWorkersUnused
         expr: |
           count by (namespace) (bucketworks_worker_threads) - min by (namespace) (bucketworks_workers) > 0

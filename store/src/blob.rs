@@ -9,9 +9,9 @@ use crate::Error;
 
 const MAGIC: &[u8; 4] = b"BWKS";
 const VERSION: u32 = 1;
-const HEADER_BYTES: usize = 40;
+pub(crate) const HEADER_BYTES: usize = 40;
 
-fn header(version: u32, key: &str, content: &[u8]) -> Vec<u8> {
+pub(crate) fn header(version: u32, key: &str, content: &[u8]) -> Vec<u8> {
     let version = version.to_le_bytes();
     let checksum = blake3::Hasher::new()
         .update(&version)
@@ -22,6 +22,11 @@ fn header(version: u32, key: &str, content: &[u8]) -> Vec<u8> {
     [&MAGIC[..], &version, checksum.as_bytes()].concat()
 }
 
+/// The version that a blob claims, whether it is sound or not.
+pub(crate) fn version(sealed: &[u8]) -> Option<u32> {
+    Some(u32::from_le_bytes(*sealed.strip_prefix(MAGIC)?.first_chunk()?))
+}
+
 pub(crate) fn seal(key: &str, content: Bytes) -> [Bytes; 2] {
     [header(VERSION, key, &content).into(), content]
 }
@@ -29,7 +34,7 @@ pub(crate) fn seal(key: &str, content: Bytes) -> [Bytes; 2] {
 pub(crate) fn open(key: &str, sealed: Bytes) -> Result<Bytes, Error> {
     let damaged = || Error::Damaged(key.to_owned());
     let (found, content) = sealed.split_first_chunk::<HEADER_BYTES>().ok_or_else(damaged)?;
-    let version = u32::from_le_bytes(found.as_chunks().0[1]);
+    let version = version(found).ok_or_else(damaged)?;
     if header(version, key, content) != found {
         return Err(damaged());
     }

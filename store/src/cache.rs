@@ -26,6 +26,11 @@ impl Cache {
         RedisConnection::new(url).map(Self)
     }
 
+    /// Each new connection takes the latest of these certificates. Only the first call counts.
+    pub fn use_redis_tls(&self, tls: &tokio::sync::watch::Receiver<crate::RedisTls>) {
+        self.0.use_tls(tls);
+    }
+
     /// The value of this length under `key`, if every piece of it is there.
     pub async fn get(&self, key: &str, bytes: usize) -> Result<Option<Vec<u8>>, Error> {
         let (keys, mut commands): (Vec<_>, _) = (piece_keys(key, bytes).collect(), redis::pipe());

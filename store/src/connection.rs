@@ -3,15 +3,21 @@
 //! The `redis` crate's own manager reconnects neither after a timeout nor after `READONLY`, so it
 //! can stay on a black hole or a demoted primary for good.
 
-use std::time::Duration;
+use std::{
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use redis::{
-    AsyncConnectionConfig, Client, FromRedisValue, InfoDict, IntoConnectionInfo, Pipeline,
-    aio::MultiplexedConnection, io::tcp::TcpSettings,
+    AsyncConnectionConfig, Client, ConnectionAddr, FromRedisValue, InfoDict, IntoConnectionInfo,
+    Pipeline, Value, aio::MultiplexedConnection, io::tcp::TcpSettings,
 };
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, watch};
 
-use crate::Error;
+use crate::{Error, RedisTls};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -19,7 +25,10 @@ const RESPONSE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Calls share one socket, so small ones that are urgent need a connection of their own.
 pub(crate) struct RedisConnection {
     client: Client,
+    tls: OnceLock<watch::Receiver<RedisTls>>,
     open: Mutex<Option<MultiplexedConnection>>,
+    /// Redis does not tell its eviction policy. It is asked again only on a new connection.
+    policy_hidden: AtomicBool,
 }
 
 impl RedisConnection {
@@ -29,8 +38,19 @@ impl RedisConnection {
         let info = info.set_tcp_settings(TcpSettings::default().set_nodelay(true));
         Ok(Self {
             client: Client::open(info).map_err(|_| Error::RedisUrl)?,
+            tls: OnceLock::new(),
             open: Mutex::default(),
+            policy_hidden: false.into(),
         })
+    }
+
+    pub(crate) fn use_tls(&self, tls: &watch::Receiver<RedisTls>) {
+        match self.client.get_connection_info().addr() {
+            ConnectionAddr::TcpTls { .. } => drop(self.tls.set(tls.clone())),
+            redis => {
+                tracing::warn!(%redis, "the link to Redis has no TLS: its URL is not `rediss://`")
+            }
+        }
     }
 
     /// Runs commands that may be run twice: a connection that has gone stale is replaced at once.
@@ -57,14 +77,52 @@ impl RedisConnection {
     /// Refuses a write of this size if Redis might evict keys without a TTL to make room for it.
     /// Buffers count towards its limit too, so an eighth is left for those.
     pub(crate) async fn check_room(&self, bytes: usize) -> Result<(), Error> {
-        let (info,): (InfoDict,) = self.run(redis::pipe().cmd("INFO").arg("memory")).await?;
+        let Some((policy, info)) = self.eviction_policy().await? else { return Ok(()) };
         let [used, limit] =
             ["used_memory", "maxmemory"].map(|key| info.get::<u64>(key).unwrap_or(0));
-        let policy = info.get::<String>("maxmemory_policy").unwrap_or_default();
         if policy.starts_with("allkeys") && limit > 0 && used + 4 * bytes as u64 > limit / 8 * 7 {
             return Err(Error::Full);
         }
         Ok(())
+    }
+
+    /// With the rest of what Redis says of its memory. Many an ACL forbids `INFO` as dangerous, and
+    /// some services rename it or leave the policy out.
+    async fn eviction_policy(&self) -> Result<Option<(String, InfoDict)>, Error> {
+        if self.policy_hidden.load(Relaxed) {
+            return Ok(None);
+        }
+        let (reply,): (Value,) =
+            self.run(redis::pipe().ignore_errors().cmd("INFO").arg("memory")).await?;
+        let cause = match reply {
+            Value::ServerError(error) if matches!(error.code(), "NOPERM" | "ERR") => {
+                error.to_string()
+            }
+            Value::ServerError(error) => return Err(Error::Redis(error.to_string())),
+            reply => {
+                let info = InfoDict::from_redis_value(reply).ok();
+                match info.and_then(|info| Some((info.get("maxmemory_policy")?, info))) {
+                    None => "INFO does not have it".to_owned(),
+                    found => return Ok(found),
+                }
+            }
+        };
+        if !self.policy_hidden.swap(true, Relaxed) {
+            tracing::warn!(
+                redis = %self.client.get_connection_info().addr(),
+                cause,
+                "cannot read the eviction policy of Redis; under an `allkeys` one, writes can evict bases"
+            );
+        }
+        Ok(None)
+    }
+
+    /// With the certificates as they are now.
+    fn client(&self) -> Result<Client, Error> {
+        let Some(tls) = self.tls.get() else { return Ok(self.client.clone()) };
+        let (info, certificates) = (self.client.get_connection_info(), tls.borrow().0.clone());
+        Client::build_with_tls(info.clone(), certificates)
+            .map_err(|error| Error::Redis(error.to_string()))
     }
 
     async fn connection(&self) -> Result<MultiplexedConnection, Error> {
@@ -74,8 +132,9 @@ impl RedisConnection {
         let config = AsyncConnectionConfig::new()
             .set_connection_timeout(Some(CONNECT_TIMEOUT))
             .set_response_timeout(Some(RESPONSE_TIMEOUT));
-        let open = self.client.get_multiplexed_async_connection_with_config(&config).await;
+        let open = self.client()?.get_multiplexed_async_connection_with_config(&config).await;
         let open = open.map_err(|error| Error::Redis(error.to_string()))?;
+        self.policy_hidden.store(false, Relaxed);
         Ok(self.open.lock().await.insert(open).clone())
     }
 }

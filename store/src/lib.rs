@@ -17,10 +17,12 @@ mod cache;
 mod connection;
 mod marks;
 mod medium;
+mod redis_tls;
 
 pub use cache::Cache;
 use connection::RedisConnection;
 use medium::StoreMedium;
+pub use redis_tls::RedisTls;
 
 /// Why a store or a blob is not to be had.
 #[derive(Debug, thiserror::Error)]

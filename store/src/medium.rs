@@ -1,5 +1,7 @@
 //! Where sealed blobs lie: an object store, or Redis.
 
+mod tails;
+
 use std::{
     collections::BTreeSet,
     error::Error as _,
@@ -48,7 +50,7 @@ impl StoreMedium {
             },
             Self::Redis(connections) => {
                 let (connection, key) = route(connections, key);
-                let (value,): (Option<Bytes>,) = connection.run(redis::pipe().get(key)).await?;
+                let value = tails::get(connection, key).await?;
                 Ok(value.map(|value| value.slice(..value.len().saturating_sub(STAMP_BYTES))))
             }
         }
@@ -74,7 +76,10 @@ impl StoreMedium {
                 let value = [&parts[0][..], &parts[1], &stamp].concat();
                 let ((connection, key), mut set) = (route(connections, key), redis::pipe());
                 connection.check_room(value.len()).await?;
-                set.cmd("SET").arg(key).arg(value).arg((!replace).then_some("NX"));
+                if replace {
+                    return tails::set(connection, key, value).await.map(|()| true);
+                }
+                set.cmd("SET").arg(key).arg(value).arg("NX");
                 connection.run(&set).await.map(|(written,): (bool,)| written)
             }
         }
@@ -85,7 +90,7 @@ impl StoreMedium {
             Self::Objects { blobs, .. } => delete_object(blobs, key).await,
             Self::Redis(connections) => {
                 let (connection, key) = route(connections, key);
-                connection.run(redis::pipe().del(key).ignore()).await
+                tails::delete(connection, key).await
             }
         }
     }

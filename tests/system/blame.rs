@@ -117,7 +117,7 @@ async fn a_job_by_name_does_not_wait_for_a_frozen_store_to_time_out() {
     for _ in 0..9 {
         // Had it waited for Redis's own timeout, the message would be that of Redis.
         let error = client.compute(zeros("key", 1)).await.unwrap_err();
-        assert_eq!(error.to_string(), "the store does not answer");
+        assert!(error.to_string().starts_with("the store does not answer (job "), "{error}");
         assert_eq!(reason(error), Reason::StoreUnavailable);
     }
     redis.signal(Signal::CONT);

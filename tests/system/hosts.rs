@@ -52,6 +52,20 @@ impl Site {
         Ok(Self { network, files: certificates(&["coordinators", "workers", &first, &second]) })
     }
 
+    /// Or else says that the test is skipped.
+    fn if_possible() -> Option<Self> {
+        match Self::new() {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                skip(&format!("it needs util-linux, iproute2 and nftables: {error}"));
+            }
+            Err(error) if error.kind() == ErrorKind::Unsupported => {
+                say_skipped(&format!("it needs to make network namespaces: {error}"));
+            }
+            site => return Some(site.unwrap()),
+        }
+        None
+    }
+
     /// The binary on a host, with `@` in its arguments standing for the directory of files.
     fn command(&self, host: usize, arguments: &str) -> std::process::Command {
         let mut command = self.network.hosts[host].command(BINARY);
@@ -84,16 +98,26 @@ impl Site {
 }
 
 #[test]
+fn a_coordinator_with_tls_warns_of_remote_workers_without() {
+    let Some(site) = Site::if_possible() else { return };
+    for (host, link, exposed) in [(COORDINATORS[0], "", 1), (COORDINATORS[1], "--worker-ca @ca", 0)]
+    {
+        let flags = format!("coordinator --worker workers:7400 --tokens @tokens {link}");
+        let (front, url) = (site.serve(host, &flags), format!("{}:7400", Network::address(host)));
+        let status = || site.call(&url, "compute", "status");
+        wait_until("it has all addresses", || status()["down_workers"][3].is_object());
+        assert_eq!(status()["warnings"].as_array().unwrap().len(), exposed);
+        front.wait_for_log("no usable worker");
+        let is_warning = |line: &&str| line.contains("ERROR") && line.contains("in plain text");
+        wait_until("each is logged", || {
+            front.log().lines().filter(is_warning).count() == 4 * exposed
+        });
+    }
+}
+
+#[test]
 fn jobs_outlast_the_partition_of_a_worker_and_of_a_coordinator() {
-    let site = match Site::new() {
-        Err(error) if error.kind() == ErrorKind::NotFound => {
-            return skip(&format!("it needs util-linux, iproute2 and nftables: {error}"));
-        }
-        Err(error) if error.kind() == ErrorKind::Unsupported => {
-            return say_skipped(&format!("it needs to make network namespaces: {error}"));
-        }
-        site => site.unwrap(),
-    };
+    let Some(site) = Site::if_possible() else { return };
     let worker = "worker --threads 1 --table-memory 0 --client-ca @ca --name";
     let _workers = WORKERS.map(|host| site.serve(host, &format!("{worker} {host}")));
     let coordinator = "coordinator --worker workers:7400 --store file://@store --tokens @tokens \

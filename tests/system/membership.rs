@@ -181,6 +181,9 @@ async fn a_lookup_that_keeps_failing_is_one_warning_for_each_cause() {
     let [error, empty] = lines[..] else { panic!("{lines:?}") };
     assert!(error.contains("cannot look up the workers") && error.contains("not found"), "{error}");
     assert!(empty.contains("it has no address"), "{empty}");
+    let [down] = &front.client.status().await.unwrap().down_workers[..] else { panic!() };
+    assert_eq!((&down.host[..], &down.address), ("lost.invalid:1", &None));
+    assert_eq!(down.cause, "the lookup failed: it has no address");
 }
 
 #[tokio::test(flavor = "multi_thread")]

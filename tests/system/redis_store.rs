@@ -77,8 +77,10 @@ fn lost_and_damaged_chunks_are_named_and_only_they_are_stored_again() {
         redis.run::<()>("CONFIG RESETSTAT");
         dev.add("key", 0..count);
         let sets = redis.run::<String>("INFO commandstats");
+        // A whole chunk is written by `MSET`, with its tail.
+        let writes = if lost == "[2]" { "set:calls=3," } else { "set:calls=2," };
         assert!(
-            sets.contains("cmdstat_set:calls=3,"),
+            sets.contains(writes) && sets.contains("mset:calls=1,") == (lost != "[2]"),
             "a chunk, the manifest and the name: {sets}"
         );
     }

@@ -163,7 +163,7 @@ async fn a_large_job_is_spread_over_the_coordinators_that_are_up() {
     assert_eq!(reason(run(&scalars, &[(100, 0, 901)]).await), Reason::PastTheEnd);
     scalars[32 * 900..].fill(0xff);
     let refusal = run(&scalars, &msms).await.unwrap_err().to_string();
-    assert_eq!(refusal, "scalar 900 is not below the group order");
+    assert!(refusal.starts_with("scalar 900 is not below the group order (job "), "{refusal}");
 }
 
 #[test]
@@ -248,6 +248,7 @@ fn parts_of_another_job_and_scalars_of_another_field_are_refused() {
         assert_eq!(reason(run(&twin, Msm::new(theirs, bases))), Reason::InvalidRequest);
         let (foreign, vector, bases) = job(bucketworks_curves::Group::Pallas);
         let refusal = run(&foreign, Msm::new(vector, bases)).unwrap_err();
-        assert_eq!(refusal.to_string(), "scalars for pallas do not fit bn254-g1");
+        let refusal = refusal.to_string();
+        assert!(refusal.starts_with("scalars for pallas do not fit bn254-g1"), "{refusal}");
     }
 }

@@ -13,7 +13,10 @@ use bucketworks_proto::{
 };
 use bucketworks_store::Cache;
 use prometheus::Registry;
-use tokio::{net::TcpListener, sync::SetOnce};
+use tokio::{
+    net::TcpListener,
+    sync::{SetOnce, watch},
+};
 use tonic::service::Routes;
 
 mod compile;
@@ -30,6 +33,7 @@ use door::Door;
 use metrics::Metrics;
 use stripes::Stripes;
 use tables::{Tables, Warmer, hold_trials};
+pub use task::footprint::task_memory;
 
 /// Beyond the memory for tasks, one part in this many of it may be kept in buffers for their scalars.
 const IDLE_BUFFERS_PART: u64 = 16;
@@ -55,7 +59,7 @@ pub struct Config {
     /// The large tasks of each class that it holds at once. It holds eight times as many small ones.
     pub queue: usize,
     /// How it proves itself, and checks coordinators.
-    pub tls: Option<ServerTls>,
+    pub tls: Option<watch::Receiver<ServerTls>>,
     /// The memory in which it keeps bases between tasks, in bytes.
     pub base_memory: u64,
     /// The memory for work in progress, in bytes: scalars, scratch, and bases that are not kept.
@@ -156,6 +160,11 @@ impl Worker {
             metrics,
             broken: SetOnce::new(),
         })))
+    }
+
+    /// Whether its certificate has expired, so that no coordinator can open a connection to it.
+    pub fn has_expired(&self) -> bool {
+        self.0.config.tls.as_ref().is_some_and(|tls| tls.borrow().has_expired())
     }
 
     /// Serves until `shutdown` and the end of the tasks in progress, or until its device fails.

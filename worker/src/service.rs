@@ -2,7 +2,7 @@
 
 use bucketworks_curves::Check;
 use bucketworks_proto::{
-    Failure, Reader,
+    Failure, Reader, Reason,
     worker::v1::{
         CheckPointsRequest, CheckPointsResponse, CompileRequest, CompileResponse, DescribeRequest,
         DescribeResponse, ForgetRequest, ForgetResponse, GetWarmthRequest, GetWarmthResponse,
@@ -23,6 +23,10 @@ impl WorkerService for Worker {
         &self,
         _: Request<DescribeRequest>,
     ) -> Result<Response<DescribeResponse>, Status> {
+        // A coordinator's checks come on an old connection, and would pass while new ones fail.
+        if self.has_expired() {
+            return Err(Failure::new(Reason::Unavailable, "its certificate has expired").into());
+        }
         let State { config, metrics, tables, .. } = &*self.0;
         let (points, warm_points) = tables.points();
         Ok(Response::new(DescribeResponse {

@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep_until};
 use super::{Fleet, MemberEstimate};
 use crate::{
     member::{Call, Member, load_clock},
+    record::effort,
     schedule::{Attempts, Candidate, Class, Party, Step},
 };
 
@@ -39,7 +40,7 @@ impl Fleet {
         let (mut running, count) = (FuturesUnordered::new(), |outcome| {
             self.metrics.task_attempts.with_label_values(&[outcome]).inc();
         });
-        let mut last = None;
+        let (mut last, mut failed) = (None, false);
         loop {
             drop(preferred.take());
             match attempts.next(start.elapsed(), &self.candidates(group, party.class, work)) {
@@ -49,6 +50,7 @@ impl Fleet {
                     if let Some(late) = last.replace(worker.clone()).filter(|_| hedge) {
                         late.check_now.notify_one();
                     }
+                    effort::attempt(hedge, std::mem::take(&mut failed));
                     let result = call(worker.call(party, work), tables);
                     running.push(async { (worker, result.await) });
                 }
@@ -60,6 +62,7 @@ impl Fleet {
                             Err(failure) if failure.reason == Reason::Overloaded => "overloaded",
                             Err(_) => "failed",
                         });
+                        failed |= result.is_err();
                         attempts.finished(start.elapsed(), worker, result);
                     }
                     () = sleep_until(start + until.unwrap_or_default()), if until.is_some() => {}

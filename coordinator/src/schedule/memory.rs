@@ -38,6 +38,8 @@ struct Account {
     party: Party,
     declared: u64,
     held: u64,
+    /// As when it was opened. A ceiling that fell under an unfinished account could break rule 2.
+    several_labels: bool,
 }
 
 /// What is held in each scope.
@@ -76,10 +78,15 @@ impl Memory {
         Self { capacity, several_labels, accounts, unfinished, totals, requests }
     }
 
+    /// Says whether there are several labels, for the accounts that are opened from now on.
+    pub(crate) fn share(&mut self, several_labels: bool) {
+        self.several_labels = several_labels;
+    }
+
     /// Opens an account. One that is larger than the whole budget counts as that.
     pub(crate) fn open(&mut self, ticket: Ticket, party: Party, declared: u64) {
-        let declared = declared.min(self.capacity);
-        self.accounts.insert(ticket, Account { party, declared, held: 0 });
+        let (declared, several_labels) = (declared.min(self.capacity), self.several_labels);
+        self.accounts.insert(ticket, Account { party, declared, held: 0, several_labels });
     }
 
     /// Asks for more bytes, up to what was declared, and returns how many that is. An account has one
@@ -91,14 +98,14 @@ impl Memory {
         bytes
     }
 
-    fn ceiling(&self, scope: Scope) -> u64 {
+    fn ceiling(&self, scope: Scope, several_labels: bool) -> u64 {
         match scope {
             Scope::From(Class::High) => self.capacity,
             Scope::From(Class::Normal) => self.capacity / 8 * 7,
             Scope::From(Class::Low) => self.capacity / 4 * 3,
             Scope::From(Class::Upload) => self.capacity / 2,
-            Scope::Party(party) if self.several_labels => {
-                self.ceiling(Scope::From(party.class)) / 4 * 3
+            Scope::Party(party) if several_labels => {
+                self.ceiling(Scope::From(party.class), several_labels) / 4 * 3
             }
             Scope::Party(_) => self.capacity,
         }
@@ -106,7 +113,7 @@ impl Memory {
 
     /// The narrowest of an account's scopes that has no room for `bytes` more.
     fn full_scope(&self, totals: &Totals, account: Account, bytes: u64) -> Option<Scope> {
-        let limit = |scope| self.ceiling(scope).max(account.declared);
+        let limit = |scope| self.ceiling(scope, account.several_labels).max(account.declared);
         let room = |scope| limit(scope).saturating_sub(totals.of(scope));
         scopes(account.party).filter(|&scope| bytes > room(scope)).last()
     }

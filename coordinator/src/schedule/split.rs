@@ -103,7 +103,11 @@ pub(super) fn shares(
 }
 
 /// The split, and the number of these workers, that should finish first.
-fn choose(group: Group, points: f64, speeds: impl Iterator<Item = f64>) -> (Split, usize) {
+pub(super) fn choose(
+    group: Group,
+    points: f64,
+    speeds: impl Iterator<Item = f64>,
+) -> (Split, usize) {
     let (bits, mut total, mut slowest) = (f64::from(group.scalar_bits()), 0.0, f64::MAX);
     let options = speeds.zip(1..).flat_map(|(speed, count): (_, usize)| {
         (total, slowest) = (total + speed, slowest.min(speed));

@@ -20,6 +20,8 @@ secrets:
   redisUrls: ""
   # For an external Redis with a private CA. ca.crt.
   redisCa: ""
+  # For an external Redis that asks its clients for a certificate. tls.crt and tls.key.
+  redisClientTls: ""
 
 # Lets you leave out the TLS, token and password Secrets. Those that you name are still used.
 insecure: false

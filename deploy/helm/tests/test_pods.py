@@ -140,7 +140,7 @@ class Pods(unittest.TestCase):
         )
         redis = Server(
             *("redis-server", "--bind", address, "--port", "0", "--tls-port", "6379"),
-            *("--dir", files, "--requirepass", "a/b", "--tls-auth-clients", "no"),
+            *("--dir", files, "--requirepass", "a/b", "--tls-ca-cert-file", "ca.crt"),
             *("--tls-cert-file", "redis.crt", "--tls-key-file", "worker.key"),
         )
         self.addCleanup(redis.kill)

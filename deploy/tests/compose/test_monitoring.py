@@ -14,6 +14,11 @@ GROUP = "grumpkin"
 SCRAPE = 5
 # The window of a rate, which is how long it takes to forget the load.
 WINDOW = 20
+# Only a server that reads tokens or certificates has these. The system tests check them.
+FILES = {
+    "bucketworks_certificate_expiry_timestamp_seconds",
+    "bucketworks_reload_failing",
+}
 
 
 class Monitoring(unittest.TestCase):
@@ -84,7 +89,7 @@ class Monitoring(unittest.TestCase):
         # Some may be pending: their windows reach back to the fault tests.
         self.assertNotIn("firing", {rule["state"] for rule in group["rules"]})
         rules = (DEPLOY / "prometheus/alerts.yml").read_text()
-        for series in set(re.findall(r"bucketworks_\w+(?:\{.*?\})?", rules)):
+        for series in set(re.findall(r"bucketworks_\w+(?:\{.*?\})?", rules)) - FILES:
             self.assertTrue(self.values(series), series)
 
     def test_throughput_agrees_with_the_load_generator(self):

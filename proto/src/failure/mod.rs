@@ -1,6 +1,6 @@
 //! Errors as they cross the wire: a gRPC status with a `google.rpc.ErrorInfo`.
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 use bucketworks_curves::{Error as Input, PointFault};
 use tonic::{Code, Status};
@@ -75,7 +75,6 @@ impl Reason {
 
 /// A failed call. It never holds the value of a scalar.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
 #[non_exhaustive]
 pub struct Failure {
     /// The cause.
@@ -86,12 +85,22 @@ pub struct Failure {
     pub index: Option<u64>,
     /// How long the server suggests waiting before the call is made again.
     pub retry_after: Option<Duration>,
+    /// The id of the job that failed, as its coordinator's log has it. A call that was no job has
+    /// none, and neither has a failure that the coordinator did not report.
+    pub job: Option<String>,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.message)?;
+        self.job.iter().try_for_each(|job| write!(formatter, " (job {job})"))
+    }
 }
 
 impl Failure {
     /// A failure with no index.
     pub fn new(reason: Reason, message: impl ToString) -> Self {
-        Self { reason, message: message.to_string(), index: None, retry_after: None }
+        Self { reason, message: message.to_string(), index: None, retry_after: None, job: None }
     }
 
     /// A failure whose reason is [`Reason::InvalidRequest`].
@@ -107,7 +116,7 @@ impl Failure {
 
     /// The same failure, saying which part of the request it is about.
     #[must_use]
-    pub fn within(self, part: impl std::fmt::Display) -> Self {
+    pub fn within(self, part: impl fmt::Display) -> Self {
         Self { message: format!("{part}: {}", self.message), ..self }
     }
 }
@@ -145,6 +154,7 @@ pub fn from_status(status: Status) -> Failure {
         message: status.message().to_owned(),
         index: info.metadata.get("index").and_then(|index| index.parse().ok()),
         retry_after: status.get_details_retry_info().and_then(|info| info.retry_delay),
+        job: info.metadata.get("job").cloned(),
     }
 }
 

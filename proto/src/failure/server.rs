@@ -48,6 +48,12 @@ impl Failure {
     pub fn overloaded(message: impl ToString, retry_after: Duration) -> Self {
         Self { retry_after: Some(retry_after), ..Self::new(Reason::Overloaded, message) }
     }
+
+    /// The same failure, as that of a job.
+    #[must_use]
+    pub fn of_job(self, id: &str) -> Self {
+        Self { job: Some(id.to_owned()), ..self }
+    }
 }
 
 impl From<tokio::task::JoinError> for Failure {
@@ -57,9 +63,10 @@ impl From<tokio::task::JoinError> for Failure {
 }
 
 impl From<Failure> for Status {
-    fn from(Failure { reason, message, index, retry_after }: Failure) -> Self {
+    fn from(Failure { reason, message, index, retry_after, job }: Failure) -> Self {
+        let metadata = [("index", index.map(|index| index.to_string())), ("job", job)].into_iter();
         let metadata: HashMap<_, _> =
-            index.map(|index| ("index".to_owned(), index.to_string())).into_iter().collect();
+            metadata.filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();
         let mut details = ErrorDetails::with_error_info(<&str>::from(reason), DOMAIN, metadata);
         if retry_after.is_some() {
             details.set_retry_info(retry_after);

@@ -34,18 +34,49 @@ pub fn with_tls(endpoint: Endpoint, tls: ClientTlsConfig) -> Result<Endpoint, Er
 pub struct Peer {
     endpoint: Endpoint,
     address: SocketAddr,
+    /// TLS that is not the endpoint's, and the host for which the server's certificate must be valid.
+    #[cfg(feature = "server")]
+    tls: Option<(tokio::sync::watch::Receiver<super::ClientTls>, String)>,
 }
 
 impl Peer {
     /// The endpoint's host is never looked up. It is the `:authority`, and the name that TLS verifies.
     pub fn new(endpoint: Endpoint, address: SocketAddr) -> Self {
-        Self { endpoint, address }
+        Self {
+            endpoint,
+            address,
+            #[cfg(feature = "server")]
+            tls: None,
+        }
+    }
+
+    /// One that must prove to be `host`. Each connection takes the certificates of its moment.
+    #[cfg(feature = "server")]
+    pub fn with_tls(
+        address: SocketAddr,
+        host: &str,
+        tls: tokio::sync::watch::Receiver<super::ClientTls>,
+    ) -> Result<Self, Error> {
+        // Only requests are told of the TLS. tonic would add its own to an `https` endpoint.
+        let origin = Endpoint::from_shared(format!("https://{address}"))?.uri().clone();
+        let endpoint = endpoint(format!("http://{address}"))?.origin(origin);
+        Ok(Self { endpoint, address, tls: Some((tls, host.to_owned())) })
     }
 
     /// A channel with a TCP connection of its own, which its clones share. It connects at its first
     /// call, and at the next one after a failure.
     pub fn channel(&self) -> Channel {
         let address = self.address;
+        #[cfg(feature = "server")]
+        if let Some(secured) = self.tls.clone() {
+            return self.endpoint.connect_with_connector_lazy(tower::service_fn(move |_| {
+                let (tls, host) = secured.clone();
+                async move {
+                    let socket = connect(address).await?.into_inner();
+                    super::tls::connect(&tls, &host, socket).await.map(TokioIo::new)
+                }
+            }));
+        }
         self.endpoint.connect_with_connector_lazy(tower::service_fn(move |_| connect(address)))
     }
 }

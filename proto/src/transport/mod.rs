@@ -13,10 +13,14 @@ mod receipts;
 #[cfg(feature = "server")]
 mod server;
 mod silence;
+#[cfg(feature = "server")]
+pub mod tls;
 
 pub use client::{Peer, endpoint, with_tls};
 #[cfg(feature = "server")]
-pub use server::{ServeError, ServerTls, serve};
+pub use server::{ServeError, serve};
+#[cfg(feature = "server")]
+pub use tls::{ClientTls, ServerTls};
 
 /// The defaults allow 1 MiB in flight, which is 100 MB/s at a round trip of 10 ms.
 const STREAM_WINDOW: u32 = 4 << 20;

@@ -1,26 +1,22 @@
 //! The server side of a connection, with TLS, gRPC health and reflection.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{io, time::Duration};
 
 use futures::{Stream, StreamExt};
-use rustls::{
-    RootCertStore, ServerConfig,
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
-    server::WebPkiClientVerifier,
-};
 use tokio::{
     net::{TcpListener, TcpStream},
-    time::timeout,
+    sync::watch,
 };
-use tokio_rustls::TlsAcceptor;
 use tonic::{
     service::Routes,
     transport::{Server, server::TcpIncoming},
 };
 
 use super::{
-    CONNECTION_WINDOW, HANDSHAKE_TIMEOUT, MAX_STREAMS, PING_INTERVAL, PING_TIMEOUT, SILENCE_LIMIT,
-    STREAM_WINDOW, receipts::WithReceipts, silence::WatchedSocket,
+    CONNECTION_WINDOW, MAX_STREAMS, PING_INTERVAL, PING_TIMEOUT, SILENCE_LIMIT, STREAM_WINDOW,
+    receipts::WithReceipts,
+    silence::WatchedSocket,
+    tls::{self, ServerTls},
 };
 
 const FRAME: u32 = 1 << 20;
@@ -47,58 +43,22 @@ pub enum ServeError {
     Reflection(#[from] tonic_reflection::server::Error),
 }
 
-/// How a server proves itself, and whose certificates it accepts. tonic's own TLS would leave no
-/// place from which to send receipts.
-#[derive(Clone)]
-pub struct ServerTls(TlsAcceptor);
-
-impl ServerTls {
-    /// All three are in PEM. With a `client_ca`, every client must show a certificate from it.
-    pub fn new(
-        chain: &str,
-        key: &str,
-        client_ca: Option<&str>,
-    ) -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {
-        let certificates = |pem: &str| {
-            CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>()
-        };
-        #[allow(deprecated, reason = "it lacks post-quantum exchanges, but is what tonic uses")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let verifier = match client_ca {
-            None => WebPkiClientVerifier::no_client_auth(),
-            Some(pem) => {
-                let mut roots = RootCertStore::empty();
-                roots.add_parsable_certificates(certificates(pem)?);
-                WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone())
-                    .build()?
-            }
-        };
-        let mut config = ServerConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()?
-            .with_client_cert_verifier(verifier)
-            .with_single_cert(
-                certificates(chain)?,
-                PrivateKeyDer::from_pem_slice(key.as_bytes())?,
-            )?;
-        config.alpn_protocols = vec![b"h2".to_vec()];
-        Ok(Self(Arc::new(config).into()))
-    }
-}
-
-async fn accept(socket: io::Result<TcpStream>, tls: Option<ServerTls>) -> io::Result<WithReceipts> {
+async fn accept(
+    socket: io::Result<TcpStream>,
+    tls: Option<watch::Receiver<ServerTls>>,
+) -> io::Result<WithReceipts> {
     let socket = WatchedSocket::new(socket?, SILENCE_LIMIT);
-    let Some(ServerTls(acceptor)) = tls else {
+    let Some(tls) = tls else {
         return Ok(WithReceipts::new(Box::new(socket), RECEIPT_INTERVAL));
     };
     let socket = tokio::io::BufReader::with_capacity(TLS_READ_BYTES, socket);
-    let stream = timeout(HANDSHAKE_TIMEOUT, acceptor.accept(socket)).await??;
-    Ok(WithReceipts::new(Box::new(stream), RECEIPT_INTERVAL))
+    Ok(WithReceipts::new(Box::new(tls::accept(&tls, socket).await?), RECEIPT_INTERVAL))
 }
 
 /// Each handshake is a task of its own, so one that stalls delays no other. tonic skips the errors.
 fn connections(
     listener: TcpListener,
-    tls: Option<ServerTls>,
+    tls: Option<watch::Receiver<ServerTls>>,
 ) -> impl Stream<Item = io::Result<WithReceipts>> {
     TcpIncoming::from(listener)
         .with_nodelay(Some(true))
@@ -111,7 +71,7 @@ fn connections(
 /// progress.
 pub async fn serve(
     listener: TcpListener,
-    tls: Option<ServerTls>,
+    tls: Option<watch::Receiver<ServerTls>>,
     routes: Routes,
     descriptors: &'static [u8],
     shutdown: impl Future<Output = ()>,

@@ -51,3 +51,10 @@ impl Footprint {
             + self.points(terms.min(MOST_IMAGES))
     }
 }
+
+/// The memory for tasks with which a large one of this many terms runs in one pass, without tables.
+/// Such a task has two ninths of it.
+pub fn task_memory(group: Group, threads: usize, terms: u64) -> u64 {
+    let (scalar_bytes, threads) = (group.scalar_bytes() as u64, threads as u64);
+    Footprint { group, scalar_bytes, threads, tables: false }.pass(terms) / 2 * 9
+}

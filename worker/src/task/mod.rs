@@ -23,7 +23,7 @@ use crate::{
     tables::Visit,
 };
 
-mod footprint;
+pub(crate) mod footprint;
 mod passes;
 
 use footprint::Footprint;

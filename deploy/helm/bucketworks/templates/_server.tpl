@@ -13,7 +13,11 @@ The pod spec of a coordinator or a worker. It takes:
 {{- define "bucketworks.server" -}}
 {{- $values := .root.Values }}
 {{- $mounted := dict }}
-{{- range $key, $files := merge (dict "redisCa" (dict "SSL_CERT_FILE" "ca.crt")) .secrets }}
+{{- $redis := dict
+  "redisCa" (dict "BUCKETWORKS_REDIS_CA" "ca.crt" "SSL_CERT_FILE" "ca.crt")
+  "redisClientTls" (dict "BUCKETWORKS_REDIS_CERT" "tls.crt" "BUCKETWORKS_REDIS_KEY" "tls.key")
+}}
+{{- range $key, $files := merge $redis .secrets }}
   {{- if get $values.secrets $key }}{{ $_ := set $mounted $key $files }}{{ end }}
 {{- end }}
 {{- include "bucketworks.podSpec" . }}
@@ -64,7 +68,7 @@ volumes:
     secret:
       secretName: {{ get $values.secrets $key | quote }}
       items:
-        {{- range values $files | sortAlpha }}
+        {{- range values $files | uniq | sortAlpha }}
         - {key: {{ . }}, path: {{ . }}}
         {{- end }}
   {{- end }}

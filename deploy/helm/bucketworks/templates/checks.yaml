@@ -4,8 +4,8 @@
 {{- $needed := list "coordinatorTls" "tokens" "workerTls" "workerClientTls" }}
 {{- if .Values.redis.bundled }}
   {{- $needed = append $needed "redisPassword" }}
-  {{- if or $secrets.redisUrls $secrets.redisCa }}
-    {{- fail "secrets.redisUrls and secrets.redisCa are for an external Redis: set redis.bundled=false" }}
+  {{- if or $secrets.redisUrls $secrets.redisCa $secrets.redisClientTls }}
+    {{- fail "secrets.redisUrls, redisCa and redisClientTls are for an external Redis: set redis.bundled=false" }}
   {{- end }}
 {{- else if not $secrets.redisUrls }}
   {{- fail "coordinators share their bases in Redis: set secrets.redisUrls, or redis.bundled=true" }}

@@ -2,5 +2,6 @@ secrets:
   redisPassword: ""
   redisUrls: redis-urls
   redisCa: coordinator-tls
+  redisClientTls: worker-client-tls
 redis:
   bundled: false
