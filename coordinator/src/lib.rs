@@ -181,6 +181,7 @@ impl Coordinator {
             let outcome = if succeeded { "ok" } else { "failed" };
             durations.with_label_values(&[outcome]).observe(time.as_secs_f64());
         });
+        let fleet = Fleet::new(discovery.hosts.len(), audit_rate, hedge_after, metrics.clone());
         let state = Arc::new(State {
             limits,
             audit_rate,
@@ -194,7 +195,7 @@ impl Coordinator {
             placements: Placements::default(),
             catalog: Catalog::new(store).with_lease_limit(limits.leased_bytes),
             lease_timer: LeaseTimer::new(lease_time),
-            fleet: Fleet::new(hedge_after, metrics.clone()),
+            fleet,
             scalar_memory: budget(limits.scalar_memory, Resource::ScalarMemory),
             one_shot_memory: budget(limits.one_shot_memory, Resource::OneShotMemory),
             fetch_memory: budget(fetch_bytes, Resource::ChunkMemory),

@@ -12,7 +12,7 @@ use bucketworks_worker::Config;
 use crate::{
     canary::{Canary, attempts, client, coordinator, drained, points, worker},
     doubles::{FakeBackend, FakeWorker},
-    harness::{BN254, Server, known},
+    harness::{BN254, Server, known, wait_until},
     redis::Redis,
 };
 
@@ -99,39 +99,37 @@ async fn a_mismatch_that_nobody_can_settle_fails_the_job() {
     drained(&front);
 }
 
-/// Even if every worker has loaded it, since audits run without tables.
 #[tokio::test(flavor = "multi_thread")]
-async fn an_audit_catches_a_wrong_column_with_a_valid_checksum() {
+async fn a_worker_that_is_left_alone_does_not_audit_itself() {
+    let (mut honest, wrong) = (worker("honest"), liar().serve("wrong").await);
+    let front = coordinator(&[&honest.address, &wrong], "--audit-rate 1");
+    let canary = Canary::small(client(&front.address).await).await;
+    honest.kill();
+    wait_until("the honest worker is missed", || front.metric("workers", &[]) == 1.0);
+    assert_eq!(canary.run(Split::Auto).await.err(), Some(Reason::Unavailable));
+    assert_eq!(front.metric("audits_total", &["unsettled"]), 0.0);
+}
+
+/// A liar that could write to the table cache would otherwise choose an honest worker's answer.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_task_that_is_repeated_whole_uses_no_column_when_all_are_audited() {
     let redis = Redis::start("");
-    let flags = format!(
-        "dev --redis {} --table-copies 4 --table-multipliers 1 --audit-rate 1 --workers",
-        redis.url()
-    );
-    let warm = async |workers: u32| {
-        let dev = Server::start(&format!("{flags} {workers}"));
-        crate::harness::wait_until("it is ready", || dev.get("/readyz").0 == 200);
+    let flags =
+        format!("dev --redis {} --table-copies 4 --table-multipliers 1 --audit-rate", redis.url());
+    let warm = async |rate: u32| {
+        let dev = Server::start(&format!("{flags} {rate} --workers 1"));
+        wait_until("it is ready", || dev.get("/readyz").0 == 200);
         let canary = Canary::small(client(&dev.address).await).await;
         canary.client.prepare_bases(&canary.id).await.unwrap();
         (dev, canary)
     };
-    drop(warm(1).await);
+    drop(warm(0).await);
     for key in redis.keys("*") {
         let key = key.strip_prefix("bucketworks:tables:v1:").unwrap().strip_suffix(":0").unwrap();
-        Cache::open(&redis.url())
-            .unwrap()
-            .put(key, known(BN254).points(1..201).into())
-            .await
-            .unwrap();
+        let wrong = known(BN254).points(1..201);
+        Cache::open(&redis.url()).unwrap().put(key, wrong.into()).await.unwrap();
     }
-    let (_alone, canary) = warm(1).await;
-    assert_eq!(canary.run(Split::Auto).await.err(), Some(Reason::Internal));
-
-    let (dev, canary) = warm(3).await;
-    let canary = Canary {
-        scalars: canary.scalars.slice(..256),
-        expected: known(BN254).msm(0, &canary.scalars[..256]),
-        ..canary
-    };
+    let (dev, canary) = warm(1).await;
     canary.run(Split::Auto).await.unwrap();
-    assert_eq!(dev.metric("workers_ejected_total", &[]), 1.0);
+    assert_eq!(dev.metric("short_audits_total", &[]), 0.0);
 }

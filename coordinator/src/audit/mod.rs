@@ -37,7 +37,7 @@ impl OutgoingTask {
         let in_subgroup =
             manifest.check == Check::Subgroup || manifest.group.parameters().prime_order;
         if rate == 0.0 || !in_subgroup {
-            return Ok(AuditPlan::PLAIN);
+            return Ok(AuditPlan::plain(rate));
         }
         let spans = self.terms.scalars.iter().map(|(held, range)| (held.clone(), range.clone()));
         let (spans, group, bits) = (spans.collect::<Vec<_>>(), manifest.group, self.bits.clone());

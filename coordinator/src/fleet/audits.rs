@@ -28,6 +28,17 @@ impl Fleet {
         Some(auditor.member.call(call.party, call.work))
     }
 
+    /// Whether a member may be given a call that these have answered already. A new instance at the address of
+    /// one may be the same liar. The first is left to audit itself when it is alone, but not if that would
+    /// let it pass everything whenever the others are away.
+    pub(super) fn may_audit(&self, member: &Member, involved: &[Arc<Member>]) -> bool {
+        let needs_another = self.audits_everything && self.is_several.load(Relaxed);
+        match involved {
+            [first] if **first == *member => !needs_another,
+            _ => involved.iter().all(|other| **other == *member || other.address != member.address),
+        }
+    }
+
     /// Compares the first worker's claim with what the second has found. Only if they differ is `third`
     /// awaited, and whichever of the two it contradicts is ejected.
     pub(crate) async fn settle<A, C: PartialEq>(

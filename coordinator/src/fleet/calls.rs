@@ -36,14 +36,16 @@ impl Fleet {
     ) -> Result<(Arc<Member>, A), Failure> {
         let first = preferred.as_ref().map(|call| call.member.clone());
         let (mut attempts, start) =
-            (Attempts::new(first, involved, self.hedge_after), Instant::now());
+            (Attempts::new(first, involved.clone(), self.hedge_after), Instant::now());
         let (mut running, count) = (FuturesUnordered::new(), |outcome| {
             self.metrics.task_attempts.with_label_values(&[outcome]).inc();
         });
         let (mut last, mut failed) = (None, false);
         loop {
             drop(preferred.take());
-            match attempts.next(start.elapsed(), &self.candidates(group, party.class, work)) {
+            let mut candidates = self.candidates(group, party.class, work);
+            candidates.retain(|candidate| self.may_audit(&candidate.worker, &involved));
+            match attempts.next(start.elapsed(), &candidates) {
                 Step::Start { worker, tables } => {
                     // If this is a hedge, the verdict on the late worker needs to know who else uses it.
                     let hedge = !running.is_empty();
@@ -73,6 +75,11 @@ impl Fleet {
                         slow.load().overtaken(load_clock());
                     }
                     return Ok((worker, answer));
+                }
+                Step::Fail(failure)
+                    if !involved.is_empty() && failure.reason == Reason::Unavailable =>
+                {
+                    return Err(failure.within("an audit needs another worker"));
                 }
                 Step::Fail(failure) => return Err(failure),
             }

@@ -1,7 +1,10 @@
 //! The fleet: the workers that this coordinator has found, which are called its members.
 
 use std::{
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -21,13 +24,28 @@ pub(crate) use estimates::MemberEstimate;
 pub(crate) struct Fleet {
     /// Ejected ones included.
     members: watch::Sender<Vec<Arc<Member>>>,
+    /// Whether it is meant to have more than one worker: several hosts are named, or two have been seen at once.
+    is_several: AtomicBool,
+    audits_everything: bool,
     hedge_after: Duration,
     metrics: Arc<Metrics>,
 }
 
 impl Fleet {
-    pub(crate) fn new(hedge_after: Duration, metrics: Arc<Metrics>) -> Self {
-        Self { members: watch::Sender::default(), hedge_after, metrics }
+    pub(crate) fn new(
+        hosts: usize,
+        audit_rate: f64,
+        hedge_after: Duration,
+        metrics: Arc<Metrics>,
+    ) -> Self {
+        let (is_several, audits_everything) = ((hosts > 1).into(), audit_rate == 1.0);
+        Self {
+            members: watch::Sender::default(),
+            is_several,
+            audits_everything,
+            hedge_after,
+            metrics,
+        }
     }
 
     pub(crate) fn members(&self) -> Vec<Arc<Member>> {
@@ -70,6 +88,7 @@ impl Fleet {
             result = change(members);
             let present = members.iter().filter(|member| !member.absent.load(Relaxed));
             let names: Vec<_> = present.map(|member| member.name.clone()).collect();
+            self.is_several.fetch_or(names.len() > 1, Relaxed);
             let gone = |member: &mut Arc<Member>| {
                 member.absent.load(Relaxed)
                     && (!member.is_ejected() || names.contains(&member.name))

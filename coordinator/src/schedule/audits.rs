@@ -18,8 +18,9 @@ const BUCKET_ADDITIONS: f64 = 1.5;
 const CHECK_ADDITIONS: f64 = 300.0;
 /// The share of its time that a task is taken to lose by its digit sums, which rule GLV out.
 const DIGITS_LOSS: f64 = 0.05;
-/// From this rate on, a task that is asked for digit sums uses no table. A worker with a table can
-/// return only its point, and the repeats would then cost more than most tables save.
+/// From this rate on, no task uses a table. A worker with a table can return only its point, and the
+/// repeats would cost more than most tables save. And one worker could have two votes: its own, and
+/// that of an honest worker which has loaded its wrong column from Redis.
 const RATE_WITHOUT_TABLES: f64 = 0.5;
 
 /// What a task's first worker is asked, whether the task is then audited or not.
@@ -32,8 +33,10 @@ pub(crate) struct AuditPlan {
 }
 
 impl AuditPlan {
-    /// The same as where nothing is audited.
-    pub(crate) const PLAIN: Self = Self { digit_bits: None, tables: true };
+    /// For a task whose audit would be a repeat, if this share of all tasks is audited.
+    pub(crate) fn plain(rate: f64) -> Self {
+        Self { digit_bits: None, tables: rate < RATE_WITHOUT_TABLES }
+    }
 }
 
 /// Whether every combination of this many digits fits a signed word. The magnitude of a digit is at most
@@ -61,8 +64,8 @@ pub(crate) fn plan_audit(rate: f64, (points, bits): (u64, u32), lengths: &[u32])
     let combined = |bits| if bits < width { bits } else { width + COEFFICIENT_BITS - 1 };
     let short = cost(width, &combined).0 + CHECK_ADDITIONS * sums;
     match rate * (whole - short) > DIGITS_LOSS * whole {
-        true => AuditPlan { digit_bits: Some(width), tables: rate < RATE_WITHOUT_TABLES },
-        false => AuditPlan::PLAIN,
+        true => AuditPlan { digit_bits: Some(width), ..AuditPlan::plain(rate) },
+        false => AuditPlan::plain(rate),
     }
 }
 
@@ -101,9 +104,9 @@ mod tests {
     }
 
     #[test]
-    fn tables_are_given_up_only_for_digit_sums_at_a_high_rate() {
+    fn tables_are_given_up_at_a_high_rate() {
         let tables = |rate, bits| plan_audit(rate, (1 << 20, 254), &[bits]).tables;
-        assert_eq!([tables(1.0, 253), tables(0.2, 253), tables(1.0, 32)], [false, true, true]);
+        assert_eq!([tables(1.0, 253), tables(0.2, 253), tables(1.0, 32)], [false, true, false]);
     }
 
     #[test]
