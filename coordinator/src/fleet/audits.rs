@@ -68,3 +68,30 @@ impl Fleet {
         Ok((right.member, right.answer))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use bucketworks_proto::{transport, worker::v1::DescribeResponse};
+
+    use super::*;
+    use crate::metrics::Metrics;
+
+    #[tokio::test]
+    async fn a_new_instance_at_the_same_address_is_no_second_worker() {
+        let metrics = Arc::new(Metrics::register(&Default::default()).unwrap());
+        let fleet = Fleet::new(1, 1.0, Duration::ZERO, metrics);
+        let endpoint = transport::endpoint("http://worker.invalid".to_owned()).unwrap();
+        let peer = transport::Peer::new(endpoint, "127.0.0.1:0".parse().unwrap());
+        let found = |instance: &str, address| {
+            let about = DescribeResponse { instance: instance.to_owned(), ..Default::default() };
+            fleet.found(about, address, &peer).unwrap()
+        };
+        let (first, renamed) = ([found("liar", "a")], found("renamed", "a"));
+        assert!(fleet.may_audit(&first[0], &first) && !fleet.may_audit(&renamed, &first));
+        let honest = found("honest", "b");
+        assert!(fleet.may_audit(&honest, &first) && !fleet.may_audit(&first[0], &first));
+        assert!(!fleet.may_audit(&renamed, &[first[0].clone(), honest]));
+    }
+}
