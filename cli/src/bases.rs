@@ -2,15 +2,17 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
-use bucketworks_client::{BaseSet, Upload, Warmth};
-use bytesize::ByteSize;
-use serde_json::{Value, json};
+use anyhow::{Context, Result};
+use bucketworks_client::{BaseSet, Client, Error, Failure, Key, Pruning, Reason, Removal, Upload};
+use clap::builder::Resettable::Reset;
+use serde_json::json;
 
 use crate::{
     Output,
     flags::{PointFlags, Server, locate},
 };
+
+mod report;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -22,58 +24,88 @@ pub(crate) struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Validate and store the points of a file, and print their id. Run it again to resume
-    #[command(mut_arg("format", |format| format.required(true)))]
+    /// Validate and store the points of a file, and print their id. Run it again to resume, or to mend them
+    #[command(mut_arg("section", |flag| flag.requires(Reset)))]
+    #[command(mut_arg("trusted", |flag| flag.requires(Reset)))]
     #[command(
-        after_help = "Example:\n  bucketworks bases add trusted_setup.txt --format eth-setup --name eth"
+        after_help = "Examples:\n  bucketworks bases add trusted_setup.txt --format eth-setup --name eth\n  bucketworks bases add circuit.zkey --name v7"
     )]
     Add {
-        /// The points
+        /// The points. A file that is not called *.zkey needs `--format`
         file: PathBuf,
         #[command(flatten)]
         layout: PointFlags,
-        /// A name to use instead of the id
+        /// A name to use instead of the id. With no `--section`, a Groth16 key is stored whole, and its sets are NAME/SECTION
         #[arg(long)]
         name: Option<String>,
         /// Move the name here if it stands for other points
         #[arg(long, requires = "name")]
         replace: bool,
     },
-    /// List the sets: id, group, count, and names or `(leased)`
+    /// List the sets: id, group, count, size, when added, when last used, and names, `(leased)` or `(orphaned)`
     List,
-    /// Have the workers make their tables for a set, and wait until those are warm
+    /// Have the workers make their tables for a set or a key, and wait until those are warm
     Prepare {
         /// Its name or id
         name: String,
     },
-    /// Describe a set, and how warm its tables are
+    /// Describe a set or a key, and how warm its tables are
     Show {
         /// Its name or id
         name: String,
     },
-    /// Remove a name, and its set if that has no other; or an id's set with all its names
+    /// Read every chunk of a set or a key from the store, and fail if any is missing or damaged
+    Verify {
+        /// Its name or id [default: the whole store]
+        name: Option<String>,
+    },
+    /// Remove the sets whose names `--replace` has moved away, and list them
+    Prune {
+        /// Also remove the sets that are stored for good and never had a name, such as those of `prove`
+        #[arg(long)]
+        unnamed: bool,
+        /// Only list them
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Remove a name or a key, and its sets if they have no other; or an id's set with all its names
     Remove {
         /// A name or an id
         name: String,
     },
 }
 
-fn json(set: &BaseSet) -> Value {
-    json!({ "id": set.id, "group": set.group.name(), "count": set.count, "subgroup_checked": set.subgroup_checked, "names": set.names, "leased": set.leased })
+/// Reports on a set, or on each section of a key.
+async fn for_each_set(
+    client: &Client,
+    name: &str,
+    report: impl AsyncFn(&BaseSet) -> Result<Output>,
+) -> Result<Output> {
+    let key = match client.get_bases(name).await {
+        // The cluster calls a key's name invalid here, and a client that verifies calls it unknown.
+        Err(
+            error @ Error::Failed(Failure {
+                reason: Reason::InvalidRequest | Reason::UnknownBases,
+                ..
+            }),
+        ) => client.get_key(name).await.map_err(|_| error)?,
+        set => return report(&set?).await,
+    };
+    let mut sections = Vec::new();
+    for (section, set) in key.sections {
+        let Output { text, json } = report(&set).await?;
+        sections
+            .push((section.clone(), Output { text: format!("section   {section}\n{text}"), json }));
+    }
+    Ok(report::key(name, sections, "\n\n"))
 }
 
-fn tables(workers: &[Warmth]) -> Output {
-    let line =
-        |Warmth { worker, points, warm_points, table_bytes, layout, failure, .. }: &Warmth| {
-            let state = failure.clone().unwrap_or(format!("{warm_points} of {points} points warm"));
-            format!("tables    {worker}: {layout}; {state}; {}", ByteSize(*table_bytes))
-        };
-    let json = |one: &Warmth| json!({ "worker": one.worker, "points": one.points, "warm_points": one.warm_points, "table_bytes": one.table_bytes, "layout": one.layout, "failure": one.failure });
-    let lines = workers.iter().map(line).reduce(|lines, line| lines + "\n" + &line);
-    Output {
-        text: lines.unwrap_or_else(|| "tables    cold: no worker holds these points".to_owned()),
-        json: workers.iter().map(json).collect(),
-    }
+fn added_key(key: Key) -> Output {
+    let sections = key.sections.into_iter().map(|(section, set)| {
+        let text = format!("{}  {}/{section}", set.id, key.name);
+        (section, Output { text, json: report::json(&set) })
+    });
+    report::key(&key.name, sections.collect(), "\n")
 }
 
 impl Args {
@@ -81,55 +113,55 @@ impl Args {
         let connect = self.server.connect();
         Ok(match self.command {
             Command::Add { file: path, layout, name, replace } => {
-                let file = layout.open(&path)?;
                 let mut upload = Upload::default();
                 (upload.name, upload.replace, upload.check) = (name, replace, layout.check());
+                if upload.name.is_some()
+                    && let Some(sections) = layout.open_sections(&path)?
+                {
+                    let key = connect.await?.add_key(&sections, &upload).await;
+                    return key.map(added_key).with_context(|| path.display().to_string());
+                }
+                let file = layout.open(&path)?;
                 let set = connect
                     .await?
                     .add_bases(file.points(), &upload)
                     .await
                     .map_err(|error| locate(error, &file, &path, 0))?;
-                Output { json: json(&set), text: set.id }
+                Output { json: report::json(&set), text: set.id }
             }
-            Command::List => {
-                let sets = connect.await?.list_bases().await?;
-                let row = |set: &BaseSet| {
-                    format!(
-                        "{}  {:12}  {:>9}  {}",
-                        set.id,
-                        set.group,
-                        set.count,
-                        if set.leased { "(leased)".to_owned() } else { set.names.join(" ") }
-                    )
-                };
-                Output {
-                    text: sets.iter().map(row).collect::<Vec<_>>().join("\n"),
-                    json: sets.iter().map(json).collect(),
-                }
+            Command::List => report::list(&connect.await?.list_bases().await?),
+            Command::Prepare { name } => {
+                let client = &connect.await?;
+                let prepare =
+                    async |set: &BaseSet| Ok(report::tables(&client.prepare_bases(&set.id).await?));
+                for_each_set(client, &name, prepare).await?
             }
-            Command::Prepare { name } => tables(&connect.await?.prepare_bases(&name).await?),
             Command::Show { name } => {
-                let client = connect.await?;
-                let set = client.get_bases(&name).await?;
-                let tables = tables(&client.warmth(&set.id).await?);
-                let BaseSet { id, group, count, .. } = &set;
-                let (names, subgroup) =
-                    (set.names.join(" "), if set.subgroup_checked { "checked" } else { "trusted" });
-                let kept = if set.leased { "while it is used (leased)" } else { "for good" };
-                let text = format!(
-                    "id        {id}\nnames     {names}\ngroup     {group}\npoints    {count}\nsubgroup  {subgroup}\nkept      {kept}\n{}",
-                    tables.text
-                );
-                let mut json = json(&set);
-                json["tables"] = tables.json;
-                Output { text, json }
+                let client = &connect.await?;
+                let show =
+                    async |set: &BaseSet| Ok(report::show(set, &client.warmth(&set.id).await?));
+                for_each_set(client, &name, show).await?
+            }
+            Command::Verify { name } => {
+                report::integrity(&connect.await?.verify_bases(name.as_deref()).await?)?
             }
             Command::Remove { name } => {
-                let removed = connect.await?.remove_bases(&name).await?.points_removed;
-                if !removed {
+                let Removal { points_removed, removed, kept, .. } =
+                    connect.await?.remove_bases(&name).await?;
+                if kept.len() + removed.len() > 1 && !kept.is_empty() {
+                    let count = kept.len();
+                    eprintln!("The key is gone. Other names or leases keep {count} of its sets.");
+                } else if !points_removed {
                     eprintln!("The name is gone, but its points stay under another name.");
                 }
-                Output { text: String::new(), json: json!({ "points_removed": removed }) }
+                let json =
+                    json!({ "points_removed": points_removed, "removed": removed, "kept": kept });
+                Output { text: String::new(), json }
+            }
+            Command::Prune { unnamed, dry_run } => {
+                let mut pruning = Pruning::default();
+                (pruning.unnamed, pruning.dry_run) = (unnamed, dry_run);
+                report::list(&connect.await?.prune_bases(&pruning).await?)
             }
         })
     }

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use bucketworks_client::{
-    Check, Client, ConnectOptions, Error, Group, PointEncoding, Priority, Progress, Reason,
+    Check, Client, ConnectOptions, Error, Group, PointEncoding, Points, Priority, Progress, Reason,
     VerifyKey, blocking,
 };
 use bucketworks_provers::{PointFile, PointFormat, PointOptions};
@@ -164,11 +164,27 @@ impl PointFlags {
     }
 
     pub(crate) fn open(&self, path: &Path) -> Result<PointFile> {
-        let format = self.format.context("a file of points needs `--format`")?;
+        self.read(path, PointFile::open)
+    }
+
+    /// Every section, if the file is a Groth16 key and none is asked for.
+    pub(crate) fn open_sections(&self, path: &Path) -> Result<Option<Vec<(&'static str, Points)>>> {
+        self.read(path, PointFile::open_sections)
+    }
+
+    fn read<T>(
+        &self,
+        path: &Path,
+        read: fn(&Path, PointFormat, &PointOptions) -> Result<T, bucketworks_provers::Error>,
+    ) -> Result<T> {
+        // This is no guess from the content: the name states the format, and its magic bytes confirm it.
+        let by_name =
+            path.extension().filter(|ending| *ending == "zkey").map(|_| PointFormat::Zkey);
+        let format = self.format.or(by_name).context("a file of points needs `--format`")?;
         let mut options = PointOptions::default();
         (options.group, options.encoding) = (self.group, self.encoding);
         options.section.clone_from(&self.section);
-        PointFile::open(path, format, &options).with_context(|| path.display().to_string())
+        read(path, format, &options).with_context(|| path.display().to_string())
     }
 }
 

@@ -36,6 +36,7 @@ mod servers;
 mod settings;
 mod signals;
 mod status;
+mod store;
 mod tables;
 
 /// Multi-scalar multiplication for proving clusters.
@@ -66,8 +67,11 @@ enum Command {
     Coordinator(servers::CoordinatorArgs),
     /// Run a worker, which does the arithmetic
     Worker(servers::WorkerArgs),
-    /// Store, list, prepare and remove base sets
+    /// Store, list, prepare, verify and remove base sets
     Bases(bases::Args),
+    /// Copy a store, to move it or to back it up
+    #[command(subcommand)]
+    Store(store::Command),
     /// Compute one MSM, and print the point in hex
     Msm(msm::Args),
     /// Make a Groth16 proof from a key and a witness of snarkjs
@@ -120,6 +124,7 @@ async fn run(Cli { json, command, .. }: Cli) -> Result<()> {
         Command::Worker(args) => return args.run().await,
         Command::Demo(args) => args.run().await?,
         Command::Bases(args) => args.run().await?,
+        Command::Store(command) => command.run().await?,
         Command::Msm(args) => args.run().await?,
         Command::Prove(args) => tokio::task::block_in_place(|| args.run())?,
         Command::Bench(args) => return args.run(|output| output.print(json)).await,

@@ -51,6 +51,9 @@ pub(crate) struct Args {
     /// Skip the subgroup check of the key's points. The proof's are still checked
     #[arg(long)]
     trusted: bool,
+    /// Use the points that `bases add` stored of this key under a name, instead of hashing the file's
+    #[arg(long, value_name = "NAME", conflicts_with = "local")]
+    bases: Option<String>,
     #[command(flatten)]
     server: Server,
     /// Compute in this process, with no cluster
@@ -98,6 +101,7 @@ impl Args {
             Box::new(engine)
         } else {
             let client = self.server.connect_blocking().context("`--local` needs no cluster")?;
+            options.stored = self.bases.as_ref().map(|name| client.get_key(name)).transpose()?;
             // One bar cannot show the jobs of several proofs, so those get a line each instead.
             Box::new(if self.witnesses.is_empty() { client } else { client.with_progress(drop) })
         };

@@ -27,7 +27,7 @@ const COORDINATOR_MEMORY: u64 = 4 << 30;
 
 #[derive(clap::Args)]
 pub(crate) struct CoordinatorFlags {
-    /// Where bases are kept: `memory:`, `file:///directory` or `redis://host:port`
+    /// Where bases are kept: `memory:`, `file:///directory`, `redis://host:port`, or `s3://bucket/prefix` with the AWS_* variables
     #[arg(
         long,
         value_name = "URL",

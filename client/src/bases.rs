@@ -1,5 +1,7 @@
 //! Finding, preparing and removing base sets.
 
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
 use bucketworks_curves::Group;
 use bucketworks_proto::{
     Failure, Reason,
@@ -26,6 +28,12 @@ pub struct BaseSet {
     pub names: Vec<String>,
     /// Whether it goes once no job has used it for a time. See [`Client::lease_points`].
     pub leased: bool,
+    /// When it was first stored, if the coordinator knows.
+    pub added: Option<SystemTime>,
+    /// When a job last used it, if one is known to have. This may be up to ten minutes too early.
+    pub last_used: Option<SystemTime>,
+    /// Whether it had names, and all of them have moved to other points. See [`Client::prune_bases`].
+    pub orphaned: bool,
 }
 
 /// One worker's precomputed table for a base set.
@@ -50,8 +58,12 @@ pub struct Warmth {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Removal {
-    /// False if the set stays under another name.
+    /// False if the set stays under another name. For a key, false if all its sets stay.
     pub points_removed: bool,
+    /// The ids of the sets that went. A coordinator from before keys gives none.
+    pub removed: Vec<String>,
+    /// The ids of those that stay, under another name or as leased sets.
+    pub kept: Vec<String>,
 }
 
 fn warmths(workers: Vec<v1::Warmth>) -> Vec<Warmth> {
@@ -64,9 +76,22 @@ fn warmths(workers: Vec<v1::Warmth>) -> Vec<Warmth> {
 }
 
 pub(crate) fn base_set(set: Option<v1::BaseSet>) -> Result<BaseSet, Error> {
-    let v1::BaseSet { id, group, count, subgroup_checked, names, leased } =
-        set.ok_or_else(|| Failure::new(Reason::Internal, "the reply has no base set"))?;
-    Ok(BaseSet { id, group: group.parse()?, count, subgroup_checked, names, leased })
+    let v1::BaseSet {
+        id,
+        group,
+        count,
+        subgroup_checked,
+        names,
+        leased,
+        added_at,
+        used_at,
+        orphaned,
+    } = set.ok_or_else(|| Failure::new(Reason::Internal, "the reply has no base set"))?;
+    let [added, last_used] = [added_at, used_at].map(|seconds| {
+        UNIX_EPOCH.checked_add(Duration::from_secs(seconds)).filter(|_| seconds > 0)
+    });
+    let group = group.parse()?;
+    Ok(BaseSet { id, group, count, subgroup_checked, names, leased, added, last_used, orphaned })
 }
 
 impl Client {
@@ -92,7 +117,8 @@ impl Client {
         )
     }
 
-    /// Removes a name, and its set if that has no other; or an id's set with all its names.
+    /// Removes a name, and its set if that has no other; or an id's set with all its names; or a
+    /// [key](crate::Key), with those of its sets that have no other name and that nobody has asked to lease.
     pub async fn remove_bases(&self, bases: &str) -> Result<Removal, Error> {
         #[cfg(feature = "engine")]
         if let Some(verifier) = self.verifier() {
@@ -100,7 +126,9 @@ impl Client {
         }
         let request = &v1::RemoveBasesRequest { bases: bases.to_owned() };
         let remove = |mut bases: Service| async move { bases.remove_bases(request.clone()).await };
-        Ok(Removal { points_removed: self.unary(remove).await?.points_removed })
+        let v1::RemoveBasesResponse { points_removed, removed_ids, kept_ids } =
+            self.unary(remove).await?;
+        Ok(Removal { points_removed, removed: removed_ids, kept: kept_ids })
     }
 
     /// Has the workers make their tables for a set, and returns once those are warm. Workers also do

@@ -6,8 +6,8 @@ use bucketworks_proto::v1::MAX_STREAMS;
 use tokio::runtime::{Builder, Runtime};
 
 use crate::{
-    BaseSet, Bases, Check, ConnectOptions, Error, Job, Points, Progress, Provider, Removal, Status,
-    Sum, Upload, Warmth,
+    BaseSet, Bases, Check, ConnectOptions, Error, Integrity, Job, Key, Points, Progress, Provider,
+    Pruning, Removal, Status, Sum, Upload, Warmth,
 };
 
 /// [`crate::Client`] on a runtime of its own. Its MSMs are those of [`Provider`]. Clones share the
@@ -84,7 +84,26 @@ impl Client {
         self.runtime.wait(async move { client.lease_points(&points, check).await })
     }
 
+    /// As [`crate::Client::add_key`].
+    pub fn add_key(&self, sections: &[(&str, Points)], upload: &Upload) -> Result<Key, Error> {
+        let (names, points): (Vec<_>, Vec<_>) =
+            sections.iter().map(|(name, points)| (name.to_string(), points.clone())).unzip();
+        let (client, upload) = (self.inner.clone(), upload.clone());
+        self.runtime.wait(async move {
+            let sections: Vec<_> = names.iter().map(String::as_str).zip(points).collect();
+            client.add_key(&sections, &upload).await
+        })
+    }
+
+    /// As [`crate::Client::verify_bases`].
+    pub fn verify_bases(&self, bases: Option<&str>) -> Result<Vec<Integrity>, Error> {
+        let (client, bases) = (self.inner.clone(), bases.map(str::to_owned));
+        self.runtime.wait(async move { client.verify_bases(bases.as_deref()).await })
+    }
+
     waiting! {
+        pub fn get_key(name: &str) -> Key;
+        pub fn prune_bases(pruning: &Pruning) -> Vec<BaseSet>;
         pub fn add_bases(points: &Points, upload: &Upload) -> BaseSet;
         pub fn list_bases() -> Vec<BaseSet>;
         pub fn get_bases(bases: &str) -> BaseSet;

@@ -2,40 +2,53 @@
 
 use std::ops::Range;
 
-use bucketworks_curves::{Digest, chunk_count};
+use bucketworks_curves::{CHUNK_POINTS, Digest, chunk_count};
 use bucketworks_decoder::Decoder;
 use bucketworks_proto::v1;
 use rayon::prelude::*;
 
 use crate::{Check, Client, Error, Points, Progress, threads};
 
+const LOOKING: &str = "looking for the points";
+
+/// Hashes a chunk of these points in the `raw` encoding, given it and the index of its first point.
+fn raw_digest(points: &Points) -> impl Fn(&[u8], u64) -> Result<Digest, Error> + use<> {
+    let codec = points.codec;
+    move |encoded, first| {
+        Ok(Digest::of(&Decoder::fastest(codec.group()).decode(&codec, encoded, first)?))
+    }
+}
+
 impl Client {
     /// The digest of each chunk in the `raw` encoding. Compressed points that the cluster has are not
-    /// decompressed for this, since it can tell their digests.
+    /// decompressed for this, but for their first chunk, since it can tell their digests.
     pub(crate) async fn digests(&self, points: &Points) -> Result<Vec<Digest>, Error> {
-        if points.codec.is_compressed()
-            && let Some(digests) = self.recognise(points).await?
-        {
-            return Ok(digests);
+        if points.codec.is_compressed() && points.count() > CHUNK_POINTS as u64 {
+            let first = points.slice(0..CHUNK_POINTS as u64);
+            let first = self.hash_chunks(&first, LOOKING, raw_digest(points)).await?[0];
+            if let Some(digests) = self.recognise(points, first).await? {
+                return Ok(digests);
+            }
         }
         self.own_digests(points).await
     }
 
     /// The same, without taking the cluster's word for any.
     pub(crate) async fn own_digests(&self, points: &Points) -> Result<Vec<Digest>, Error> {
-        let codec = points.codec;
-        let of_raw = move |encoded: &[u8], first| {
-            Ok(Digest::of(&Decoder::fastest(codec.group()).decode(&codec, encoded, first)?))
-        };
-        self.hash_chunks(points, "hashing points", of_raw).await
+        self.hash_chunks(points, "hashing points", raw_digest(points)).await
     }
 
-    async fn recognise(&self, points: &Points) -> Result<Option<Vec<Digest>>, Error> {
+    async fn recognise(
+        &self,
+        points: &Points,
+        first: Digest,
+    ) -> Result<Option<Vec<Digest>>, Error> {
         let as_they_are = |encoded: &[u8], _| Ok(Digest::of(encoded));
-        let encoded = self.hash_chunks(points, "looking for the points", as_they_are).await?;
+        let encoded = self.hash_chunks(points, LOOKING, as_they_are).await?;
         let request = &v1::RecogniseBasesRequest {
             points: Some(points.announce(Check::Subgroup)),
             encoded_digests: encoded.into_iter().flat_map(|digest| digest.0).collect(),
+            first_chunk_digest: first.0.to_vec().into(),
         };
         // Asking only saves time, so any failure counts as "not found", and is not tried again. The
         // coordinator may be from before this call, or be short of the memory that only this call needs.

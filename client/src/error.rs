@@ -54,6 +54,9 @@ impl Error {
             return failure.clone().into();
         }
         let (code, mut failure) = (status.code(), from_status(status));
+        if code == tonic::Code::Unimplemented {
+            failure = failure.within("the coordinator may be of an earlier release");
+        }
         failure.reason = match code {
             tonic::Code::Unauthenticated => Reason::Unauthenticated,
             tonic::Code::PermissionDenied => Reason::PermissionDenied,

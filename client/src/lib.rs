@@ -33,6 +33,7 @@ mod coordinators;
 mod digests;
 mod error;
 mod job;
+mod keys;
 mod link;
 #[cfg(feature = "engine")]
 mod local;
@@ -45,6 +46,7 @@ mod status;
 mod streams;
 mod sum;
 mod threads;
+mod upkeep;
 mod upload;
 #[cfg(feature = "engine")]
 mod verify;
@@ -62,11 +64,13 @@ pub use connection::ConnectOptions;
 use connection::Connection;
 pub use error::Error;
 pub use job::{Bases, Job, Msm, Scalars, Split, Vector};
+pub use keys::Key;
 pub use points::Points;
 pub use priority::Priority;
 pub use provider::Provider;
 pub use status::{DownWorker, LabelStatus, Status, WorkerState, WorkerStatus};
 pub use sum::{Share, Sum, Timings};
+pub use upkeep::{Integrity, Pruning};
 pub use upload::Upload;
 #[cfg(feature = "engine")]
 pub use verify::VerifyKey;
@@ -77,7 +81,7 @@ pub use verify::VerifyKey;
 pub struct Progress {
     /// What is going on, in a few words for people.
     pub step: &'static str,
-    /// The points or scalars that are done.
+    /// The points, scalars or chunks that are done.
     pub done: u64,
     /// All of them.
     pub total: u64,

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// How often an upload starts again because chunks that it left out have gone meanwhile.
-const RESENDS: usize = 3;
+pub(crate) const RESENDS: usize = 3;
 
 /// How to store a base set. Start from the default.
 #[derive(Clone, Debug, Default)]
@@ -36,6 +36,8 @@ pub(crate) struct Registered {
     pub(crate) id: String,
     pub(crate) points: Points,
     pub(crate) header: v1::UploadHeader,
+    /// Whether the cluster reads the chunks that it has, so that an upload mends all damaged ones.
+    pub(crate) mends: bool,
     /// They have tags if a client that verifies registered them.
     #[cfg(feature = "engine")]
     pub(crate) tags: Option<Arc<crate::verify::Tags>>,
@@ -49,6 +51,7 @@ impl Registered {
             id,
             points,
             header: v1::UploadHeader { chunk_digests, ..header },
+            mends: true,
             #[cfg(feature = "engine")]
             tags: None,
         }
@@ -73,7 +76,8 @@ fn blame_trust(error: Error) -> Error {
 
 impl Client {
     /// Stores points as a base set. Only the chunks that the cluster lacks are sent, so calling
-    /// this again resumes an upload that was cut off, and is cheap if the set is there.
+    /// this again resumes an upload that was cut off. The cluster reads those that it has, and any
+    /// that are damaged are sent too.
     pub async fn add_bases(&self, points: &Points, upload: &Upload) -> Result<BaseSet, Error> {
         if upload.name.as_deref() == Some("") {
             return Err(Failure::invalid("the name is empty").into());
@@ -85,7 +89,7 @@ impl Client {
             ..Default::default()
         };
         // Hashing reads every point, so first let the server refuse what the header alone rules out.
-        let request = &v1::FindMissingChunksRequest { header: Some(header.clone()) };
+        let request = &v1::FindMissingChunksRequest { header: Some(header.clone()), verify: false };
         self.unary(|mut bases| async move { bases.find_missing_chunks(request.clone()).await })
             .await?;
         #[cfg(feature = "engine")]
@@ -142,6 +146,7 @@ impl Client {
             }
             // An upload ends or renews the lease, and sends only the chunks that the set has lost.
             Some(stored) if stored.leased || set.header.lease => {
+                let set = Registered { mends: false, ..set.clone() };
                 match self.connection.call(|link| self.upload(link, &set)).await {
                     Err(error) if !is_denied(&error) => return Err(error),
                     _ => {}
@@ -183,7 +188,8 @@ impl Client {
     async fn send_missing(&self, link: Link, set: &Registered) -> Result<BaseSet, Error> {
         let (mut service, progress) = (Service::new(link), self.progress.clone());
         let (mut header, points) = (set.header.clone(), set.points.clone());
-        let request = v1::FindMissingChunksRequest { header: Some(header.clone()) };
+        let request =
+            v1::FindMissingChunksRequest { header: Some(header.clone()), verify: set.mends };
         let found = service.find_missing_chunks(request).await.map_err(Error::from_status)?;
         let missing = found.into_inner().missing_chunks;
         let chunks = (0..).take(points.chunks().count());
@@ -205,7 +211,11 @@ impl Client {
         base_set(Self::stream(call, produce).await?.bases)
     }
 
-    async fn hash(&self, points: &Points, header: v1::UploadHeader) -> Result<Registered, Error> {
+    pub(crate) async fn hash(
+        &self,
+        points: &Points,
+        header: v1::UploadHeader,
+    ) -> Result<Registered, Error> {
         Ok(Registered::new(points.clone(), header, &self.digests(points).await?))
     }
 }

@@ -21,7 +21,7 @@ use crate::{
 pub(crate) enum Action {
     RunJob,
     Lease,
-    /// Storing for good, naming, preparing or removing.
+    /// Storing for good, naming, preparing, verifying or removing.
     Manage,
 }
 

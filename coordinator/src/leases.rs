@@ -12,7 +12,7 @@ use std::{
 };
 
 use bucketworks_curves::BasesId;
-use bucketworks_proto::Failure;
+use bucketworks_proto::{Failure, worker::v1::ForgetRequest};
 
 use crate::{State, catalog::Catalog, manifest::Manifest, prepare};
 
@@ -86,7 +86,8 @@ async fn collect(state: &State) -> Result<(), Failure> {
     for id in catalog.collect(state.lease_timer.cutoff(SystemTime::now())).await? {
         tracing::info!(%id, "collected an unused leased set");
         metrics.leases_collected.inc();
-        prepare::forget(state, id).await;
+        let set = id.to_string().into();
+        prepare::forget(state, ForgetRequest { set, ..Default::default() }).await;
     }
     let leases = catalog.leases().await?;
     let bytes = leases.iter().map(|lease| lease.bytes).fold(0, u64::saturating_add);

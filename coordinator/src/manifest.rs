@@ -1,7 +1,7 @@
-//! What describes a base set, and how that and its names are stored.
+//! What describes a base set, and how that is stored.
 
 use bucketworks_curves::{BasesId, Check, Digest, Group, chunk_count};
-use bucketworks_proto::{Failure, v1::BaseSet};
+use bucketworks_proto::Failure;
 use bytes::Bytes;
 use prost::Message;
 
@@ -16,7 +16,8 @@ pub(crate) struct Manifest {
     pub(crate) leased: bool,
 }
 
-/// The stored form of a manifest. Fields may be added, but never changed.
+/// The stored form of a manifest. Fields may be added, but never changed. The catalog keeps its notes
+/// in field 6.
 #[derive(Message)]
 struct StoredManifest {
     #[prost(string, tag = 1)]
@@ -29,15 +30,6 @@ struct StoredManifest {
     digests: Vec<u8>,
     #[prost(bool, tag = 5)]
     leased: bool,
-}
-
-/// The stored form of a name. Fields may be added, but never changed.
-#[derive(Message)]
-pub(crate) struct StoredName {
-    #[prost(string, tag = 1)]
-    pub(crate) name: String,
-    #[prost(string, tag = 2)]
-    pub(crate) id: String,
 }
 
 impl Manifest {
@@ -89,20 +81,5 @@ impl Manifest {
         let group = stored.group.parse().ok()?;
         let manifest = Self::from_digest_bytes(group, stored.count, check, &stored.digests).ok()?;
         Some(Self { leased: stored.leased, ..manifest })
-    }
-
-    pub(crate) fn describe(&self, all_names: &[StoredName]) -> BaseSet {
-        let id = self.id.to_string();
-        let names =
-            all_names.iter().filter(|name| name.id == id).map(|name| name.name.clone()).collect();
-        let subgroup_checked = self.check == Check::Subgroup;
-        BaseSet {
-            id,
-            group: self.group.to_string(),
-            count: self.count,
-            subgroup_checked,
-            names,
-            leased: self.leased,
-        }
     }
 }

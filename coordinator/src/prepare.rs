@@ -2,7 +2,6 @@
 
 use std::{ops::Range, sync::Arc, time::Duration};
 
-use bucketworks_curves::BasesId;
 use bucketworks_proto::{
     Failure, Reason,
     v1::Warmth,
@@ -62,11 +61,10 @@ pub(crate) async fn warmth(state: &State, manifest: &Manifest) -> Vec<Warmth> {
     all
 }
 
-/// Frees a set's tables. A worker that misses this frees them when it needs the memory.
-pub(crate) async fn forget(state: &State, id: BasesId) {
-    let forget = |member: Arc<Member>| async move {
-        member.client().forget(ForgetRequest { set: id.to_string().into() }).await
-    };
+/// Tells every worker to free a set. One that misses this frees it when it needs the memory.
+pub(crate) async fn forget(state: &State, request: ForgetRequest) {
+    let request = &request;
+    let forget = |member: Arc<Member>| async move { member.client().forget(request.clone()).await };
     let members = state.fleet.members().into_iter();
     join_all(members.map(|member| timeout(ANSWER_TIMEOUT, forget(member)))).await;
 }

@@ -2,9 +2,12 @@
 //!
 //! A set's id is a hash of its `raw` points, and to make those from compressed ones takes a square
 //! root each. The other way is cheap. So the client sends digests of its chunks as they are encoded,
-//! and the coordinator encodes the chunks of each stored set of that group and size, up to the first
-//! that differs. Different points never have the same encoding, so a match proves that the set has
-//! the client's points. Nothing is stored for this, and no client can plant a false answer.
+//! and the coordinator encodes the chunks of each stored set that starts alike, up to the first that
+//! differs. Different points never have the same encoding, so a match proves that the set has the
+//! client's points. Nothing of the client's is stored for this, so none can plant a false answer.
+//!
+//! To say how its points start, the client decodes one chunk. If it does not, every set of that group
+//! and size is tried.
 
 use std::sync::Arc;
 
@@ -32,9 +35,16 @@ pub(crate) async fn recognise(
     if digests.len() != chunk_count(points.count) || !rest.is_empty() {
         return Err(Failure::invalid("there must be one digest of 32 bytes for each chunk"));
     }
+    let first = match &request.first_chunk_digest[..] {
+        [] => None,
+        bytes => {
+            let wrong = |_| Failure::invalid("the digest of the first chunk must have 32 bytes");
+            Some(Digest(bytes.try_into().map_err(wrong)?))
+        }
+    };
     let place = Place::take_free(state, party)?;
     tokio::select! {
-        found = search((state, party), codec, points.count, digests) => found,
+        found = search((state, party), codec, (points.count, first), digests) => found,
         failure = place.displaced() => Err(failure),
     }
 }
@@ -42,11 +52,16 @@ pub(crate) async fn recognise(
 async fn search(
     (state, party): (&State, Party),
     codec: PointCodec,
-    count: u64,
+    (count, first): (u64, Option<Digest>),
     digests: &[[u8; 32]],
 ) -> Result<Vec<u8>, Failure> {
     let alike = |set: &Manifest| (set.group, set.count) == (codec.group(), count);
-    for set in timed_read(state.catalog.select(|set| Some(set).filter(alike))).await? {
+    let mut sets = match first {
+        Some(first) => timed_read(state.catalog.sets_starting(codec.group(), count, first)).await?,
+        None => timed_read(state.catalog.manifests()).await?,
+    };
+    sets.retain(alike);
+    for set in sets {
         let matches = |index| chunk_matches((state, party), &set, index, codec, digests[index]);
         // Most other sets differ in their first chunk, so that is read by itself.
         let others = stream::iter(1..digests.len()).map(matches).buffer_unordered(IN_FLIGHT);

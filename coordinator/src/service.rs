@@ -1,5 +1,7 @@
 //! The gRPC handlers, which only convert and forward.
 
+use std::sync::Arc;
+
 use bucketworks_proto::{
     Failure, Reader,
     v1::{
@@ -16,14 +18,16 @@ use tonic::{Request, Response, Status, Streaming};
 use tracing::Instrument;
 
 use crate::{
-    Coordinator,
+    Coordinator, State,
     access::{Action, Grant, require},
     admission::Place,
+    catalog::Name,
     compute::compute,
     intake::Delivery,
-    prepare,
+    integrity, prepare,
     recognise::recognise,
     record::JobRecord,
+    removal,
     status::status,
     upload::{IncomingUpload, Interruptions},
 };
@@ -58,6 +62,23 @@ impl Coordinator {
         };
         let result = effort.count(job.instrument(span)).await;
         record.close(result)
+    }
+
+    /// Makes a change that needs a `manage` token. It is spawned, because a handler is dropped when
+    /// its client goes, and would leave its locks behind.
+    async fn change<
+        M,
+        T: Send + 'static,
+        F: Future<Output = Result<T, Failure>> + Send + 'static,
+    >(
+        &self,
+        request: Request<M>,
+        change: impl FnOnce(Arc<State>, M) -> F,
+    ) -> Result<T, Failure> {
+        let party = Grant::of(&request).upload_party();
+        let change = change(self.0.clone(), require(Action::Manage, request)?);
+        let span = tracing::info_span!("change", label = self.0.labels[party.label]);
+        tokio::spawn(change.instrument(span)).await?
     }
 }
 
@@ -102,6 +123,7 @@ impl ClusterService for Coordinator {
 #[tonic::async_trait]
 impl BasesService for Coordinator {
     type PrepareBasesStream = BoxStream<'static, Result<PrepareBasesResponse, Status>>;
+    type VerifyBasesStream = BoxStream<'static, Result<VerifyBasesResponse, Status>>;
 
     async fn upload_bases(
         &self,
@@ -129,11 +151,13 @@ impl BasesService for Coordinator {
         &self,
         request: Request<FindMissingChunksRequest>,
     ) -> RpcResult<FindMissingChunksResponse> {
-        let (grant, header) =
-            (Grant::of(&request), request.into_inner().header.unwrap_or_default());
+        let (grant, FindMissingChunksRequest { header, verify }) =
+            (Grant::of(&request), request.into_inner());
+        let header = header.unwrap_or_default();
         grant.allow(Action::of_upload(&header))?;
         let upload = IncomingUpload::new(&self.0, header).await?;
-        Ok(Response::new(FindMissingChunksResponse { missing_chunks: upload.missing().await? }))
+        let missing_chunks = upload.missing(grant.upload_party(), verify).await?;
+        Ok(Response::new(FindMissingChunksResponse { missing_chunks }))
     }
 
     async fn recognise_bases(
@@ -158,11 +182,46 @@ impl BasesService for Coordinator {
         &self,
         request: Request<RemoveBasesRequest>,
     ) -> RpcResult<RemoveBasesResponse> {
-        let removed = self.0.catalog.remove(&require(Action::Manage, request)?.bases).await?;
-        if let Some(id) = removed {
-            prepare::forget(&self.0, id).await;
-        }
-        Ok(Response::new(RemoveBasesResponse { points_removed: removed.is_some() }))
+        let remove = |state, RemoveBasesRequest { bases }| removal::remove(state, bases);
+        Ok(Response::new(self.change(request, remove).await?))
+    }
+
+    async fn prune_bases(
+        &self,
+        request: Request<PruneBasesRequest>,
+    ) -> RpcResult<PruneBasesResponse> {
+        Ok(Response::new(PruneBasesResponse { bases: self.change(request, removal::prune).await? }))
+    }
+
+    async fn name_key(&self, request: Request<NameKeyRequest>) -> RpcResult<NameKeyResponse> {
+        let name_key = |state: Arc<State>, request: NameKeyRequest| async move {
+            let name = Name::of_key(&request.name, request.sections)?;
+            match (request.dry_run, request.replace) {
+                (true, true) => Ok(None),
+                (true, false) => state.catalog.check_unclaimed(&name).await.map(|()| None),
+                (false, replace) => {
+                    state.catalog.name_stored(&name, replace).await?;
+                    tracing::info!(name = name.text, "named a key");
+                    state.catalog.get_key(&name.text).await.map(Some)
+                }
+            }
+        };
+        Ok(Response::new(NameKeyResponse { key: self.change(request, name_key).await? }))
+    }
+
+    async fn get_key(&self, request: Request<GetKeyRequest>) -> RpcResult<GetKeyResponse> {
+        let key = self.0.catalog.get_key(&request.get_ref().name).await?;
+        Ok(Response::new(GetKeyResponse { key: Some(key) }))
+    }
+
+    async fn verify_bases(
+        &self,
+        request: Request<VerifyBasesRequest>,
+    ) -> RpcResult<Self::VerifyBasesStream> {
+        let party = Grant::of(&request).upload_party();
+        let bases = require(Action::Manage, request)?.bases;
+        let reports = integrity::verify(self.0.clone(), party, &bases).await?;
+        Ok(Response::new(reports.err_into().boxed()))
     }
 
     async fn prepare_bases(

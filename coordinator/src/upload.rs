@@ -17,7 +17,8 @@ use crate::{
     State,
     admission::Place,
     at_most,
-    catalog::{Draft, check_name, timed_read},
+    catalog::{Draft, Name, check_name, timed_read},
+    integrity::unsound_chunks,
     manifest::Manifest,
     schedule::Party,
     validate::{Chunk, Chunks, PointSource},
@@ -92,8 +93,10 @@ impl<'a> IncomingUpload<'a> {
         Ok(upload)
     }
 
-    pub(crate) async fn missing(&self) -> Result<Vec<u32>, Failure> {
+    /// With `verify`, damaged chunks count as missing too.
+    pub(crate) async fn missing(&self, party: Party, verify: bool) -> Result<Vec<u32>, Failure> {
         match &self.declared {
+            Some(manifest) if verify => unsound_chunks((self.state, party), manifest).await,
             Some(manifest) => self.state.catalog.missing(manifest).await,
             None => Ok((0..).take(chunk_count(self.points.count)).collect()),
         }
@@ -119,7 +122,7 @@ impl<'a> IncomingUpload<'a> {
                 let received = self.receive(party, reader, stop, Destination::Staging(&staging));
                 let stored =
                     async { self.move_staged(party, &staging, received.await?).await }.await;
-                catalog.clear_up(&staging).await;
+                catalog.clear_up(&staging, chunk_count(self.points.count)).await;
                 stored?
             }
         };
@@ -134,7 +137,7 @@ impl<'a> IncomingUpload<'a> {
     /// Makes sure that the name is free for this set.
     async fn admit(&self, manifest: Manifest) -> Result<Manifest, Failure> {
         if let Some(name) = self.name().filter(|_| !self.header.replace) {
-            self.state.catalog.check_unclaimed(name, manifest.id).await?;
+            self.state.catalog.check_unclaimed(&Name::of_set(name, manifest.id)).await?;
         }
         self.state.catalog.with_known_check(manifest).await
     }

@@ -15,6 +15,7 @@ mod points;
 mod recognise;
 mod region;
 mod scalars;
+mod sections;
 mod text;
 
 pub use points::{PointFile, PointFormat, PointOptions};

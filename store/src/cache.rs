@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use crate::{Error, blob, connection::RedisConnection, hashing};
+use crate::{Error, blob, connection::RedisConnection, hashing, medium};
 
 /// The version is that of the keys and of the values inside the envelope.
 const PREFIX: &str = "bucketworks:tables:v1:";
@@ -66,6 +66,18 @@ impl Cache {
                 commands
             };
             self.0.run::<()>(&hashing(value.len(), seal).await?).await?;
+        }
+        Ok(())
+    }
+
+    /// Deletes the values whose keys have this start, and a rest that `goes`. It looks through all
+    /// the keys of Redis once.
+    pub async fn remove(&self, start: &str, goes: impl Fn(&str) -> bool) -> Result<(), Error> {
+        let start = format!("{PREFIX}{start}");
+        let mut keys = medium::keys_starting(&self.0, &start).await?;
+        keys.retain(|key| goes(&key[start.len()..]));
+        for keys in keys.chunks(medium::PAGE_KEYS) {
+            self.0.run::<()>(redis::pipe().del(keys).ignore()).await?;
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Checksummed blobs under string keys, in memory, in a directory or in Redis.
+//! Checksummed blobs under string keys, in memory, in a directory, in Redis or in S3.
 //!
 //! A blob is written whole or not at all, and is read back exactly or not at all. This crate is
 //! internal, but what it has stored stays readable.
@@ -9,15 +9,17 @@ use std::{
 };
 
 use bytes::Bytes;
-use object_store::{local::LocalFileSystem, memory::InMemory};
+use object_store::memory::InMemory;
 use url::Url;
 
 mod blob;
 mod cache;
 mod connection;
+mod directory;
 mod marks;
 mod medium;
 mod redis_tls;
+mod s3;
 
 pub use cache::Cache;
 use connection::RedisConnection;
@@ -28,8 +30,13 @@ pub use redis_tls::RedisTls;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The URL names no store.
-    #[error("the store must be `memory:`, `file:///absolute/directory` or `redis://host:port`")]
+    #[error(
+        "the store must be `memory:`, `file:///absolute/directory`, `redis://host:port` or `s3://bucket/prefix`"
+    )]
     Url,
+    /// The URL or the variables of S3 are wrong.
+    #[error("{0}")]
+    S3(&'static str),
     /// The URL names no Redis.
     #[error(
         "a Redis URL reads `redis://[[user]:password@]host[:port][/database]`, or `rediss://` for TLS"
@@ -38,7 +45,7 @@ pub enum Error {
     /// There is no room for a write. What was stored is still there.
     #[error("the store is full: remove some bases, or give it more room")]
     Full,
-    /// The directory cannot be made.
+    /// The directory cannot be made, synced or swept.
     #[error("cannot use the store's directory: {0}")]
     Directory(std::io::Error),
     /// The blob is not what was written under its key.
@@ -52,7 +59,7 @@ pub enum Error {
         /// Its version.
         version: u32,
     },
-    /// The memory or the directory failed.
+    /// The memory, the directory or S3 failed.
     #[error("the store failed: {0}")]
     Objects(object_store::Error),
     /// Redis does not answer, or refuses.
@@ -79,24 +86,18 @@ pub struct Store {
 }
 
 impl Store {
-    /// Opens `memory:`, `file:///directory`, which is made if need be, or a Redis URL, which is not
-    /// connected to before the first call.
+    /// Opens `memory:`, `file:///directory`, which is made if need be, or a URL of Redis or S3, which
+    /// is not connected to before the first call.
     pub fn open(text: &str) -> Result<Self, Error> {
         let url = Url::parse(text).map_err(|_| Error::Url)?;
         let medium = match url.scheme() {
             "memory" => StoreMedium::Objects {
                 blobs: Box::new(InMemory::new()),
                 marks: Box::new(InMemory::new()),
+                directory: None,
             },
-            "file" => {
-                let directory = url.to_file_path().map_err(|()| Error::Url)?;
-                std::fs::create_dir_all(&directory).map_err(Error::Directory)?;
-                // A read-only directory must still open. Any other fault shows at the first mark.
-                std::fs::create_dir(directory.join(marks::FOLDER)).ok();
-                let files = LocalFileSystem::new_with_prefix(directory)?;
-                let blobs = files.clone().with_automatic_cleanup(true).with_fsync(true);
-                StoreMedium::Objects { blobs: Box::new(blobs), marks: Box::new(files) }
-            }
+            "file" => directory::open(url.to_file_path().map_err(|()| Error::Url)?)?,
+            "s3" => s3::open(&url)?,
             "redis" | "rediss" => StoreMedium::Redis(Box::new([
                 RedisConnection::new(text)?,
                 RedisConnection::new(text)?,
@@ -104,6 +105,15 @@ impl Store {
             _ => return Err(Error::Url),
         };
         Ok(Self { medium: Arc::new(medium), observer: Arc::new(|_, _| ()) })
+    }
+
+    /// The same, but a directory is not made.
+    pub fn open_existing(text: &str) -> Result<Self, Error> {
+        let url = Url::parse(text).ok().filter(|url| url.scheme() == "file");
+        if let Some(directory) = url.and_then(|url| url.to_file_path().ok()) {
+            std::fs::metadata(directory).map_err(Error::Directory)?;
+        }
+        Self::open(text)
     }
 
     /// The same store, reporting how long each call to its medium took and whether it succeeded.
@@ -121,12 +131,9 @@ impl Store {
 
     /// Writes a blob, over any that was there.
     pub async fn put(&self, key: &str, content: Bytes) -> Result<(), Error> {
-        self.write(key, content, true).await.map(drop)
-    }
-
-    /// Writes a blob unless there is one, and returns whether it did.
-    pub async fn create(&self, key: &str, content: Bytes) -> Result<bool, Error> {
-        self.write(key, content, false).await
+        let owned = key.to_owned();
+        let sealed = hashing(content.len(), move || blob::seal(&owned, content)).await?;
+        self.timed(self.medium.put(key, sealed)).await
     }
 
     /// Removes a blob, if it is there.
@@ -135,15 +142,25 @@ impl Store {
     }
 
     /// The blobs below a folder, in no order. Any that is there from before the call until after it
-    /// is among them.
+    /// is among them. In Redis this takes a time that grows with all its keys, of any folder.
     pub async fn list(&self, folder: &str) -> Result<Vec<Listed>, Error> {
         self.timed(self.medium.list(folder)).await
     }
 
-    async fn write(&self, key: &str, content: Bytes, replace: bool) -> Result<bool, Error> {
-        let owned = key.to_owned();
-        let sealed = hashing(content.len(), move || blob::seal(&owned, content)).await?;
-        self.timed(self.medium.put(key, sealed, replace)).await
+    /// Those of these keys, all below `folder`, that have a blob, sound or damaged. The time does not
+    /// grow with the other folders.
+    pub async fn existing(&self, folder: &str, keys: Vec<String>) -> Result<Vec<String>, Error> {
+        self.timed(self.medium.existing(folder, keys)).await
+    }
+
+    /// Deletes what crashes have left of writes below a folder, and of marks, if it is no newer than
+    /// `cutoff`. Only a directory has any such thing.
+    pub async fn sweep_staged(&self, folder: &str, cutoff: SystemTime) -> Result<(), Error> {
+        if let StoreMedium::Objects { directory: Some(directory), .. } = &*self.medium {
+            directory.sweep(folder, cutoff).await?;
+            directory.sweep(marks::FOLDER, cutoff).await?;
+        }
+        Ok(())
     }
 
     async fn timed<T>(&self, call: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
@@ -177,13 +194,15 @@ mod tests {
         let (_directory, url) = directory();
         for url in ["memory:", &url] {
             let store = Store::open(url).unwrap();
-            assert!(store.create("a/b", "one".into()).await.unwrap());
-            assert!(!store.create("a/b", "two".into()).await.unwrap());
+            store.put("a/b", "none".into()).await.unwrap();
+            store.put("a/b", "one".into()).await.unwrap();
             store.put("ab/c", Bytes::new()).await.unwrap();
             assert_eq!(store.get("a/b").await.unwrap(), Some("one".into()));
             let keys: Vec<_> =
                 store.list("a").await.unwrap().into_iter().map(|entry| entry.key).collect();
             assert_eq!(keys, ["a/b"]);
+            let asked = ["a/c", "a/b"].map(String::from).into();
+            assert_eq!(store.existing("a", asked).await.unwrap(), ["a/b"]);
             store.delete("a/b").await.unwrap();
             store.delete("a/b").await.unwrap();
             assert_eq!(store.get("a/b").await.unwrap(), None);
@@ -206,7 +225,7 @@ mod tests {
 
     #[test]
     fn other_urls_are_refused() {
-        for url in ["", "/plain/path", "file://relative/path", "s3://bucket"] {
+        for url in ["", "/plain/path", "file://relative/path", "gs://bucket"] {
             assert!(matches!(Store::open(url), Err(Error::Url)), "{url}");
         }
     }

@@ -2,7 +2,8 @@
 //!
 //! Unlike a blob, a mark can be set in a store that is full, since whoever frees room needs one too.
 //! In a directory it is an empty file in a folder that is made in advance and never removed. In
-//! Redis it is a field of one hash. Marks are about running processes, so they are not synced to disk.
+//! S3 it is an empty object, and in Redis a field of one hash. Marks are about running processes, so
+//! they are not synced to disk.
 
 use std::{collections::HashMap, time::UNIX_EPOCH};
 

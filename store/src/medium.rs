@@ -11,17 +11,23 @@ use std::{
 
 use bytes::Bytes;
 use futures::TryStreamExt;
-use object_store::{ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{ObjectStore, ObjectStoreExt};
 
-use crate::{Error, Listed, connection::RedisConnection};
+use crate::{Error, Listed, connection::RedisConnection, directory::Directory};
 
 const PREFIX: &str = "bucketworks:store:";
 /// In Redis each blob ends with the time of its writing, in little-endian Unix seconds.
 const STAMP_BYTES: usize = 8;
+/// Redis serves nobody else during a command, so one takes only this many keys.
+pub(crate) const PAGE_KEYS: usize = 1000;
 
 pub(crate) enum StoreMedium {
     /// Two handles to the same objects, since a directory is written differently for marks.
-    Objects { blobs: Box<dyn ObjectStore>, marks: Box<dyn ObjectStore> },
+    Objects {
+        blobs: Box<dyn ObjectStore>,
+        marks: Box<dyn ObjectStore>,
+        directory: Option<Directory>,
+    },
     /// Chunks of points go by the second connection.
     Redis(Box<[RedisConnection; 2]>),
 }
@@ -56,38 +62,28 @@ impl StoreMedium {
         }
     }
 
-    /// Returns whether it wrote.
-    pub(crate) async fn put(
-        &self,
-        key: &str,
-        parts: [Bytes; 2],
-        replace: bool,
-    ) -> Result<bool, Error> {
+    pub(crate) async fn put(&self, key: &str, parts: [Bytes; 2]) -> Result<(), Error> {
         match self {
             Self::Objects { blobs, .. } => {
-                let mode = if replace { PutMode::Overwrite } else { PutMode::Create };
-                match blobs.put_opts(&key.into(), parts.into_iter().collect(), mode.into()).await {
-                    Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
-                    written => Ok(written.map(|_| true)?),
-                }
+                Ok(blobs.put(&key.into(), parts.into_iter().collect()).await.map(drop)?)
             }
             Self::Redis(connections) => {
                 let stamp = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().to_le_bytes();
                 let value = [&parts[0][..], &parts[1], &stamp].concat();
-                let ((connection, key), mut set) = (route(connections, key), redis::pipe());
+                let (connection, key) = route(connections, key);
                 connection.check_room(value.len()).await?;
-                if replace {
-                    return tails::set(connection, key, value).await.map(|()| true);
-                }
-                set.cmd("SET").arg(key).arg(value).arg("NX");
-                connection.run(&set).await.map(|(written,): (bool,)| written)
+                tails::set(connection, key, value).await
             }
         }
     }
 
     pub(crate) async fn delete(&self, key: &str) -> Result<(), Error> {
         match self {
-            Self::Objects { blobs, .. } => delete_object(blobs, key).await,
+            Self::Objects { blobs, directory: None, .. } => delete_object(blobs, key).await,
+            Self::Objects { blobs, directory: Some(directory), .. } => {
+                delete_object(blobs, key).await?;
+                directory.sync_deletion(key).await
+            }
             Self::Redis(connections) => {
                 let (connection, key) = route(connections, key);
                 tails::delete(connection, key).await
@@ -100,6 +96,30 @@ impl StoreMedium {
             Self::Objects { blobs, .. } => list_objects(blobs, folder).await,
             Self::Redis(connections) => scan(&connections[0], folder).await,
         }
+    }
+
+    pub(crate) async fn existing(
+        &self,
+        folder: &str,
+        mut keys: Vec<String>,
+    ) -> Result<Vec<String>, Error> {
+        match self {
+            Self::Objects { blobs, .. } => {
+                let listed = list_objects(blobs, folder).await?.into_iter();
+                let listed: BTreeSet<_> = listed.map(|object| object.key).collect();
+                keys.retain(|key| listed.contains(key));
+            }
+            Self::Redis(_) if keys.is_empty() => {}
+            Self::Redis(connections) => {
+                let mut questions = redis::pipe();
+                for key in &keys {
+                    questions.exists(route(connections, key).1);
+                }
+                let mut answers = connections[0].run::<Vec<bool>>(&questions).await?.into_iter();
+                keys.retain(|_| answers.next() == Some(true));
+            }
+        }
+        Ok(keys)
     }
 }
 
@@ -126,27 +146,37 @@ pub(crate) fn unix_time(seconds: u64) -> SystemTime {
     UNIX_EPOCH.checked_add(Duration::from_secs(seconds)).unwrap_or(UNIX_EPOCH)
 }
 
-async fn scan(connection: &RedisConnection, folder: &str) -> Result<Vec<Listed>, Error> {
-    let (mut cursor, mut seen, mut entries) = (0, BTreeSet::new(), Vec::new());
+/// The keys of Redis that start with a text which has no wildcards.
+pub(crate) async fn keys_starting(
+    connection: &RedisConnection,
+    start: &str,
+) -> Result<Vec<String>, Error> {
+    // A scan may return a key twice.
+    let (mut cursor, mut found) = (0, BTreeSet::new());
     loop {
         let mut page = redis::pipe();
-        page.cmd("SCAN").arg(cursor).arg("MATCH").arg(format!("{PREFIX}{folder}/*"));
-        let mut keys: Vec<String>;
-        ((cursor, keys),) = connection.run(page.arg("COUNT").arg(1000)).await?;
-        // A scan may return a key twice.
-        keys.retain(|key| seen.insert(key.clone()));
+        page.cmd("SCAN").arg(cursor).arg("MATCH").arg(format!("{start}*"));
+        let keys: Vec<String>;
+        ((cursor, keys),) = connection.run(page.arg("COUNT").arg(PAGE_KEYS)).await?;
+        found.extend(keys);
+        if cursor == 0u64 {
+            return Ok(found.into_iter().collect());
+        }
+    }
+}
+
+async fn scan(connection: &RedisConnection, folder: &str) -> Result<Vec<Listed>, Error> {
+    let mut entries = Vec::new();
+    for keys in keys_starting(connection, &format!("{PREFIX}{folder}/")).await?.chunks(PAGE_KEYS) {
         let mut stamps = redis::pipe();
-        for key in &keys {
+        for key in keys {
             stamps.getrange(key, -(STAMP_BYTES as isize), -1);
         }
-        let stamps: Vec<Vec<u8>> =
-            if keys.is_empty() { Vec::new() } else { connection.run(&stamps).await? };
+        let stamps: Vec<Vec<u8>> = connection.run(&stamps).await?;
         entries.extend(keys.iter().zip(stamps).map(|(key, stamp)| {
             let written = unix_time(stamp.try_into().map_or(0, u64::from_le_bytes));
             Listed { key: key[PREFIX.len()..].to_owned(), written }
         }));
-        if cursor == 0u64 {
-            return Ok(entries);
-        }
     }
+    Ok(entries)
 }

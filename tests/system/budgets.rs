@@ -139,22 +139,27 @@ async fn small_one_shot_bases_do_not_wait_for_the_memory_of_chunks() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn compressed_points_are_added_again_when_there_is_no_memory_to_look_for_them() {
+async fn compressed_points_are_registered_again_when_there_is_no_memory_to_look_for_them() {
     let worker = StubState::serve("a").await;
     let front = coordinator(&[&worker.address], "--chunk-memory 1MiB --max-wait 0.2");
     // This client would retry.
-    let (client, raw) = (Client::connect(&front.address).await.unwrap(), repeated_points(0, 9));
-    let id = client.add_bases(&raw, &Upload::default()).await.unwrap().id;
+    let (patient, raw) =
+        (Client::connect(&front.address).await.unwrap(), repeated_points(0, CHUNK + 1));
+    let id = patient.add_bases(&raw, &Upload::default()).await.unwrap().id;
     worker.hold(&[Sent::Normal]);
-    let _holder = submit(&client, &one_shot_zeros(CHUNK));
+    let _holder = submit(&patient, &one_shot_zeros(CHUNK));
     worker.wait_for_held(1);
 
     let waits = || front.metric("wait_duration_seconds_count", &["chunk_memory", "upload"]);
     let (before, codec) = (waits(), PointCodec::new(BN254, GnarkCompressed).unwrap());
-    let compressed = codec.encode(&raw.read(0..9).unwrap());
+    let compressed = codec.encode(&raw.read(0..raw.count()).unwrap());
     let points = Points::from_bytes(BN254, GnarkCompressed, compressed).unwrap();
-    assert_eq!(client.add_bases(&points, &Upload::default()).await.unwrap().id, id);
-    assert_eq!(waits(), before + 1.0);
+    let registered = patient.register_points(&points, Default::default()).await.unwrap();
+    assert_eq!((registered.id(), waits()), (Some(&*id), before + 1.0));
+
+    // An add also reads the stored chunks, and must not pass for having checked them.
+    let refusal = client(&front.address).await.add_bases(&raw, &Upload::default()).await;
+    assert!(refusal.unwrap_err().to_string().contains("chunk memory stayed full"));
 }
 
 #[tokio::test(flavor = "multi_thread")]

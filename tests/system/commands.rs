@@ -90,7 +90,7 @@ fn names_are_aliases() {
     sample(shell, BN254, 2);
     let first = shell.ok(&format!("{add} --name .."));
     assert_eq!(shell.ok(&format!("{add} --name Key")), first);
-    let described = json!({ "id": first, "group": "bn254-g1", "count": 2, "subgroup_checked": true, "names": ["..", "Key"], "leased": false });
+    let described = json!({ "id": first, "group": "bn254-g1", "count": 2, "subgroup_checked": true, "names": ["..", "Key"], "leased": false, "bytes": 128, "added": shell.json("bases show Key")["added"], "last_used": null, "orphaned": false });
     assert_eq!(shell.json("bases list"), json!([described]));
     assert!(shell.ok("bases show Key").contains(&first));
     shell.refuses("bases show key", "unknown bases");
@@ -105,8 +105,10 @@ fn names_are_aliases() {
     shell.ok(&format!("{add} --name spare"));
     assert_eq!(shell.json("bases show Key")["id"], second);
 
-    assert_eq!(shell.json("bases remove spare"), json!({ "points_removed": false }));
-    assert_eq!(shell.json("bases remove .."), json!({ "points_removed": true }));
+    let stays = json!({ "points_removed": false, "removed": [], "kept": [second] });
+    assert_eq!(shell.json("bases remove spare"), stays);
+    let goes = json!({ "points_removed": true, "removed": [first], "kept": [] });
+    assert_eq!(shell.json("bases remove .."), goes);
     shell.ok(&format!("bases remove {second}"));
     shell.refuses("bases remove Key", "unknown bases");
     assert!(cluster.stored().is_empty());

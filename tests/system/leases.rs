@@ -134,6 +134,9 @@ fn a_job_renews_the_lease_of_its_set() {
     check_job(&client, &used.unwrap(), 0..1);
     wait_until("the use is noted", || {
         leases.iter().any(|file| written(file) > hours_ago(1))
+            && cluster.stored().iter().any(|file| {
+                file.parent().unwrap().ends_with("used") && !file.to_string_lossy().contains('#')
+            })
             && cluster.shell.path("store/marks").read_dir().unwrap().next().is_none()
     });
 
@@ -148,7 +151,7 @@ fn a_job_renews_the_lease_of_its_set() {
     wait_until("one set is left", || metric("leased_bytes") == f64::from(1 << 20));
     assert_eq!([metric("leased_sets"), metric("leases_collected_total")], [1.0, 1.0]);
     assert_eq!(sets(&Client::connect(&cluster.coordinator.address).unwrap()), [(1, true)]);
-    assert_eq!(cluster.stored().len(), 3, "a chunk, a manifest and a lease");
+    assert_eq!(cluster.stored().len(), 4, "a chunk, a manifest, a lease and a time of use");
 }
 
 #[test]
@@ -165,9 +168,11 @@ fn many_jobs_write_to_the_store_once() {
     };
     let before = writes();
     check_job(&client, &bases, 0..3);
-    wait_until("the lease is locked, renewed and unlocked", || writes() == before + 3);
+    wait_until("the use is noted, and the lease locked, renewed and unlocked", || {
+        writes() == before + 4
+    });
     (0..20).for_each(|_| check_job(&client, &bases, 0..3));
-    assert_eq!(writes(), before + 3);
+    assert_eq!(writes(), before + 4);
 }
 
 #[test]

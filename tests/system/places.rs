@@ -49,6 +49,7 @@ pub(crate) async fn recognise(front: &Server) -> Result<(), Reason> {
     let request = v1::RecogniseBasesRequest {
         points: Some(v1::Points::new(BN254, PointEncoding::GnarkCompressed, 1, Check::Curve)),
         encoded_digests: vec![0; 32].into(),
+        ..Default::default()
     };
     let answer = BasesServiceClient::new(front.channel()).recognise_bases(request).await;
     answer.map(drop).map_err(|status| Failure::from(status).reason)

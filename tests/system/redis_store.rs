@@ -20,8 +20,9 @@ fn bases_and_names_never_expire_and_outlive_their_coordinator() {
     let dev = start(&redis);
     assert!(dev.shell.ok("bases list").starts_with(&id));
     dev.check("key", 0..50);
+    wait_until("the use is noted", || redis.keys("*used*").len() == 1);
     let keys = redis.keys("*");
-    assert_eq!(keys.len(), 3, "a chunk, a manifest and a name");
+    assert_eq!(keys.len(), 4, "a chunk, a manifest, a name and a time of use");
     assert!(keys.iter().all(|key| redis.run::<i64>(&format!("TTL {key}")) == -1));
     dev.shell.write("points", known(BN254).points(1..2));
     dev.shell.refuses("bases add points --format raw --group bn254-g1 --name key", "--replace");
@@ -62,7 +63,7 @@ fn a_slow_store_is_waited_for() {
 fn lost_and_damaged_chunks_are_named_and_only_they_are_stored_again() {
     let (redis, count) = (Redis::start(""), 2 * CHUNK_POINTS + 1);
     let dev = start(&redis);
-    dev.add("key", 0..count);
+    let id = dev.add("key", 0..count);
     let chunks = redis.keys("*chunks*");
     let first: Vec<u8> = redis.run(&format!("GET {}", chunks[0]));
     for (damage, lost) in [
@@ -71,9 +72,11 @@ fn lost_and_damaged_chunks_are_named_and_only_they_are_stored_again() {
         (format!("COPY {} {} REPLACE", chunks[0], chunks[1]), "[1]"),
     ] {
         redis.run::<()>(&damage);
+        redis.run::<()>(&format!("DEL bucketworks:store:used/{id}"));
         let dev = start(&redis);
         let error = dev.msm("key", 0..count).unwrap_err();
         assert!(error.contains("lacks 1 chunks") && error.contains(lost), "{error}");
+        wait_until("the use is noted", || redis.keys("*used*").len() == 1);
         redis.run::<()>("CONFIG RESETSTAT");
         dev.add("key", 0..count);
         let sets = redis.run::<String>("INFO commandstats");

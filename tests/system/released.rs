@@ -17,8 +17,14 @@ fn stores_of_format_version_1_open() {
         Command::new("cp").args(["-R", fixture]).arg(shell.path("v1")).status().unwrap().success()
     );
     let redis = Redis::start(&format!("--dir {}", shell.path("v1").display()));
-    for store in [format!("file://{}", shell.path("v1/directory").display()), redis.url()] {
+    let [directory, copy] =
+        ["v1/directory", "copy"].map(|name| format!("file://{}", shell.path(name).display()));
+    shell.ok(&format!("store copy {} {copy}", redis.url()));
+    for store in [directory, redis.url(), copy] {
         let Dev { shell, server: _server } = &Dev::start(&format!("--store {store}"));
+        assert_eq!(shell.json("bases show key")["names"], serde_json::json!(["Key.v-2_", "key"]));
+        assert_eq!(shell.ok("bases verify"), "sound: sets 2, chunks 2");
+        assert_eq!(shell.ok("bases prune --unnamed"), "");
         assert_eq!(shell.json("bases list").as_array().unwrap().len(), 2);
         // Each set is the generator, infinity and the generator's negative.
         shell.write("scalars", "7\n5\n6");

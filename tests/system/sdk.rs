@@ -118,10 +118,8 @@ async fn registering_sends_only_what_the_cluster_lacks_even_later() {
     assert_eq!(client.msm(&stored.unwrap(), &z).await.unwrap(), expected);
     assert_eq!(reason(Bases::<ark_bn254::g2::Config>::stored(&set)), Reason::InvalidRequest);
     // The blocking client must not panic on another runtime's thread.
-    assert_eq!(
-        blocking::Client::connect(&cluster.coordinator.address).unwrap().list_bases().unwrap(),
-        [set]
-    );
+    let listed = blocking::Client::connect(&cluster.coordinator.address).unwrap().list_bases();
+    assert_eq!(listed.unwrap().into_iter().map(|set| set.id).collect::<Vec<_>>(), [set.id]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -70,7 +70,7 @@ async fn a_plain_upload_gets_the_id_that_the_sdk_computes() {
     let (cluster, raw) = (Cluster::start(""), known(BN254).points(0..COUNT));
     let encoded = PointCodec::new(BN254, PointEncoding::Evm).unwrap().encode(&raw);
     let id = upload(&cluster, header(PointEncoding::Evm), &encoded).await.unwrap();
-    assert_eq!(cluster.stored().len(), 5, "three chunks, a manifest and a name");
+    assert_eq!(cluster.stored().len(), 6, "three chunks, a manifest, a name and a start");
     assert_eq!(add_and_watch(&cluster.client().await, &raw).await, (id, vec![]));
 }
 

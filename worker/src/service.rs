@@ -13,7 +13,7 @@ use bucketworks_proto::{
 use futures::stream::{self, BoxStream, StreamExt};
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::{State, Worker, task::AdmittedTask, validate::validate};
+use crate::{State, Worker, tables, task::AdmittedTask, validate::validate};
 
 #[tonic::async_trait]
 impl WorkerService for Worker {
@@ -79,7 +79,7 @@ impl WorkerService for Worker {
         &self,
         request: Request<ForgetRequest>,
     ) -> Result<Response<ForgetResponse>, Status> {
-        self.0.tables.forget(&request.get_ref().set);
+        tables::forget(self.0.clone(), request.into_inner()).await?;
         Ok(Response::new(ForgetResponse {}))
     }
 

@@ -104,6 +104,14 @@ impl Stripes {
         evicted
     }
 
+    /// Evicts these stripes, even those that a task holds.
+    pub(crate) fn remove(&self, keys: impl Iterator<Item = StripeKey>) {
+        let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        for stripe in keys.filter_map(|key| cache.pop(&key)) {
+            self.bytes.sub(stripe.bytes as i64);
+        }
+    }
+
     pub(crate) fn clear(&self) {
         let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
         cache.clear();

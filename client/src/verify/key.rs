@@ -178,6 +178,16 @@ impl VerifyKey {
         })
     }
 
+    /// Makes `name/section` stand for each of these sets, and forgets any other section of that name.
+    pub(super) fn name_sections(&self, name: &str, ids: &[(String, BasesId)]) -> Result<(), Error> {
+        let prefix = format!("{name}/");
+        self.storage().update(|Contents { names, .. }| {
+            names.retain(|other, _| !other.starts_with(&prefix));
+            names
+                .extend(ids.iter().map(|(section, id)| (prefix.clone() + section, id.to_string())));
+        })
+    }
+
     /// Forgets a set, and its names.
     pub(super) fn forget(&self, id: BasesId) -> Result<(), Error> {
         let id = id.to_string();

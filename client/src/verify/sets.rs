@@ -10,7 +10,8 @@ use futures::{FutureExt, future::BoxFuture};
 
 use super::{TaggedSet, Tags, Verifier, in_background, tagging::HashedPoints, unverified};
 use crate::{
-    BaseSet, Bases, Check, Error, Failure, Points, Reason, Removal, Warmth, upload::Registered,
+    BaseSet, Bases, Check, Error, Failure, Key, Points, Reason, Removal, Upload, Warmth,
+    upload::Registered,
 };
 
 /// The cluster's description of a set, if it is that of the right one.
@@ -62,7 +63,8 @@ impl Verifier {
         let hashed = self.hash(points).await?;
         let bases = hashed.registered(header);
         // With the digests the cluster can tell that the name is taken, before any tag is stored.
-        let request = &FindMissingChunksRequest { header: Some(bases.header.clone()) };
+        let request =
+            &FindMissingChunksRequest { header: Some(bases.header.clone()), verify: false };
         plain
             .unary(|mut bases| async move { bases.find_missing_chunks(request.clone()).await })
             .await?;
@@ -76,6 +78,42 @@ impl Verifier {
             self.with_key(move |key| key.name(&name, Some(set.id))).await?;
         }
         Ok(stored)
+    }
+
+    /// Stores a proving key, tags each section, and records it under the name by which jobs know it.
+    pub(crate) fn add_key<'a>(
+        self,
+        sections: &'a [(&str, Points)],
+        upload: &'a Upload,
+    ) -> BoxFuture<'a, Result<Key, Error>> {
+        async move {
+            let stored = self.plain.add_key(sections, upload).await?;
+            let mut ids = Vec::new();
+            for (section, points) in sections.iter().filter(|(_, points)| points.count() > 0) {
+                let header = UploadHeader {
+                    points: Some(points.announce(upload.check)),
+                    ..Default::default()
+                };
+                let hashed = self.hash(points).await?;
+                let (set, kept) = self.tag(&hashed).await?;
+                let tags = hashed.registered_tags((&header, upload.check), &set, kept);
+                self.plain.connection.call(|link| self.plain.upload(link, &tags)).await?;
+                ids.push(((*section).to_owned(), set.id));
+            }
+            let name = upload.name.clone().unwrap_or_default();
+            self.with_key(move |key| key.name_sections(&name, &ids)).await?;
+            self.confirm_key(stored).await
+        }
+        .boxed()
+    }
+
+    /// The cluster's description of a proving key, if each section is the set that was tagged.
+    pub(crate) async fn confirm_key(&self, described: Key) -> Result<Key, Error> {
+        for (section, set) in &described.sections {
+            let name = format!("{}/{section}", described.name);
+            confirm(set.clone(), &self.get(&name).await?, &name)?;
+        }
+        Ok(described)
     }
 
     pub(crate) async fn keep_points(
@@ -116,12 +154,23 @@ impl Verifier {
     pub(crate) fn remove_bases(self, bases: &str) -> BoxFuture<'_, Result<Removal, Error>> {
         async move {
             let (set, removal) = (self.find(bases).await?, self.plain.remove_bases(bases).await);
-            let Some(set) = set.filter(|_| removal.is_ok() || is_unknown(&removal)) else {
+            if removal.is_err() && !is_unknown(&removal) {
+                return removal;
+            }
+            // A proving key stands for several sets.
+            for id in removal.iter().flat_map(|removal| &removal.removed) {
+                if let Some(section) = self.find(id).await? {
+                    self.remove_orphaned_tags(section).await?;
+                }
+            }
+            let name = bases.to_owned();
+            let Some(set) = set else {
+                self.with_key(move |key| key.name_sections(&name, &[])).await?;
                 return removal;
             };
-            let (points_removed, name) = (self.remove_orphaned_tags(set).await?, bases.to_owned());
+            let points_removed = self.remove_orphaned_tags(set).await?;
             self.with_key(move |key| key.name(&name, None)).await?;
-            Ok(removal.unwrap_or(Removal { points_removed }))
+            Ok(removal.unwrap_or(Removal { points_removed, removed: Vec::new(), kept: Vec::new() }))
         }
         .boxed()
     }

@@ -5,7 +5,12 @@ use bucketworks_store::Error;
 use bytes::Bytes;
 
 use super::{
-    Catalog, chunks_missing, failure, lease::LIMIT_LOCK, names::name_key, pin::SetPin, set_key,
+    Catalog, chunks_missing, failure,
+    lease::LIMIT_LOCK,
+    names::{Name, name_key},
+    notes::Notes,
+    pin::SetPin,
+    set_key,
 };
 use crate::manifest::Manifest;
 
@@ -14,6 +19,8 @@ pub(crate) struct Draft<'a> {
     catalog: &'a Catalog,
     manifest: Manifest,
     pin: SetPin<'a>,
+    /// Those of the set in the store that it is copied from.
+    notes: Option<Notes>,
 }
 
 /// Whether an upload that ended like this is likely to be sent again as it was.
@@ -34,10 +41,14 @@ impl Catalog {
             };
             if let Err(failure) = granted.await {
                 pin.release().await;
+                // A removal may have spared the set's chunks for the pin.
+                if !is_resumable(&failure) {
+                    self.clear_up(&manifest.id.to_string(), manifest.digests.len()).await;
+                }
                 return Err(failure);
             }
         }
-        Ok(Draft { catalog: self, pin, manifest })
+        Ok(Draft { catalog: self, pin, manifest, notes: None })
     }
 
     /// Raises the manifest's check to that of the stored set: the same points need not pass it
@@ -54,17 +65,18 @@ impl Catalog {
     /// Makes a set visible and names it, if all its chunks are there and the name may be used.
     async fn commit(
         &self,
-        manifest: Manifest,
+        (manifest, copied_notes): (Manifest, Option<Notes>),
         name: Option<&str>,
         replace: bool,
     ) -> Result<Manifest, Failure> {
         let mut keys = vec![set_key(manifest.id)];
         keys.extend(name.map(name_key));
+        let name = name.map(|name| Name::of_set(name, manifest.id));
         keys.extend(manifest.leased.then(|| LIMIT_LOCK.to_owned()));
         let lock = self.locks.acquire(&keys).await?;
         let commit = async {
-            if let Some(name) = name.filter(|_| !replace) {
-                self.check_unclaimed(name, manifest.id).await?;
+            if let Some(name) = name.as_ref().filter(|_| !replace) {
+                self.check_unclaimed(name).await?;
             }
             // Another upload may have raised the check since this one began.
             let mut manifest = self.with_known_check(manifest).await?;
@@ -72,11 +84,20 @@ impl Catalog {
             if !missing.is_empty() {
                 return Err(chunks_missing(&manifest, &missing));
             }
-            manifest.leased = manifest.leased && self.grant_lease(&lock, &manifest).await?;
-            lock.write(self.store.put(&keys[0], manifest.encode())).await?;
-            if let Some(name) = name {
-                self.bind(&lock, name, manifest.id, replace).await?;
+            let mut notes = self.notes(manifest.id).await?;
+            // An orphan that is stored for good again is wanted, and one that is leased is not.
+            if !manifest.leased {
+                self.confirm_names(manifest.id, &mut notes).await?;
             }
+            copied_notes.iter().for_each(|copied| notes.merge(copied));
+            name.iter().for_each(|name| notes.add_name(&name.text));
+            notes.lease_wanted |= manifest.leased;
+            manifest.leased = manifest.leased && self.grant_lease(&lock, &manifest).await?;
+            self.write_manifest(&lock, &manifest, notes).await?;
+            if let Some(name) = &name {
+                self.bind(&lock, name).await?;
+            }
+            self.index_start(&manifest, true).await;
             Ok(manifest)
         };
         lock.release_after(commit).await
@@ -88,9 +109,17 @@ impl Draft<'_> {
         &self.manifest
     }
 
+    pub(super) fn with_notes(self, notes: Notes) -> Self {
+        Self { notes: Some(notes), ..self }
+    }
+
+    pub(super) async fn renew_pin(&mut self) -> Result<(), Failure> {
+        self.pin.renew().await
+    }
+
     /// Stores a chunk that has its declared digest, and is known to pass the manifest's check.
     pub(crate) async fn put_chunk(&mut self, index: usize, raw: Bytes) -> Result<(), Failure> {
-        self.pin.renew().await?;
+        self.renew_pin().await?;
         let Manifest { id, check, .. } = self.manifest;
         self.catalog.put_chunk(&id.to_string(), index, check, raw).await
     }
@@ -103,17 +132,18 @@ impl Draft<'_> {
         name: Option<&str>,
         replace: bool,
     ) -> Result<Manifest, Failure> {
-        let Self { catalog, manifest, pin } = self;
-        let id = manifest.id;
+        let Self { catalog, manifest, pin, notes } = self;
         let committed = async {
             received?;
-            catalog.commit(manifest, name, replace).await
+            catalog.commit((manifest.clone(), notes), name, replace).await
         }
         .await;
         pin.release().await;
         if !committed.as_ref().is_err_and(is_resumable) {
-            catalog.clear_up(&id.to_string()).await;
-            catalog.drop_idle_lease(id).await;
+            catalog.clear_up(&manifest.id.to_string(), manifest.digests.len()).await;
+            if !committed.as_ref().is_ok_and(|set| set.leased) {
+                catalog.drop_idle_lease(manifest.id, Some(&manifest)).await;
+            }
         }
         committed
     }

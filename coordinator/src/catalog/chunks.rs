@@ -4,7 +4,7 @@
 
 use std::{collections::HashSet, time::Duration};
 
-use bucketworks_curves::Check;
+use bucketworks_curves::{Check, Digest};
 use bucketworks_proto::{Failure, Reason};
 use bucketworks_store::Error;
 use bytes::Bytes;
@@ -14,6 +14,13 @@ use super::{Catalog, failure, set_key};
 use crate::manifest::Manifest;
 
 const READ_TIMEOUT: Duration = Duration::from_secs(12);
+
+/// What the store has of a chunk.
+pub(crate) enum ChunkRead {
+    Sound(Bytes),
+    Missing,
+    Damaged,
+}
 
 fn chunk_key(folder: &str, index: usize, check: Check) -> String {
     format!(
@@ -49,7 +56,8 @@ impl Catalog {
     /// The chunks that the store does not have with the manifest's check.
     pub(crate) async fn missing(&self, manifest: &Manifest) -> Result<Vec<u32>, Failure> {
         let folder = manifest.id.to_string();
-        let keys: HashSet<_> = self.chunk_keys(&folder).await?.into_iter().collect();
+        let keys = self.chunk_keys(&folder, Some(manifest.digests.len())).await?;
+        let keys: HashSet<_> = keys.into_iter().collect();
         let present = |index| {
             at_least(manifest.check).any(|check| keys.contains(&chunk_key(&folder, index, check)))
         };
@@ -82,6 +90,29 @@ impl Catalog {
         Ok(None)
     }
 
+    /// Reads the copy of a chunk that a job would, and compares it with its digest.
+    pub(crate) async fn check_chunk(
+        &self,
+        set: &Manifest,
+        index: usize,
+    ) -> Result<ChunkRead, Failure> {
+        let (folder, digest) = (set.id.to_string(), set.digests[index]);
+        for key in at_least(set.check).map(|check| chunk_key(&folder, index, check)) {
+            let raw = match self.store.get(&key).await {
+                Err(Error::Damaged(_)) => return Ok(ChunkRead::Damaged),
+                read => read.map_err(failure)?,
+            };
+            if let Some(raw) = raw {
+                let compare = move || match Digest::of(&raw) == digest {
+                    true => ChunkRead::Sound(raw),
+                    false => ChunkRead::Damaged,
+                };
+                return Ok(tokio::task::spawn_blocking(compare).await?);
+            }
+        }
+        Ok(ChunkRead::Missing)
+    }
+
     pub(crate) async fn put_chunk(
         &self,
         folder: &str,
@@ -92,9 +123,20 @@ impl Catalog {
         self.store.put(&chunk_key(folder, index, check), raw).await.map_err(failure)
     }
 
-    pub(super) async fn chunk_keys(&self, folder: &str) -> Result<Vec<String>, Failure> {
-        let chunks = self.store.list(&format!("chunks/{folder}")).await.map_err(failure)?;
-        Ok(chunks.into_iter().map(|chunk| chunk.key).collect())
+    /// The keys that a folder has. Knowing how many `chunks` its set has spares Redis a listing.
+    pub(super) async fn chunk_keys(
+        &self,
+        folder: &str,
+        chunks: Option<usize>,
+    ) -> Result<Vec<String>, Failure> {
+        let path = format!("chunks/{folder}");
+        let Some(chunks) = chunks else {
+            let listed = self.store.list(&path).await.map_err(failure)?;
+            return Ok(listed.into_iter().map(|chunk| chunk.key).collect());
+        };
+        let copies =
+            |index| at_least(Check::Curve).map(move |check| chunk_key(folder, index, check));
+        self.store.existing(&path, (0..chunks).flat_map(copies).collect()).await.map_err(failure)
     }
 
     /// Reads the chunk again under the lock, because an upload may have repaired it meanwhile.

@@ -19,7 +19,7 @@ use bucketworks_store::Store;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use tokio::runtime::Runtime;
 
-use super::Catalog;
+use super::{Catalog, FOLDERS, Name, starts};
 use crate::manifest::Manifest;
 
 /// One of several sets of two chunks. The catalog does not look into a chunk.
@@ -48,6 +48,25 @@ pub(super) async fn lease(
     received: Result<(), Failure>,
 ) -> Result<Manifest, Failure> {
     upload(catalog, Manifest { leased: true, ..set }, &[0, 1], received, None, false).await
+}
+
+/// Stores these sets without names, and then makes a proving key of them, as the SDK does.
+pub(super) async fn key(
+    catalog: &Catalog,
+    name: &str,
+    tags: &[u8],
+    replace: bool,
+) -> Result<(), Failure> {
+    for &tag in tags {
+        upload(catalog, set(tag), &[0, 1], Ok(()), None, false).await?;
+    }
+    catalog.name_stored(&key_name(name, tags), replace).await
+}
+
+/// Each section is called by the tag of its set.
+fn key_name(name: &str, tags: &[u8]) -> Name {
+    let sections = tags.iter().map(|&tag| (tag.to_string(), set(tag).id.to_string()));
+    Name::of_key(name, sections.collect()).unwrap()
 }
 
 /// An upload that sends these chunks, and whose stream then ends as `received` says.
@@ -91,16 +110,25 @@ enum CatalogChange {
     Use,
     /// A collection that finds expired every lease that has not been renewed during the race.
     Collect,
+    /// Makes a proving key of the sets 0 and 1, which are stored. The name may move.
+    NameKey(&'static str),
+    /// Stores set 1 for good, without a name.
+    KeepSecond,
+    /// Prunes the orphans, or with `true` all sets without a name.
+    Prune(bool),
+    Unindex,
+    Reindex,
 }
 
 use CatalogChange::*;
 
 const OLD: CatalogChange = Add("old", Check::Subgroup);
 const NEW: CatalogChange = Add("new", Check::Subgroup);
+const KEY: CatalogChange = NameKey("key");
 const BAD: CatalogChange = FailedUpload(Reason::PointOffCurve);
 
 /// More calls than any change makes if it does not have to wait.
-const WHOLE_CHANGE: usize = 56;
+const WHOLE_CHANGE: usize = 72;
 /// Room for one set, and not for two.
 const LEASE_LIMIT: u64 = 3 << 19;
 
@@ -129,6 +157,19 @@ const RACES: [Race; 19] = [
     (&[OLD], &[Lease(0), Remove("old")]),
 ];
 
+/// These are longer, so they get fewer seeds.
+const UPKEEP_RACES: [Race; 9] = [
+    (&[OLD, KeepSecond], &[KEY, Remove("old")]),
+    (&[Keep, KeepSecond], &[KEY, Prune(true)]),
+    (&[Lease(0), KeepSecond], &[KEY, Collect]),
+    (&[Keep, KeepSecond, KEY], &[Remove("key"), NEW]),
+    (&[Lease(0), KeepSecond, KEY], &[Remove("key"), NEW]),
+    (&[Lease(0), KeepSecond, KEY], &[Remove("key"), Lease(1)]),
+    (&[OLD, Replace("old")], &[Prune(false), NEW]),
+    (&[OLD, Unindex], &[Reindex, NEW]),
+    (&[OLD, Unindex], &[Reindex, Remove("old")]),
+];
+
 impl CatalogChange {
     /// A lease that has not been used since `cutoff` has expired.
     async fn make(self, catalog: &Catalog, cutoff: SystemTime) -> Result<(), Failure> {
@@ -145,20 +186,28 @@ impl CatalogChange {
                 let fault = Err(Failure::new(reason, "the upload's own fault"));
                 upload(catalog, set(0), &[0], fault, Some("failed"), false).await.map(drop)
             }
-            Remove(name) => catalog.remove_in_this_task(name).await.map(drop),
-            RemoveById => catalog.remove_in_this_task(&set(0).id.to_string()).await.map(drop),
+            Remove(name) => catalog.remove(name).await.map(drop),
+            RemoveById => catalog.remove(&set(0).id.to_string()).await.map(drop),
             Sweep => catalog.sweep_chunks(tomorrow()).await,
             Keep => upload(catalog, set(0), &[0, 1], Ok(()), None, false).await.map(drop),
             Lease(tag) => lease(catalog, set(tag), Ok(())).await.map(drop),
             FailedLease => lease(catalog, set(0), Err(Failure::invalid("bad"))).await.map(drop),
             Use => catalog.renew_lease(&set(0)).await,
             Collect => catalog.collect(cutoff).await.map(drop),
+            NameKey(name) => catalog.name_stored(&key_name(name, &[0, 1]), true).await,
+            KeepSecond => upload(catalog, set(1), &[0, 1], Ok(()), None, false).await.map(drop),
+            Prune(unnamed) => catalog.prune(unnamed, false).await.map(drop),
+            Unindex => {
+                unindex(catalog, &set(0)).await;
+                Ok(())
+            }
+            Reindex => catalog.reindex().await,
         }
     }
 
     /// Checks that the change had its effect, or failed in a way that it may.
     async fn verify(self, result: Result<(), Failure>, catalog: &Catalog) -> Result<(), String> {
-        let stands_for = async |name, expected: Manifest| {
+        let stands_for = async |name: &str, expected: Manifest| {
             let found = catalog.resolve(name).await;
             found.is_ok_and(|found| {
                 found.id == expected.id && found.check >= expected.check && !found.leased
@@ -167,14 +216,21 @@ impl CatalogChange {
         let holds = match (self, result.as_ref().map_err(|failure| failure.reason)) {
             (Add(name, check), Ok(())) => stands_for(name, Manifest { check, ..set(0) }).await,
             (AddMissing(name), Ok(())) => stands_for(name, set(0)).await,
-            (AddMissing(name), Err(Reason::ChunksMissing)) | (Remove(name), Ok(())) => {
-                catalog.named(name).await == Ok(None)
+            (NameKey(name), Ok(())) => {
+                stands_for(&format!("{name}/0"), set(0)).await
+                    && stands_for(&format!("{name}/1"), set(1)).await
             }
+            (AddMissing(name), Err(Reason::ChunksMissing))
+            | (NameKey(name), Err(Reason::UnknownBases))
+            | (Remove(name), Ok(())) => catalog.named(name).await == Ok(None),
             (Replace(name), Ok(())) => stands_for(name, set(1)).await,
             (FailedUpload(expected), Err(reason)) => reason == expected,
             (RemoveById, Ok(())) => catalog.manifest(set(0).id).await == Ok(None),
             (Keep, Ok(())) => catalog.manifest(set(0).id).await == Ok(Some(set(0))),
-            (Sweep | Use | Collect | Lease(_), Ok(()))
+            (
+                Sweep | Use | Collect | Lease(_) | KeepSecond | Prune(_) | Unindex | Reindex,
+                Ok(()),
+            )
             | (Lease(_), Err(Reason::LimitExceeded))
             | (FailedLease, Err(Reason::InvalidRequest)) => true,
             _ => false,
@@ -184,6 +240,12 @@ impl CatalogChange {
             format_args!("{self:?} answered {result:?}, which is wrong or has not lasted"),
         )
     }
+}
+
+/// Leaves a set as a coordinator from before notes and starts writes it.
+pub(super) async fn unindex(catalog: &Catalog, set: &Manifest) {
+    catalog.store.put(&super::set_key(set.id), set.encode()).await.unwrap();
+    catalog.store.delete(&starts::start_key(set).unwrap()).await.unwrap();
 }
 
 pub(super) fn tomorrow() -> SystemTime {
@@ -249,7 +311,7 @@ impl RaceStore {
 
     /// Empties the store, and makes these changes. Returns the time of the lease that they leave, if any.
     async fn reset(&self, changes: &[CatalogChange]) -> Option<SystemTime> {
-        for folder in ["names", "sets", "chunks", "leases"] {
+        for folder in FOLDERS {
             for key in self.keys(folder).await {
                 self.catalog.store.delete(&key).await.unwrap();
             }
@@ -264,11 +326,16 @@ impl RaceStore {
     }
 
     async fn check_invariant(&self) -> Result<(), String> {
-        let names = self.catalog.names().await.unwrap();
+        let names = self.catalog.names_by_set().await.unwrap();
         let leases = self.catalog.leases().await.unwrap();
         ensure(leases.len() <= 1, "the leases are beyond their limit")?;
         for id in [set(0).id, set(1).id] {
-            match self.catalog.manifest(id).await.unwrap() {
+            let stored = self.catalog.stored(id).await.unwrap();
+            if let Some(notes) = stored.as_ref().and_then(|set| set.notes.as_ref()) {
+                let are_noted = names.of(id).iter().all(|name| notes.names.contains(&name.text));
+                ensure(are_noted, "a name is not among its set's notes")?;
+            }
+            match stored.map(|set| set.manifest) {
                 Some(set) if set.leased && leases.iter().all(|lease| lease.id != id) => {
                     return Err("a leased set has no lease".to_owned());
                 }
@@ -276,9 +343,7 @@ impl RaceStore {
                     self.catalog.missing(&set).await.unwrap().is_empty(),
                     "a visible set lacks chunks",
                 )?,
-                None => {
-                    ensure(names.iter().all(|name| name.id != id.to_string()), "a name has no set")?
-                }
+                None => ensure(names.of(id).is_empty(), "a name has no set")?,
             }
         }
         Ok(())
@@ -319,6 +384,8 @@ impl RaceStore {
             chunks.len() == 2 * sets.len(),
             format_args!("there are unused chunks: {chunks:?}"),
         )?;
+        let starts = self.keys(starts::FOLDER).await;
+        ensure(starts.len() == sets.len(), "the index of starts does not match the sets")?;
         ensure(self.catalog.store.marks().await.unwrap().is_empty(), "a lock or a pin is left")
     }
 
@@ -356,6 +423,7 @@ impl RaceStore {
                 break;
             }
         }
+        let keeps_unnamed = ended.iter().any(|end| matches!(end, (Keep, _) | (NameKey(_), Err(_))));
         let resumable = ended.iter().any(|end| matches!(end, (AddMissing(_), Err(_))));
         self.runtime.block_on(async {
             for (change, result) in ended {
@@ -365,8 +433,7 @@ impl RaceStore {
                 self.catalog.sweep_chunks(tomorrow()).await.unwrap();
             }
             self.check_leases(racing, renewed).await?;
-            self.check_nothing_is_left_over(racing.iter().any(|change| matches!(change, Keep)))
-                .await
+            self.check_nothing_is_left_over(keeps_unnamed).await
         })
     }
 
@@ -378,8 +445,11 @@ impl RaceStore {
     }
 
     fn run_races(&self, seeds: u64) {
-        for (index, race) in (0..).zip(RACES) {
-            for seed in index * seeds..(index + 1) * seeds {
+        let races = RACES.map(|race| (race, seeds)).into_iter();
+        for (index, (race, count)) in
+            (0..).zip(races.chain(UPKEEP_RACES.map(|race| (race, seeds / 3))))
+        {
+            for seed in index * seeds..index * seeds + count {
                 self.race(race, &[], seed)
                     .unwrap_or_else(|fault| panic!("{race:?}, seed {seed}: {fault}"));
             }
@@ -396,7 +466,7 @@ fn races_lose_nothing_in_memory() {
 #[test]
 fn a_change_may_be_interrupted_by_another_after_any_call() {
     let store = RaceStore::new("memory:");
-    for race in RACES {
+    for race in RACES.into_iter().chain(UPKEEP_RACES) {
         for (first, second) in [(0, 1), (1, 0)] {
             for calls in 1..=store.calls_alone(race.0, race.1[first]) {
                 let opening = [(first, calls), (second, WHOLE_CHANGE)];
@@ -422,12 +492,19 @@ fn races_lose_nothing_in_redis() {
 fn a_coordinator_that_dies_after_any_call_blocks_nobody_for_good() {
     let mut store = RaceStore::new("memory:");
     store.catalog.locks.expiry = Duration::ZERO;
-    let on_a_name = [NEW, BAD, Replace("old"), Remove("old"), RemoveById, Lease(1)];
-    let on_a_lease = [Keep, Use, Collect, RemoveById];
-    let on_a_name = on_a_name.into_iter().map(|change| (OLD, change));
-    for (before, change) in on_a_name.chain(on_a_lease.map(|change| (Lease(0), change))) {
+    let on_a_name = &[NEW, BAD, Replace("old"), Remove("old"), RemoveById, Lease(1)];
+    let on_a_lease = &[Keep, Use, Collect, RemoveById];
+    let cases: [Race; 5] = [
+        (&[OLD], on_a_name),
+        (&[Lease(0)], on_a_lease),
+        (&[Lease(0), KeepSecond], &[KEY, Prune(true)]),
+        (&[Lease(0), KeepSecond, KEY], &[Remove("key")]),
+        (&[OLD, Unindex], &[Reindex]),
+    ];
+    let cases = cases.iter().flat_map(|&(before, each)| each.iter().map(move |&one| (before, one)));
+    for (before, change) in cases {
         for calls in 1.. {
-            store.runtime.block_on(store.reset(&[before]));
+            store.runtime.block_on(store.reset(before));
             let stepper = Stepper::new(change, &store, tomorrow());
             let survived = !(0..calls).all(|_| stepper.step());
             drop(stepper.go);
@@ -437,6 +514,7 @@ fn a_coordinator_that_dies_after_any_call_blocks_nobody_for_good() {
                 let catalog = &store.catalog;
                 store.check_invariant().await?;
                 NEW.verify(NEW.make(catalog, tomorrow()).await, catalog).await?;
+                catalog.remove("key").await.ok();
                 for set in catalog.list().await.unwrap() {
                     catalog.remove(&set.id).await.unwrap();
                 }

@@ -10,7 +10,8 @@
 //!    shown room for it. That is done before an upload stores any chunk, and again before it writes a
 //!    leased manifest. Renewing needs only the set's lock, since it rewrites a lease that is there.
 //! 2. A manifest says that it is leased only if a read under its set's lock has shown that the set
-//!    is not kept for good. Any other upload writes a manifest that does not say so.
+//!    is not kept for good, or in place of its removal. Any other write of a manifest stores it for
+//!    good, or keeps what a read under the lock has found.
 //! 3. Collection deletes a manifest only under its set's lock, after reads under that lock have shown
 //!    that the set is not kept for good and that its lease has expired. The lease goes last.
 //!
@@ -24,10 +25,15 @@ use bucketworks_proto::{Failure, Reason};
 use bucketworks_store::Listed;
 use bytes::Bytes;
 
-use super::{Catalog, failure, lock::Lock, set_key, skip_damaged};
+use super::{
+    Catalog, failure,
+    lock::Lock,
+    notes::{Notes, StoredSet},
+    set_key, skip_damaged,
+};
 use crate::manifest::Manifest;
 
-const FOLDER: &str = "leases";
+pub(super) const FOLDER: &str = "leases";
 /// The key whose lock covers the sum of all leases.
 pub(super) const LIMIT_LOCK: &str = FOLDER;
 /// A smaller set counts as this much, so that the limit also bounds the number of leases.
@@ -78,7 +84,7 @@ impl Catalog {
         match self.manifest(id).await {
             Ok(Some(Manifest { leased: false, .. }))
             | Err(Failure { reason: Reason::Internal, .. }) => Ok(true),
-            Ok(_) => Ok(self.names().await?.iter().any(|name| name.id == id.to_string())),
+            Ok(_) => Ok(!self.names_by_set().await?.of(id).is_empty()),
             Err(failure) => Err(failure),
         }
     }
@@ -93,6 +99,34 @@ impl Catalog {
         if self.is_kept_for_good(set.id).await? {
             return Ok(false);
         }
+        self.write_lease(lock, set).await.map(|()| true)
+    }
+
+    /// Makes a leased set of one that is about to be removed, if someone has asked to lease it and
+    /// there is room. Returns whether it did. `lock` covers the set and [`LIMIT_LOCK`].
+    pub(super) async fn lease_if_wanted(
+        &self,
+        lock: &Lock<'_>,
+        id: BasesId,
+    ) -> Result<bool, Failure> {
+        let stored = skip_damaged(self.stored(id).await)?;
+        let Some(StoredSet { manifest, notes: Some(notes @ Notes { lease_wanted: true, .. }) }) =
+            stored
+        else {
+            return Ok(false);
+        };
+        let lease = async {
+            self.write_lease(lock, &manifest).await?;
+            let notes = Notes { names: Vec::new(), ..notes };
+            self.write_manifest(lock, &Manifest { leased: true, ..manifest }, notes).await
+        };
+        match lease.await {
+            Err(Failure { reason: Reason::LimitExceeded | Reason::StoreFull, .. }) => Ok(false),
+            leased => leased.map(|()| true).inspect(|_| tracing::info!(%id, "left bases leased")),
+        }
+    }
+
+    async fn write_lease(&self, lock: &Lock<'_>, set: &Manifest) -> Result<(), Failure> {
         let (leases, bytes, limit) = (self.leases().await?, leased_bytes(set), self.lease_limit);
         let taken = leases.iter().map(|lease| lease.bytes).fold(0, u64::saturating_add);
         if leases.iter().all(|lease| lease.id != set.id) && bytes > limit.saturating_sub(taken) {
@@ -101,8 +135,7 @@ impl Catalog {
             );
             return Err(Failure::new(Reason::LimitExceeded, message));
         }
-        lock.write(self.store.put(&lease_key(set), Bytes::new())).await?;
-        Ok(true)
+        lock.write(self.store.put(&lease_key(set), Bytes::new())).await
     }
 
     /// Notes that a leased set is in use, unless it has gone or been stored for good meanwhile.
@@ -118,13 +151,14 @@ impl Catalog {
     }
 
     /// Frees the lease of a set that has gone, or has been stored for good. If that fails, the lease
-    /// counts against the limit until it expires.
-    pub(super) async fn drop_idle_lease(&self, id: BasesId) {
+    /// counts against the limit until it expires. The set's manifest spares a listing.
+    pub(super) async fn drop_idle_lease(&self, id: BasesId, set: Option<&Manifest>) {
         let dropped = async {
-            match self.lease_of(id).await? {
-                Some(_) => self.end_lease(id, UNIX_EPOCH).await,
-                None => Ok(false),
-            }
+            let has_lease = match set {
+                Some(set) => self.has(&lease_key(set)).await?,
+                None => self.lease_of(id).await?.is_some(),
+            };
+            Ok::<_, Failure>(has_lease && self.end_lease(id, UNIX_EPOCH).await?)
         };
         if let Err(error) = dropped.await {
             tracing::warn!(%error, "cannot remove a lease; it will expire");
@@ -138,7 +172,7 @@ impl Catalog {
             if used <= cutoff {
                 let ended = async {
                     let went = self.end_lease(id, cutoff).await?;
-                    self.delete_unused_chunks(&id.to_string()).await?;
+                    self.delete_unused_chunks(&id.to_string(), None).await?;
                     Ok(went.then_some(id))
                 };
                 collected.extend(skip_damaged(ended.await)?);
@@ -160,13 +194,14 @@ impl Catalog {
                     return Ok(false);
                 }
                 visible = self.has(&key).await?;
-                if lease.used > cutoff && (visible || !self.chunk_keys(&folder).await?.is_empty()) {
+                if lease.used > cutoff
+                    && (visible || !self.chunk_keys(&folder, None).await?.is_empty())
+                {
                     return Ok(false);
                 }
             }
             if visible {
-                lock.write(self.store.delete(&key)).await?;
-                self.remembered().pop(&folder);
+                self.delete_manifest(&lock, id).await?;
             }
             lock.write(self.store.delete(&lease.key)).await?;
             Ok(visible)

@@ -1,4 +1,4 @@
-//! Finding and describing sets. A job by id goes on from memory while the store is down.
+//! Finding sets. A job by id goes on from memory while the store is down.
 
 use std::{
     num::NonZeroUsize,
@@ -6,11 +6,17 @@ use std::{
     time::Duration,
 };
 
+use bucketworks_curves::BasesId;
 use bucketworks_proto::{Failure, Reason, v1::BaseSet};
 use lru::LruCache;
 use tokio::time::timeout;
 
-use super::{Catalog, failure, skip_damaged, unknown};
+use super::{
+    Catalog,
+    describe::outline,
+    names::{Name, Target},
+    unknown,
+};
 use crate::manifest::Manifest;
 
 /// How many manifests are remembered.
@@ -21,6 +27,8 @@ const STORE_TIMEOUT: Duration = Duration::from_millis(500);
 /// A frozen store then fails each of a client's retries nearly as fast as a dead one.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(3);
 const STALLED_LOOKUP_TIMEOUT: Duration = Duration::from_millis(200);
+/// A shorter start of an id could too easily be a name that has been removed, such as `2024`.
+const LEAST_PREFIX: usize = 6;
 
 impl Catalog {
     /// Like [`Self::resolve`], but a job by id goes on without the store if it has run before.
@@ -28,6 +36,7 @@ impl Catalog {
         let stored = async {
             let manifest = Arc::new(self.resolve_promptly(bases).await?);
             self.remembered().put(manifest.id.to_string(), manifest.clone());
+            self.note_use(manifest.id);
             Ok(manifest)
         };
         self.or_remembered(bases, stored, |known| known).await
@@ -36,7 +45,7 @@ impl Catalog {
     /// Clients ask this before a job, so it outlasts the store too, though then without names.
     pub(crate) async fn get(&self, bases: &str) -> Result<BaseSet, Failure> {
         let stored = async { self.describe(&self.resolve_promptly(bases).await?).await };
-        self.or_remembered(bases, stored, |known| known.describe(&[])).await
+        self.or_remembered(bases, stored, |known| outline(&known)).await
     }
 
     /// The lookup itself always runs to its end. Only so does a dead connection get replaced, and a
@@ -77,40 +86,74 @@ impl Catalog {
         self.remembered.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The set with this name or id.
+    /// The one set that `bases` stands for.
     pub(crate) async fn resolve(&self, bases: &str) -> Result<Manifest, Failure> {
-        let id = match bases.parse() {
-            Ok(id) => Some(id),
-            Err(_) => self.named(bases).await?,
+        let name = self.find(bases).await?;
+        let Target::Set(id) = name.target else {
+            let sections: Vec<_> = name.sets().into_iter().map(|(section, _)| section).collect();
+            let message = format!("{bases:?} is a key; its sets are {}", sections.join(", "));
+            return Err(Failure::invalid(message));
         };
-        let manifest = match id {
-            Some(id) => self.manifest(id).await?,
-            None => None,
+        self.manifest(id).await?.ok_or_else(|| unknown(bases))
+    }
+
+    /// Reads a name, a key's section as in `v7/a`, an id, or the start of one. The last two come back
+    /// with the whole id as their text.
+    pub(super) async fn find(&self, bases: &str) -> Result<Name, Failure> {
+        let by_id = |id: BasesId| Name::of_set(&id.to_string(), id);
+        let found = if let Ok(id) = bases.parse() {
+            Some(by_id(id))
+        } else if let Some((key, _)) = bases.split_once('/') {
+            let mut sections = self.named(key).await?.into_iter().flat_map(|key| key.sets());
+            sections.find(|(section, _)| section == bases).map(|(_, id)| Name::of_set(bases, id))
+        } else if let Some(name) = self.named(bases).await? {
+            Some(name)
+        } else {
+            self.only_id_starting(bases).await?.map(by_id)
         };
-        manifest.ok_or_else(|| unknown(bases))
+        found.ok_or_else(|| unknown(bases))
     }
 
-    pub(crate) async fn describe(&self, manifest: &Manifest) -> Result<BaseSet, Failure> {
-        Ok(manifest.describe(&self.names().await?))
-    }
-
-    pub(crate) async fn list(&self) -> Result<Vec<BaseSet>, Failure> {
-        let names = self.names().await?;
-        let mut sets = self.select(|manifest| Some(manifest.describe(&names))).await?;
-        sets.sort_by(|a, b| (&a.names, &a.id).cmp(&(&b.names, &b.id)));
-        Ok(sets)
-    }
-
-    /// What `choose` makes of each stored set.
-    pub(crate) async fn select<T>(
-        &self,
-        choose: impl Fn(Manifest) -> Option<T>,
-    ) -> Result<Vec<T>, Failure> {
-        let mut chosen = Vec::new();
-        for entry in self.store.list("sets").await.map_err(failure)? {
-            let manifest = skip_damaged(self.read(&entry.key, Manifest::decode).await)?;
-            chosen.extend(manifest.and_then(&choose));
+    /// This lists the sets, though it reads none.
+    async fn only_id_starting(&self, prefix: &str) -> Result<Option<BasesId>, Failure> {
+        if prefix.len() < LEAST_PREFIX || !prefix.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return Ok(None);
         }
-        Ok(chosen)
+        let (mut sets, digits) = (self.set_ids().await?, prefix.to_ascii_lowercase());
+        sets.retain(|(id, _)| id.to_string().starts_with(&digits));
+        match sets[..] {
+            [] => Ok(None),
+            [(id, _)] => Ok(Some(id)),
+            _ => Err(Failure::invalid(format!(
+                "the ids of {} sets start with {prefix}; give more digits",
+                sets.len()
+            ))),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bucketworks_store::Store;
+
+    use super::*;
+    use crate::catalog::{
+        interleavings::{add, set},
+        set_key,
+    };
+
+    #[tokio::test]
+    async fn the_start_of_an_id_must_be_long_enough_unambiguous_and_no_name() {
+        let catalog = Catalog::new(Store::open("memory:").unwrap());
+        let id = add(&catalog, set(0), "name", false).await.unwrap().id.to_string();
+        let found = async |digits| catalog.resolve(&id[..digits]).await.map_err(|e| e.reason);
+        assert_eq!([found(5).await, found(6).await], [Err(Reason::UnknownBases), Ok(set(0))]);
+        assert_eq!(catalog.resolve(&id[..63].to_uppercase()).await, Ok(set(0)));
+
+        let twin = format!("{}{}", &id[..7], "0".repeat(57));
+        catalog.store.put(&set_key(twin), "a manifest".into()).await.unwrap();
+        assert_eq!([found(7).await, found(20).await], [Err(Reason::InvalidRequest), Ok(set(0))]);
+        add(&catalog, set(1), &id[..20], false).await.unwrap();
+        assert_eq!(found(20).await, Ok(set(1)));
     }
 }

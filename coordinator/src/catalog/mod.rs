@@ -3,9 +3,11 @@
 //! | Key | Content |
 //! |---|---|
 //! | `chunks/<id>/<index>.<curve or subgroup>` | `raw` points that passed that check |
-//! | `sets/<id>` | The manifest, which makes the set visible |
-//! | `names/<hash of the name>` | A name and an id |
+//! | `sets/<id>` | The manifest, which makes the set visible, and its [`notes`] |
+//! | `names/<hash of the name>` | A name, and an id or those of a proving key's sections |
 //! | `leases/<id>.<bytes>` | Nothing. It was written when the set was last used; see [`lease`] |
+//! | `starts/<hash of a start>` | The sets that start so; see [`starts`] |
+//! | `used/<id>` | When a job last used the set; see [`usage`] |
 //!
 //! A folder of chunks without a manifest is an unfinished upload, or an unfinished removal.
 //!
@@ -16,8 +18,9 @@
 //! and the argument needs three rules:
 //!
 //! 1. A manifest is written only under its set's lock, after a listing under that lock has found
-//!    every chunk. A name is written after the manifest, under the same lock and the name's own.
-//! 2. A name is deleted only under its own lock and its set's, after being read under both. A
+//!    every chunk. A name is written after the manifests of all its sets, under their locks and
+//!    its own.
+//! 2. A name is deleted only under its own lock and its sets', after being read under both. A
 //!    manifest is deleted only under its set's lock, after a listing under that lock has shown that
 //!    no name is left. By rule 1, none can have appeared since.
 //! 3. A chunk is deleted only under its set's lock, after a read under that lock has shown that no
@@ -31,7 +34,10 @@
 //! To spare an upload the failure above, it *pins* its set while it runs, and the chunks of a pinned
 //! set are not deleted. The invariant does not depend on pins.
 
-use std::sync::{Arc, Mutex, atomic::AtomicBool};
+use std::{
+    sync::{Arc, Mutex, atomic::AtomicBool},
+    time::Instant,
+};
 
 use bucketworks_curves::BasesId;
 use bucketworks_proto::{Failure, Reason};
@@ -42,19 +48,35 @@ use crate::manifest::Manifest;
 
 mod add;
 mod chunks;
+mod copy;
+mod describe;
 #[cfg(test)]
 mod interleavings;
+mod keys;
 mod lease;
 mod lock;
 mod lookup;
 mod names;
+mod notes;
 mod pin;
 mod remove;
+mod starts;
+mod survey;
+mod sweep;
+mod usage;
 
 pub(crate) use add::Draft;
-pub(crate) use chunks::{chunks_missing, timed_read};
+pub(crate) use chunks::{ChunkRead, chunks_missing, timed_read};
+pub use copy::{CopyReport, copy_store};
 use lock::Locks;
-pub(crate) use names::check_name;
+pub(crate) use names::{Name, check_name};
+pub(crate) use remove::Removal;
+pub(crate) use survey::SurveyedSet;
+
+const FOLDERS: [&str; 6] =
+    ["chunks", "sets", "names", lease::FOLDER, starts::FOLDER, usage::FOLDER];
+/// How many small objects a listing reads at once.
+const READS: usize = 16;
 
 /// A handle to the sets in one store.
 #[derive(Clone)]
@@ -67,6 +89,8 @@ pub(crate) struct Catalog {
     remembered: Arc<Mutex<LruCache<String, Arc<Manifest>>>>,
     /// A lookup has timed out, and none has been answered since.
     stalled: Arc<AtomicBool>,
+    /// When this coordinator last wrote down the use of each set.
+    recent_uses: Arc<Mutex<LruCache<BasesId, Instant>>>,
 }
 
 fn failure(error: Error) -> Failure {
@@ -104,7 +128,15 @@ impl Catalog {
     pub(crate) fn new(store: Store) -> Self {
         let remembered = Arc::new(Mutex::new(LruCache::new(lookup::REMEMBERED)));
         let locks = Locks::new(store.clone());
-        Self { locks, store, lease_limit: u64::MAX, remembered, stalled: Arc::default() }
+        let recent_uses = Arc::new(Mutex::new(LruCache::new(usage::RECENT_SETS)));
+        Self {
+            locks,
+            store,
+            lease_limit: u64::MAX,
+            remembered,
+            stalled: Arc::default(),
+            recent_uses,
+        }
     }
 
     /// Whether an object is there, sound or damaged.
@@ -116,10 +148,7 @@ impl Catalog {
     }
 
     async fn manifest(&self, id: BasesId) -> Result<Option<Manifest>, Failure> {
-        self.read(&set_key(id), |bytes| {
-            Manifest::decode(bytes).filter(|manifest| manifest.id == id)
-        })
-        .await
+        Ok(self.stored(id).await?.map(|stored| stored.manifest))
     }
 
     async fn read<T>(

@@ -1,48 +1,59 @@
-//! Removing a set: its names, then its manifest, then the chunks that nothing needs any more.
+//! Removing sets: their names, then their manifests, then the chunks that nothing needs any more.
+//!
+//! All of this takes locks, so it must not be cancelled.
 
-use std::{
-    collections::HashMap,
-    convert::Infallible,
-    time::{Duration, SystemTime},
+use bucketworks_curves::BasesId;
+use bucketworks_proto::{Failure, Reason, v1::BaseSet};
+
+use super::{
+    Catalog,
+    lease::LIMIT_LOCK,
+    lock::Lock,
+    names::{Name, Target, name_key},
+    notes::StoredSet,
+    set_key, skip_damaged, unknown,
+    usage::used_key,
 };
-
-use bucketworks_curves::{BasesId, Check};
-use bucketworks_proto::{Failure, Reason};
-use bucketworks_store::Error;
-
-use super::{Catalog, failure, lock::Lock, names::name_key, set_key, unknown};
 use crate::manifest::Manifest;
 
-/// How long the chunks of an unfinished upload wait for it to resume.
-const RESUME_WITHIN: Duration = Duration::from_secs(24 * 3600);
+/// How many sets a pruning locks at once. It reads all the names once for each such batch.
+const PRUNED_AT_ONCE: usize = 16;
+
+/// What a removal has done to the sets that it was about.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Removal {
+    /// Each with its manifest, unless that was damaged.
+    pub(crate) removed: Vec<(BasesId, Option<Manifest>)>,
+    /// They have another name, or are leased now.
+    pub(crate) kept: Vec<BasesId>,
+}
 
 /// What a removal has found to delete.
+#[derive(Default)]
 struct RemovalPlan {
-    /// The set, unless the name is too damaged to tell.
-    id: Option<BasesId>,
     names: Vec<String>,
-    /// Whether the set has a name beside those.
-    keeps_set: bool,
+    /// Their sets, each with whether it has a name beside those.
+    sets: Vec<(BasesId, bool)>,
+    /// Whether a set that someone has asked to lease becomes a leased set instead of going.
+    spares_leases: bool,
 }
 
 impl RemovalPlan {
     fn keys_to_lock(&self) -> Vec<String> {
-        self.names.iter().map(|name| name_key(name)).chain(self.id.map(set_key)).collect()
+        let names = self.names.iter().map(|name| name_key(name));
+        let limit = self.spares_leases.then(|| LIMIT_LOCK.to_owned());
+        names.chain(self.sets.iter().map(|&(id, _)| set_key(id))).chain(limit).collect()
     }
 }
 
-impl Catalog {
-    /// Removes a name, or every name of an id, and then the set if it has none left. Returns
-    /// the set if it went. Damage is no obstacle. It runs to its end even if the caller leaves.
-    pub(crate) async fn remove(&self, bases: &str) -> Result<Option<BasesId>, Failure> {
-        let (catalog, bases) = (self.clone(), bases.to_owned());
-        tokio::spawn(async move { catalog.remove_in_this_task(&bases).await }).await?
-    }
+fn part_of_key(section: &str, key: &str) -> Failure {
+    Failure::invalid(format!("{section} is part of the key {key:?}, which goes only as a whole"))
+}
 
-    pub(super) async fn remove_in_this_task(
-        &self,
-        bases: &str,
-    ) -> Result<Option<BasesId>, Failure> {
+impl Catalog {
+    /// Removes a name, or every name of an id, and then each of its sets that has none left. Damage is
+    /// no obstacle.
+    pub(crate) async fn remove(&self, bases: &str) -> Result<Removal, Failure> {
         // Only a plan tells what to lock, and only one that is made under those locks may be carried
         // out. The two differ if another call has changed a name in between.
         loop {
@@ -55,129 +66,140 @@ impl Catalog {
                     false => Ok(None),
                 }
             };
-            let Some(removed) = lock.release_after(attempt).await? else { continue };
-            if let Some(id) = removed {
-                self.delete_unused_chunks(&id.to_string()).await?;
-                self.drop_idle_lease(id).await;
+            if let Some(removal) = lock.release_after(attempt).await? {
+                return self.free_room(&removal).await.map(|()| removal);
             }
-            return Ok(removed);
         }
     }
 
     async fn plan_removal(&self, bases: &str) -> Result<RemovalPlan, Failure> {
-        let by_id = bases.parse::<BasesId>().ok();
-        let id = match by_id {
-            Some(id) => self.has(&set_key(id)).await?.then_some(id),
-            None => match self.named(bases).await {
-                Err(Failure { reason: Reason::Internal, .. })
-                    if self.has(&name_key(bases)).await? =>
-                {
-                    return Ok(RemovalPlan {
-                        id: None,
-                        names: vec![bases.into()],
-                        keeps_set: true,
-                    });
-                }
-                id => id?,
-            },
+        let name = match self.find(bases).await {
+            Err(Failure { reason: Reason::Internal, .. }) if self.has(&name_key(bases)).await? => {
+                return Ok(RemovalPlan { names: vec![bases.into()], ..Default::default() });
+            }
+            name => name?,
         };
-        let id = id.ok_or_else(|| unknown(bases))?;
-        let (all, text) = (self.names().await?.into_iter(), id.to_string());
-        let own = all.filter(|stored| stored.id == text).map(|stored| stored.name);
-        let (names, kept): (_, Vec<_>) = own.partition(|name| by_id.is_some() || name == bases);
-        Ok(RemovalPlan { id: Some(id), names, keeps_set: !kept.is_empty() })
+        if let Some((key, _)) = bases.split_once('/') {
+            return Err(part_of_key(bases, key));
+        }
+        let all = self.names_by_set().await?;
+        if let Target::Set(id) = name.target
+            && name.text == id.to_string()
+        {
+            let names = all.of(id);
+            if let Some(key) = names.iter().find(|name| matches!(name.target, Target::Key(_))) {
+                return Err(part_of_key(&format!("the set {id}"), &key.text));
+            }
+            if !self.has(&set_key(id)).await? {
+                return Err(unknown(bases));
+            }
+            let names = names.iter().map(|name| name.text.clone()).collect();
+            return Ok(RemovalPlan { names, sets: vec![(id, false)], spares_leases: false });
+        }
+        let has_another = |id| all.of(id).iter().any(|other: &Name| other.text != name.text);
+        Ok(RemovalPlan {
+            names: vec![name.text.clone()],
+            sets: name.ids().map(|id| (id, has_another(id))).collect(),
+            spares_leases: matches!(name.target, Target::Key(_)),
+        })
     }
 
-    async fn carry_out(
+    /// Removes the orphaned sets, and with `unnamed` all others that are stored for good without a
+    /// name. Returns what they were, with `leased` for one that is leased now instead.
+    pub(crate) async fn prune(
         &self,
-        lock: &Lock<'_>,
-        plan: RemovalPlan,
-    ) -> Result<Option<BasesId>, Failure> {
+        unnamed: bool,
+        dry_run: bool,
+    ) -> Result<(Vec<BaseSet>, Removal), Failure> {
+        let (names, mut unused) = (self.names_by_set().await?, self.sets_with_notes().await?);
+        unused.retain(|(set, notes)| {
+            !set.leased && names.of(set.id).is_empty() && (unnamed || !notes.names.is_empty())
+        });
+        let mut ids: Vec<_> = unused.into_iter().map(|(set, _)| set.id).collect();
+        ids.sort_by_cached_key(BasesId::to_string);
+        if dry_run {
+            return Ok((self.plan_pruning(&ids, unnamed).await?.0, Removal::default()));
+        }
+        let (mut pruned, mut whole) = (Vec::new(), Removal::default());
+        for batch in ids.chunks(PRUNED_AT_ONCE) {
+            let keys: Vec<_> = batch.iter().map(set_key).chain([LIMIT_LOCK.into()]).collect();
+            let lock = self.locks.acquire(&keys).await?;
+            let turn = async {
+                let (sets, plan) = self.plan_pruning(batch, unnamed).await?;
+                self.carry_out(&lock, plan).await.map(|removal| (sets, removal))
+            };
+            let (sets, removal) = lock.release_after(turn).await?;
+            self.free_room(&removal).await?;
+            let is_kept = |set: &BaseSet| removal.kept.iter().any(|id| id.to_string() == set.id);
+            pruned.extend(sets.into_iter().map(|set| BaseSet { leased: is_kept(&set), ..set }));
+            whole.removed.extend(removal.removed);
+            whole.kept.extend(removal.kept);
+        }
+        Ok((pruned, whole))
+    }
+
+    /// Those of these sets that a pruning takes, as the store is now.
+    async fn plan_pruning(
+        &self,
+        ids: &[BasesId],
+        unnamed: bool,
+    ) -> Result<(Vec<BaseSet>, RemovalPlan), Failure> {
+        let (names, mut sets) = (self.names_by_set().await?, Vec::new());
+        let mut plan = RemovalPlan { spares_leases: true, ..Default::default() };
+        for &id in ids.iter().filter(|&&id| names.of(id).is_empty()) {
+            let stored = skip_damaged(self.stored(id).await)?.filter(|set| !set.manifest.leased);
+            let Some(StoredSet { manifest, notes }) = stored else { continue };
+            let notes = notes.unwrap_or_default();
+            let (never_named, leased) = (notes.names.is_empty(), notes.lease_wanted);
+            let set = self.describe_with(&manifest, notes, &[]).await?;
+            if set.orphaned || (unnamed && never_named) {
+                sets.push(BaseSet { leased, ..set });
+                plan.sets.push((id, false));
+            }
+        }
+        Ok((sets, plan))
+    }
+
+    async fn carry_out(&self, lock: &Lock<'_>, plan: RemovalPlan) -> Result<Removal, Failure> {
         for name in &plan.names {
             lock.write(self.store.delete(&name_key(name))).await?;
+            tracing::info!(name, "removed a name");
         }
-        let removed = plan.id.filter(|_| !plan.keeps_set);
-        if let Some(id) = removed {
-            lock.write(self.store.delete(&set_key(id))).await?;
-            self.remembered().pop(&id.to_string());
-        }
-        Ok(removed)
-    }
-
-    /// Deletes the chunks that an upload leaves unused. A failure here does not fail the upload.
-    pub(crate) async fn clear_up(&self, folder: &str) {
-        if let Err(error) = self.delete_unused_chunks(folder).await {
-            tracing::warn!(%error, "cannot remove the unused chunks of an upload");
-        }
-    }
-
-    /// A large set takes several turns with the lock, and each decides afresh what is unused.
-    pub(super) async fn delete_unused_chunks(&self, folder: &str) -> Result<(), Failure> {
-        while !self.unused_chunks(folder).await?.is_empty() {
-            let lock = self.locks.acquire(&[set_key(folder)]).await?;
-            let turn = async {
-                for key in self.unused_chunks(folder).await? {
-                    lock.write(self.store.delete(&key)).await?;
-                    if lock.is_half_spent() {
-                        return Ok(false);
-                    }
-                }
-                Ok::<_, Failure>(true)
-            };
-            let finished = lock.release_after(turn).await?;
-            if finished {
-                break;
+        let mut removal = Removal::default();
+        for (id, has_another_name) in plan.sets {
+            if has_another_name || (plan.spares_leases && self.lease_if_wanted(lock, id).await?) {
+                removal.kept.push(id);
+            } else {
+                removal.removed.push((id, self.delete_manifest(lock, id).await?));
+                tracing::info!(%id, "removed bases");
             }
         }
-        Ok(())
+        Ok(removal)
     }
 
-    /// All of a folder's chunks, if it has neither a manifest nor a pin. If its set has passed the
-    /// subgroup check, then the copies that had passed only the curve check.
-    async fn unused_chunks(&self, folder: &str) -> Result<Vec<String>, Failure> {
-        let stored = match self.store.get(&set_key(folder)).await {
-            Err(Error::Damaged(_)) => return Ok(Vec::new()),
-            stored => stored.map_err(failure)?,
-        };
-        let suffix = match stored.map(|bytes| Manifest::decode(&bytes)) {
-            None if !self.is_pinned(folder).await? => "",
-            Some(Some(Manifest { check: Check::Subgroup, .. })) => ".curve",
-            _ => return Ok(Vec::new()),
-        };
-        let mut keys = self.chunk_keys(folder).await?;
-        keys.retain(|key| key.ends_with(suffix));
-        Ok(keys)
-    }
-
-    pub(crate) async fn sweep_hourly(&self) -> Infallible {
-        loop {
-            if let Err(error) = self.sweep(SystemTime::now() - RESUME_WITHIN).await {
-                tracing::warn!(%error, "cannot remove abandoned uploads");
-            }
-            tokio::time::sleep(Duration::from_secs(3600)).await;
+    /// Makes a set invisible, and returns the manifest if that was sound. `lock` covers the set.
+    pub(super) async fn delete_manifest(
+        &self,
+        lock: &Lock<'_>,
+        id: BasesId,
+    ) -> Result<Option<Manifest>, Failure> {
+        let manifest = skip_damaged(self.manifest(id).await)?;
+        if let Some(manifest) = &manifest {
+            self.index_start(manifest, false).await;
         }
+        for key in [used_key(id), set_key(id)] {
+            lock.write(self.store.delete(&key)).await?;
+        }
+        self.remembered().pop(&id.to_string());
+        self.recent_uses().pop(&id);
+        Ok(manifest)
     }
 
-    /// Deletes what dead coordinators and abandoned uploads have left, and not touched since `cutoff`.
-    pub(super) async fn sweep(&self, cutoff: SystemTime) -> Result<(), Failure> {
-        for mark in self.store.marks().await.map_err(failure)? {
-            if mark.written <= cutoff {
-                self.store.unmark(&mark.key).await.map_err(failure)?;
-            }
-        }
-        self.sweep_chunks(cutoff).await
-    }
-
-    pub(super) async fn sweep_chunks(&self, cutoff: SystemTime) -> Result<(), Failure> {
-        let mut active = HashMap::<_, bool>::new();
-        for chunk in self.store.list("chunks").await.map_err(failure)? {
-            let folder = chunk.key.split('/').nth(1).unwrap_or_default();
-            *active.entry(folder.to_owned()).or_default() |= chunk.written > cutoff;
-        }
-        for (folder, active) in active {
-            if !active && !self.has(&set_key(&folder)).await? {
-                self.delete_unused_chunks(&folder).await?;
-            }
+    async fn free_room(&self, removal: &Removal) -> Result<(), Failure> {
+        for (id, manifest) in &removal.removed {
+            let chunks = manifest.as_ref().map(|set| set.digests.len());
+            self.delete_unused_chunks(&id.to_string(), chunks).await?;
+            self.drop_idle_lease(*id, manifest.as_ref()).await;
         }
         Ok(())
     }
@@ -188,39 +210,48 @@ mod tests {
     use bucketworks_store::Store;
 
     use super::*;
-    use crate::catalog::interleavings::{add, set};
+    use crate::catalog::interleavings::{add, key, lease, set, tomorrow};
+
+    fn catalog() -> Catalog {
+        Catalog::new(Store::open("memory:").unwrap())
+    }
 
     #[tokio::test]
     async fn damaged_names_and_manifests_can_be_removed() {
-        let catalog = Catalog::new(Store::open("memory:").unwrap());
+        let catalog = catalog();
         let id = add(&catalog, set(0), "sound", false).await.unwrap().id;
         for key in [name_key("damaged"), set_key(id)] {
             catalog.store.put(&key, vec![0xff].into()).await.unwrap();
         }
-        assert_eq!(catalog.remove("damaged").await, Ok(None));
-        assert_eq!(catalog.remove("sound").await, Ok(Some(id)));
+        assert_eq!(catalog.remove("damaged").await, Ok(Removal::default()));
+        assert_eq!(catalog.remove("sound").await.unwrap().removed, [(id, None)]);
         for gone in ["damaged", "sound", &id.to_string()] {
             assert_eq!(catalog.remove(gone).await.unwrap_err().reason, Reason::UnknownBases);
         }
     }
 
     #[tokio::test]
-    async fn the_sweep_takes_only_old_unfinished_uploads() {
-        let catalog = Catalog::new(Store::open("memory:").unwrap());
-        let id = add(&catalog, set(0), "key", false).await.unwrap().id;
-        let folders = [id.to_string(), "unfinished".to_owned()];
-        catalog.put_chunk(&folders[1], 0, Check::Subgroup, vec![0; 64].into()).await.unwrap();
-        for (cutoff, expected) in [
-            (SystemTime::now() - RESUME_WITHIN, [true, true]),
-            (SystemTime::now() + RESUME_WITHIN, [true, false]),
-        ] {
-            catalog.sweep(cutoff).await.unwrap();
-            for (folder, expected) in folders.iter().zip(expected) {
-                assert_eq!(
-                    catalog.chunk(folder, 0, Check::Curve).await.unwrap().is_some(),
-                    expected
-                );
-            }
-        }
+    async fn a_set_whose_name_is_damaged_is_not_pruned() {
+        let catalog = catalog();
+        add(&catalog, set(0), "damaged", false).await.unwrap();
+        catalog.store.put(&name_key("damaged"), vec![0xff].into()).await.unwrap();
+        assert_eq!(catalog.prune(true, false).await, Ok(Default::default()));
+        catalog.remove("damaged").await.unwrap();
+        assert_eq!(catalog.prune(false, false).await.unwrap().1.removed.len(), 1);
+    }
+
+    #[tokio::test]
+    async fn the_sets_of_a_key_go_back_to_their_leases_as_far_as_the_limit_allows() {
+        let catalog = catalog().with_lease_limit(3 << 19);
+        // One is leased before the key is stored, and the other after.
+        lease(&catalog, set(0), Ok(())).await.unwrap();
+        key(&catalog, "key", &[0, 1], false).await.unwrap();
+        assert!(!lease(&catalog, set(1), Ok(())).await.unwrap().leased);
+        assert_eq!(catalog.collect(tomorrow()).await, Ok(vec![]));
+
+        let Removal { removed, kept } = catalog.remove("key").await.unwrap();
+        assert_eq!((removed.len(), kept.len()), (1, 1));
+        assert!(catalog.list().await.unwrap().iter().all(|set| set.leased && !set.orphaned));
+        assert_eq!(catalog.collect(tomorrow()).await, Ok(kept));
     }
 }

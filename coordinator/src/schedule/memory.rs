@@ -292,7 +292,7 @@ mod tests {
     fn a_request_that_waits_for_low_jobs_does_not_hold_up_high_ones() {
         let (mut memory, party) = (Memory::new(64, false), |class| Party { label: 0, class });
         assert_eq!(ask(&mut memory, 0, party(Class::Low), 48), [0]);
-        assert_eq!(ask(&mut memory, 1, party(Class::Upload), 20), []);
+        assert_eq!(ask(&mut memory, 1, party(Class::Upload), 20), [0; 0]);
         assert_eq!(ask(&mut memory, 2, party(Class::High), 5), [2]);
     }
 

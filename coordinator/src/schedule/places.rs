@@ -85,7 +85,7 @@ mod tests {
     fn one_label_may_fill_the_places_until_another_wants_its_half() {
         let mut places = Places::new(8);
         assert_eq!(offer(&mut places, 0, 64, 0, Class::Normal), 8);
-        assert_eq!(all_due(&mut places), []);
+        assert_eq!(all_due(&mut places), [0; 0]);
         assert_eq!(offer(&mut places, 100, 64, 1, Class::Normal), 4);
         assert_eq!(all_due(&mut places), [4, 5, 6, 7], "the youngest go");
         assert_eq!(offer(&mut places, 200, 64, 0, Class::Normal), 0);

@@ -22,6 +22,10 @@ secrets:
   redisCa: ""
   # For an external Redis that asks its clients for a certificate. tls.crt and tls.key.
   redisClientTls: ""
+  # For S3. AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
+  s3Keys: ""
+  # For an S3 server with a private CA. ca.crt.
+  s3Ca: ""
 
 # Lets you leave out the TLS, token and password Secrets. Those that you name are still used.
 insecure: false
@@ -88,7 +92,14 @@ pools:
     priorityClassName: ""
     runtimeClassName: ""
 
-# Redis holds the bases for the coordinators, and caches tables for the workers.
+# With a URL such as s3://bucket/prefix, the bases are kept there instead of in Redis.
+s3:
+  url: ""
+  region: ""
+  # A server other than Amazon's, as https://host:port.
+  endpoint: ""
+
+# Redis holds the bases for the coordinators, unless S3 does, and caches tables for the workers.
 redis:
   # Runs one Redis with a volume. If false, secrets.redisUrls names yours, and the rest is unused.
   bundled: true

@@ -17,7 +17,8 @@ GPU = (*SECURE, "-f", CHART / "examples/gpu.yaml")
 POOLS = (*INSECURE, "-f", VALUES / "pools.yaml")
 EXTERNAL_REDIS = (*SECURE, "-f", VALUES / "external-redis.yaml")
 EVERYTHING = (*SECURE, "-f", VALUES / "everything.yaml")
-CONFIGURATIONS = (SECURE, INSECURE, GPU, POOLS, EXTERNAL_REDIS, EVERYTHING)
+S3 = (*SECURE, "-f", CHART / "examples/s3.yaml")
+CONFIGURATIONS = (SECURE, INSECURE, GPU, POOLS, EXTERNAL_REDIS, EVERYTHING, S3)
 
 
 def documented(words):

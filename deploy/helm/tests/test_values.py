@@ -3,7 +3,7 @@
 import unittest
 
 from processes import TOOLS, Failed, run
-from release import CHART, CONFIGURATIONS, INSECURE, SECURE, documented
+from release import CHART, CONFIGURATIONS, INSECURE, S3, SECURE, documented
 
 HELMS = ("helm", TOOLS / "helm3/bin/helm")
 OLDEST = "--kube-version=1.30.0"
@@ -42,6 +42,38 @@ class Values(unittest.TestCase):
         manifests = render("helm", *INSECURE, setting)
         self.assertRegex(manifests, r'"BUCKETWORKS_LEASE_LIMIT"\s+value: "20GiB"')
         self.assertRegex(manifests, r'"BUCKETWORKS_LEASE_TIME"\s+value: "2592000"')
+
+    def test_s3_is_the_store_of_the_coordinators_alone(self):
+        more = "--set=s3.endpoint=https://s3.example:9000,secrets.s3Ca=ca"
+        redis = "--set=redis.bundled=false,secrets.redisUrls=urls,secrets.redisCa=ca"
+        coordinators, workers = (
+            render("helm", *S3, more, redis, f"--show-only=templates/{name}.yaml")
+            for name in ("coordinator", "workers")
+        )
+        for setting in (
+            r'BUCKETWORKS_STORE\s+value: "s3://bucketworks/bases"',
+            r'AWS_REGION\s+value: "eu-west-1"',
+            r'AWS_ENDPOINT_URL\s+value: "https://s3.example:9000"',
+            r'AWS_ALLOW_HTTP\s+value: "false"',
+            r'name: "s3-keys"\s+key: AWS_ACCESS_KEY_ID',
+            r'name: "s3-keys"\s+key: AWS_SECRET_ACCESS_KEY',
+            r'"SSL_CERT_FILE"\s+value: "/etc/bucketworks/s3-ca/ca.crt"',
+        ):
+            self.assertRegex(coordinators, setting)
+        self.assertNotIn("redis", coordinators.lower())
+        self.assertNotRegex(workers, "AWS_|s3-")
+        self.assertIn("BUCKETWORKS_REDIS", workers)
+        without_redis = render("helm", *S3, "--set=redis.bundled=false")
+        self.assertNotIn("redis", without_redis.lower())
+
+    def test_s3_values_that_cannot_work_are_refused(self):
+        for setting, words in {
+            "secrets.s3Keys=": "set secrets.s3Keys",
+            "s3.url=": "set s3.url",
+            "s3.url=bucket": "(?s)schema.*url",
+            "s3.endpoint=http://s3.example": "or else insecure=true",
+        }.items():
+            self.refuses((*S3, "--set", setting), words)
 
     def test_insecurity_must_be_asked_for(self):
         self.refuses((), "or else insecure=true")

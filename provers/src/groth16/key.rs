@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use ark_ec::{CurveGroup, short_weierstrass::Projective};
 use ark_groth16::Proof;
 use bucketworks_client::{
-    Bases, Check, Failure, Group, Job, Msm, Points, Provider, Reason, ScalarEncoding, Scalars,
+    Bases, Check, Failure, Group, Job, Key, Msm, Points, Provider, Reason, ScalarEncoding, Scalars,
     Timings,
 };
 use bucketworks_curves::{PointCodec, typed};
@@ -57,6 +57,27 @@ impl RegisteredQuery {
             count: points.count() as usize,
             bases: bases.transpose()?,
         })
+    }
+
+    /// Takes a section of a stored key for these points, if it has their group, count and check.
+    pub(super) fn stored(
+        (Key { name, sections, .. }, section): (&Key, &str),
+        points: &Points,
+        check: Check,
+    ) -> Result<Self, Error> {
+        let (group, count) = (points.group(), points.count());
+        let set = sections.iter().find(|(other, _)| other == section).map(|(_, set)| set);
+        if set.map_or((group, 0), |set| (set.group, set.count)) != (group, count) {
+            let message = format!("the stored key {name:?} lacks these {count} points of {group}");
+            return Err(failure(Reason::InvalidRequest, &message));
+        }
+        if check == Check::Subgroup && set.is_some_and(|set| !set.subgroup_checked) {
+            let message = format!(
+                "the stored key {name:?} has had no subgroup check; trust it too, or have it checked"
+            );
+            return Err(failure(Reason::InvalidRequest, &message));
+        }
+        Ok(Self { group, count: count as usize, bases: set.map(|set| set.id.clone().into()) })
     }
 }
 

@@ -7,7 +7,7 @@ use ark_bn254::Bn254;
 use ark_ec::short_weierstrass::Affine;
 use ark_ff::PrimeField;
 use ark_groth16::{PreparedVerifyingKey, VerifyingKey, prepare_verifying_key};
-use bucketworks_client::{Check, Group, PointEncoding, Points, Provider, ark::Curve};
+use bucketworks_client::{Check, Group, Key, PointEncoding, Points, Provider, ark::Curve};
 use bucketworks_curves::{PointCodec, typed};
 use bucketworks_ntt::{Coset, Multiplier, Quotient};
 use bytes::Bytes;
@@ -89,6 +89,9 @@ pub struct ZkeyOptions {
     pub check: Check,
     /// What the quotient runs on. One that is named must be there.
     pub multiplier: Multiplier,
+    /// The same key as the provider's cluster has it, which spares reading and hashing the file's
+    /// points. A proof then fails if the cluster has lost them, or if they are another key's.
+    pub stored: Option<Key>,
 }
 
 /// Makes the proofs of `snarkjs groth16 prove`, on BN254 and BLS12-381.
@@ -174,7 +177,7 @@ impl<E: Groups<ScalarField: typed::Montgomery>> LoadedKey<E> {
     fn new(
         provider: &dyn Provider,
         zkey: &Zkey,
-        &ZkeyOptions { check, multiplier }: &ZkeyOptions,
+        &ZkeyOptions { check, multiplier, ref stored }: &ZkeyOptions,
         curve: &'static str,
     ) -> Result<Self, Error> {
         let coset = odd_coset::<E::ScalarField>(zkey.domain).ok_or_else(|| {
@@ -192,7 +195,10 @@ impl<E: Groups<ScalarField: typed::Montgomery>> LoadedKey<E> {
             VerifyingKey { alpha_g1: alpha, beta_g2, gamma_g2, delta_g2: delta.1, gamma_abc_g1 };
 
         let register = |section: &str, query| {
-            let registered = RegisteredQuery::new(provider, &zkey.query(query)?, check);
+            let registered = match stored {
+                Some(key) => RegisteredQuery::stored((key, section), &zkey.query(query)?, check),
+                None => RegisteredQuery::new(provider, &zkey.query(query)?, check),
+            };
             registered.map_err(|error| error.within(format_args!("section `{section}`")))
         };
         let proving = || {

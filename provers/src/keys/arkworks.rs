@@ -15,7 +15,7 @@ use bucketworks_client::{
 use crate::{Error, PointFormat, PointOptions, region::Region};
 
 /// Each with its place in the file, and whether it is in G1 (0) or in G2 (1).
-const SECTIONS: [(&str, (usize, usize)); 5] =
+pub(crate) const SECTIONS: [(&str, (usize, usize)); 5] =
     [("a", (0, 0)), ("b1", (1, 0)), ("b2", (2, 1)), ("h", (3, 0)), ("l", (4, 0))];
 
 pub(crate) fn read(file: Region, options: &PointOptions) -> Result<Points, Error> {

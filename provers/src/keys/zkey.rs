@@ -26,6 +26,9 @@ pub(crate) enum Query {
     H,
 }
 
+pub(crate) const SECTIONS: [(&str, Query); 5] =
+    [("a", Query::A), ("b1", Query::B1), ("b2", Query::B2), ("c", Query::C), ("h", Query::H)];
+
 pub(crate) struct Zkey {
     file: Container,
     protocol: u32,
@@ -95,17 +98,14 @@ impl Zkey {
     }
 }
 
+pub(crate) fn is_groth16(file: Region) -> bool {
+    Zkey::open(file).is_ok_and(|key| key.protocol == GROTH16)
+}
+
 pub(crate) fn read(file: Region, options: &PointOptions) -> Result<Points, Error> {
     let key = Zkey::open(file)?;
     if key.protocol == GROTH16 {
-        let sections = [
-            ("a", Query::A),
-            ("b1", Query::B1),
-            ("b2", Query::B2),
-            ("c", Query::C),
-            ("h", Query::H),
-        ];
-        return key.query(options.section(&sections, None)?);
+        return key.query(options.section(&SECTIONS, None)?);
     }
     options.section(&[("srs", ())], Some("srs"))?;
     let (mut section, g1) = (key.file.section(14, "the powers of tau")?, key.groups[0]);

@@ -2,9 +2,13 @@
 //!
 //! Columns are `raw` points under their stripe's digest, so any backend can use them, for any set.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::HashSet,
+    time::{Duration, Instant},
+};
 
 use bucketworks_backend::{Column, Layout};
+use bucketworks_curves::Group;
 use bucketworks_store::{Cache, Error};
 
 use crate::{metrics::Metrics, stripes::StripeKey};
@@ -53,6 +57,13 @@ impl<'a> ColumnCache<'a> {
 
     pub(super) async fn put(&mut self, key: StripeKey, column: Column, raw: Vec<u8>) {
         self.attempt(async |cache| cache.put(&column_key(key, column), raw.into()).await).await;
+    }
+
+    /// Deletes every column of the stripes with these digests, whichever worker has made it.
+    pub(super) async fn remove(&mut self, group: Group, digests: &[[u8; 32]]) {
+        let digests: HashSet<_> = digests.iter().map(hex::encode).collect();
+        let goes = |rest: &str| rest.split(':').next().is_some_and(|hex| digests.contains(hex));
+        self.attempt(async |cache| cache.remove(&format!("{group}:"), goes).await).await;
     }
 
     /// False only if another worker is known to be building these columns.

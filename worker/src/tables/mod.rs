@@ -18,6 +18,7 @@ use crate::stripes::StripeKey;
 
 mod budget;
 mod cache;
+mod forget;
 mod payback;
 mod plan;
 mod requests;
@@ -26,6 +27,7 @@ mod trial;
 mod warm;
 
 pub(crate) use budget::Memory;
+pub(crate) use forget::forget;
 use set::{Demand, SetTables, StripeTable};
 pub(crate) use trial::{Sample, hold_trials};
 pub(crate) use warm::Warmer;

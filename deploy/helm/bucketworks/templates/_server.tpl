@@ -13,11 +13,14 @@ The pod spec of a coordinator or a worker. It takes:
 {{- define "bucketworks.server" -}}
 {{- $values := .root.Values }}
 {{- $mounted := dict }}
-{{- $redis := dict
+{{- $stores := dict
   "redisCa" (dict "BUCKETWORKS_REDIS_CA" "ca.crt" "SSL_CERT_FILE" "ca.crt")
   "redisClientTls" (dict "BUCKETWORKS_REDIS_CERT" "tls.crt" "BUCKETWORKS_REDIS_KEY" "tls.key")
 }}
-{{- range $key, $files := merge $redis .secrets }}
+{{- if and (eq .role "coordinator") ($values.s3).url }}
+  {{- $stores = dict "s3Ca" (dict "SSL_CERT_FILE" "ca.crt") }}
+{{- end }}
+{{- range $key, $files := merge $stores .secrets }}
   {{- if get $values.secrets $key }}{{ $_ := set $mounted $key $files }}{{ end }}
 {{- end }}
 {{- include "bucketworks.podSpec" . }}
@@ -117,7 +120,7 @@ volumes:
 - name: {{ index . 1 }}
   value: redis://{{ if $secrets.redisPassword }}:$(REDIS_PASSWORD)@{{ end }}
   {{- include "bucketworks.name" $root }}-redis.{{ $root.Release.Namespace }}.svc:6379
-{{- else }}
+{{- else if $secrets.redisUrls }}
 {{ include "bucketworks.secretEnv" (list (index . 1) $secrets.redisUrls (last .)) }}
       optional: {{ eq (last .) "tables" }}
 {{- end }}

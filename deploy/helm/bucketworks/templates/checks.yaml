@@ -1,5 +1,16 @@
 {{/* Refuses values that the schema accepts one by one, but that do not work together. */}}
 {{- $secrets := .Values.secrets }}
+{{- $s3 := .Values.s3 | default dict }}
+
+{{- if not $s3.url }}
+  {{- if or $s3.region $s3.endpoint $secrets.s3Keys $secrets.s3Ca }}
+    {{- fail "the other values for S3 do nothing alone: set s3.url" }}
+  {{- end }}
+{{- else if not $secrets.s3Keys }}
+  {{- fail "S3 needs keys: set secrets.s3Keys" }}
+{{- else if and (hasPrefix "http:" ($s3.endpoint | default "")) (not .Values.insecure) }}
+  {{- fail "s3.endpoint has no TLS: use https, or else insecure=true" }}
+{{- end }}
 
 {{- $needed := list "coordinatorTls" "tokens" "workerTls" "workerClientTls" }}
 {{- if .Values.redis.bundled }}
@@ -7,8 +18,8 @@
   {{- if or $secrets.redisUrls $secrets.redisCa $secrets.redisClientTls }}
     {{- fail "secrets.redisUrls, redisCa and redisClientTls are for an external Redis: set redis.bundled=false" }}
   {{- end }}
-{{- else if not $secrets.redisUrls }}
-  {{- fail "coordinators share their bases in Redis: set secrets.redisUrls, or redis.bundled=true" }}
+{{- else if not (or $secrets.redisUrls $s3.url) }}
+  {{- fail "coordinators share their bases in Redis or S3: set secrets.redisUrls, s3.url, or redis.bundled=true" }}
 {{- end }}
 
 {{- $missing := list }}

@@ -1,7 +1,25 @@
 {{- define "bucketworks.coordinatorEnv" -}}
 - name: BUCKETWORKS_WORKER
   value: {{ include "bucketworks.workerHost" . }}:7401
+{{- if (.Values.s3).url }}
+- name: BUCKETWORKS_STORE
+  value: {{ .Values.s3.url | quote }}
+{{- range list "AWS_ACCESS_KEY_ID" "AWS_SECRET_ACCESS_KEY" }}
+{{ include "bucketworks.secretEnv" (list . $.Values.secrets.s3Keys .) }}
+{{- end }}
+{{- with .Values.s3.region }}
+- name: AWS_REGION
+  value: {{ quote . }}
+{{- end }}
+{{- with .Values.s3.endpoint }}
+- name: AWS_ENDPOINT_URL
+  value: {{ quote . }}
+- name: AWS_ALLOW_HTTP
+  value: {{ hasPrefix "http:" . | quote }}
+{{- end }}
+{{- else }}
 {{- include "bucketworks.redisEnv" (list . "BUCKETWORKS_STORE" "store") }}
+{{- end }}
 {{- end }}
 
 {{- $name := printf "%s-coordinator" (include "bucketworks.name" .) }}

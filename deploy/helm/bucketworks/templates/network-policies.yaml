@@ -11,7 +11,8 @@
   "worker" (dict "7401" (list $pods.coordinator) "7411" $scrapers)
 }}
 {{- if .Values.redis.bundled }}
-  {{- $_ := set $callers "redis" (dict "6379" (list $pods.coordinator $pods.worker)) }}
+  {{- $users := empty (.Values.s3).url | ternary (list $pods.coordinator $pods.worker) (list $pods.worker) }}
+  {{- $_ := set $callers "redis" (dict "6379" $users) }}
 {{- end }}
 
 {{- range $component, $ports := $callers }}

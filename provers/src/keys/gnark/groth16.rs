@@ -13,7 +13,8 @@ use super::{
 use crate::{Error, PointFormat, PointOptions, region::Region};
 
 /// Each with its place among the lists.
-const SECTIONS: [(&str, usize); 5] = [("a", 0), ("b1", 1), ("b2", 4), ("k", 3), ("z", 2)];
+pub(crate) const SECTIONS: [(&str, usize); 5] =
+    [("a", 0), ("b1", 1), ("b2", 4), ("k", 3), ("z", 2)];
 
 /// Each takes two reads to skip. Real circuits have a few.
 const MAX_COMMITMENTS: u64 = 1 << 16;

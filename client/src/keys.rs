@@ -1,0 +1,115 @@
+//! Proving keys: several sets under one name.
+
+use std::collections::HashMap;
+
+use bucketworks_proto::{Failure, Reason, v1};
+
+use crate::{
+    BaseSet, Client, Error, Points, Upload,
+    bases::{Service, base_set},
+    upload::RESENDS,
+};
+
+/// A name for several sets, which are the sections of a proving key. A job names the section `a` of
+/// the key `v7` as `v7/a`, or by its id.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Key {
+    /// Its name.
+    pub name: String,
+    /// The name and the set of each section, in the order of the names.
+    pub sections: Vec<(String, BaseSet)>,
+}
+
+fn key(key: Option<v1::Key>) -> Result<Key, Error> {
+    let v1::Key { name, sections } =
+        key.ok_or_else(|| Failure::new(Reason::Internal, "the reply has no key"))?;
+    let section = |v1::KeySection { name, bases }| Ok((name, base_set(bases)?));
+    Ok(Key { name, sections: sections.into_iter().map(section).collect::<Result<_, Error>>()? })
+}
+
+/// Says which section an error about a point is in.
+fn in_section(error: Error, section: &str) -> Error {
+    match error {
+        Error::Failed(failure) if failure.index.is_some() => {
+            failure.within(format_args!("section `{section}`")).into()
+        }
+        other => other,
+    }
+}
+
+impl Client {
+    /// Stores each section as [`Self::add_bases`] does, and then gives them all the name in `upload`, in
+    /// one step. Sections without points are left out. If it fails, those that are stored stay without
+    /// a name, and calling it again resumes.
+    pub async fn add_key(
+        &self,
+        sections: &[(&str, Points)],
+        upload: &Upload,
+    ) -> Result<Key, Error> {
+        #[cfg(feature = "engine")]
+        if let Some(verifier) = self.verifier() {
+            return verifier.add_key(sections, upload).await;
+        }
+        let name = upload.name.as_ref().ok_or_else(|| Failure::invalid("a key needs a name"))?;
+        let sections: Vec<_> = sections.iter().filter(|(_, points)| points.count() > 0).collect();
+        let mut ids: HashMap<_, _> =
+            sections.iter().map(|(section, _)| (section.to_string(), "0".repeat(64))).collect();
+        if ids.len() < sections.len() {
+            return Err(Failure::invalid("two sections have the same name").into());
+        }
+        // Hashing reads every point, so first let the server refuse the token or the names.
+        let mut request = v1::NameKeyRequest {
+            name: name.clone(),
+            sections: ids.clone(),
+            replace: true,
+            dry_run: true,
+        };
+        self.name_key(&request).await?;
+
+        let mut sets = Vec::new();
+        for (section, points) in sections {
+            let points_header = Some(points.announce(upload.check));
+            let header = v1::UploadHeader { points: points_header, ..Default::default() };
+            let set =
+                self.hash(points, header).await.map_err(|error| in_section(error, section))?;
+            ids.insert(section.to_string(), set.id.clone());
+            sets.push((section, set));
+        }
+        (request.sections, request.replace) = (ids, upload.replace);
+        self.name_key(&request).await?;
+
+        // Until they have the name, the removal of another may take a set away.
+        let (request, mut resends) = (v1::NameKeyRequest { dry_run: false, ..request }, RESENDS);
+        loop {
+            for (section, set) in &sets {
+                let stored = self.connection.call(|link| self.upload(link, set)).await;
+                stored.map_err(|error| in_section(error, section))?;
+            }
+            match self.name_key(&request).await {
+                Err(Error::Failed(Failure {
+                    reason: Reason::UnknownBases | Reason::ChunksMissing,
+                    ..
+                })) if resends > 0 => resends -= 1,
+                named => return key(named?),
+            }
+        }
+    }
+
+    /// The key with this name. [`Self::remove_bases`] removes one.
+    pub async fn get_key(&self, name: &str) -> Result<Key, Error> {
+        let request = &v1::GetKeyRequest { name: name.to_owned() };
+        let get = |mut bases: Service| async move { bases.get_key(request.clone()).await };
+        let described = key(self.unary(get).await?.key)?;
+        #[cfg(feature = "engine")]
+        if let Some(verifier) = self.verifier() {
+            return verifier.confirm_key(Key { name: name.to_owned(), ..described }).await;
+        }
+        Ok(described)
+    }
+
+    async fn name_key(&self, request: &v1::NameKeyRequest) -> Result<Option<v1::Key>, Error> {
+        let name = |mut bases: Service| async move { bases.name_key(request.clone()).await };
+        Ok(self.unary(name).await?.key)
+    }
+}
