@@ -26,6 +26,7 @@ use crate::{
     subgroup::Candidates,
 };
 
+mod choice;
 pub(crate) mod lockstep;
 
 /// The points that one thread converts at a time, within its cache.
@@ -63,11 +64,8 @@ impl Cpu {
     pub fn new(options: &Options) -> Result<Self, Error> {
         let kernels: Kernels = match options.backend {
             BackendKind::Auto => {
-                let with = |backend| Self::new(&Options { backend, ..options.clone() });
-                let [fastest, others @ ..] = Self::KINDS;
-                return others
-                    .into_iter()
-                    .fold(with(fastest), |best, kind| best.or_else(|_| with(kind)));
+                let start = |backend| Self::new(&Options { backend, ..options.clone() });
+                return choice::fastest_sound(start);
             }
             BackendKind::Portable => (kernel::kernel::<Portable>, Decoder::portable),
             #[cfg(target_arch = "x86_64")]
@@ -81,6 +79,11 @@ impl Cpu {
             kind => return Err(Error::Unavailable(kind)),
         };
         Self::with_kernels(kernels, options)
+    }
+
+    /// Which of [`Self::KINDS`] it is.
+    pub fn kind(&self) -> BackendKind {
+        self.kind
     }
 
     pub(crate) fn with_kernels(kernels: Kernels, options: &Options) -> Result<Self, Error> {

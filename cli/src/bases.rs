@@ -88,7 +88,10 @@ async fn for_each_set(
                 reason: Reason::InvalidRequest | Reason::UnknownBases,
                 ..
             }),
-        ) => client.get_key(name).await.map_err(|_| error)?,
+        ) => client.get_key(name).await.map_err(|of_key| match of_key {
+            Error::Unverified { .. } => of_key,
+            _ => error,
+        })?,
         set => return report(&set?).await,
     };
     let mut sections = Vec::new();

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use bucketworks_proto::transport::tls;
 use tokio::sync::watch;
 use x509_parser::{certificate::Validity, parse_x509_certificate, time::ASN1Time};
@@ -38,7 +38,7 @@ pub(crate) struct Certificates<'a> {
 /// also hold some that nothing can read any more.
 fn validities(path: &Path, pem: &str) -> Result<Vec<Validity>> {
     check_pem(path, pem, "CERTIFICATE")?;
-    let all = tls::certificates(pem).with_context(|| path.display().to_string())?;
+    let all = tls::certificates(pem).map_err(|error| anyhow!("{}: {error}", path.display()))?;
     let readable = all.iter().filter_map(|der| parse_x509_certificate(der).ok());
     let validities: Vec<_> = readable.map(|(_, parsed)| parsed.validity().clone()).collect();
     if validities.is_empty() {

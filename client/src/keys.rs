@@ -29,7 +29,7 @@ fn key(key: Option<v1::Key>) -> Result<Key, Error> {
 }
 
 /// Says which section an error about a point is in.
-fn in_section(error: Error, section: &str) -> Error {
+pub(crate) fn in_section(error: Error, section: &str) -> Error {
     match error {
         Error::Failed(failure) if failure.index.is_some() => {
             failure.within(format_args!("section `{section}`")).into()
@@ -51,32 +51,17 @@ impl Client {
         if let Some(verifier) = self.verifier() {
             return verifier.add_key(sections, upload).await;
         }
-        let name = upload.name.as_ref().ok_or_else(|| Failure::invalid("a key needs a name"))?;
-        let sections: Vec<_> = sections.iter().filter(|(_, points)| points.count() > 0).collect();
-        let mut ids: HashMap<_, _> =
-            sections.iter().map(|(section, _)| (section.to_string(), "0".repeat(64))).collect();
-        if ids.len() < sections.len() {
-            return Err(Failure::invalid("two sections have the same name").into());
-        }
-        // Hashing reads every point, so first let the server refuse the token or the names.
-        let mut request = v1::NameKeyRequest {
-            name: name.clone(),
-            sections: ids.clone(),
-            replace: true,
-            dry_run: true,
-        };
-        self.name_key(&request).await?;
-
+        let mut request = self.offer_key(sections, upload).await?;
         let mut sets = Vec::new();
-        for (section, points) in sections {
+        for (section, points) in sections.iter().filter(|(_, points)| points.count() > 0) {
             let points_header = Some(points.announce(upload.check));
             let header = v1::UploadHeader { points: points_header, ..Default::default() };
             let set =
                 self.hash(points, header).await.map_err(|error| in_section(error, section))?;
-            ids.insert(section.to_string(), set.id.clone());
+            request.sections.insert(section.to_string(), set.id.clone());
             sets.push((section, set));
         }
-        (request.sections, request.replace) = (ids, upload.replace);
+        request.replace = upload.replace;
         self.name_key(&request).await?;
 
         // Until they have the name, the removal of another may take a set away.
@@ -94,6 +79,24 @@ impl Client {
                 named => return key(named?),
             }
         }
+    }
+
+    /// Hashing reads every point, so this first lets the server refuse the token or the names.
+    /// It returns the dry run that it has sent, whose ids are still to be filled in.
+    pub(crate) async fn offer_key(
+        &self,
+        sections: &[(&str, Points)],
+        upload: &Upload,
+    ) -> Result<v1::NameKeyRequest, Error> {
+        let name = upload.name.clone().ok_or_else(|| Failure::invalid("a key needs a name"))?;
+        let mut ids = HashMap::new();
+        for (section, _) in sections.iter().filter(|(_, points)| points.count() > 0) {
+            if ids.insert(section.to_string(), "0".repeat(64)).is_some() {
+                return Err(Failure::invalid("two sections have the same name").into());
+            }
+        }
+        let request = v1::NameKeyRequest { name, sections: ids, replace: true, dry_run: true };
+        self.name_key(&request).await.map(|_| request)
     }
 
     /// The key with this name. [`Self::remove_bases`] removes one.

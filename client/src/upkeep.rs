@@ -48,7 +48,12 @@ impl Client {
     pub async fn prune_bases(&self, pruning: &Pruning) -> Result<Vec<BaseSet>, Error> {
         let request = v1::PruneBasesRequest { unnamed: pruning.unnamed, dry_run: pruning.dry_run };
         let prune = |mut bases: Service| async move { bases.prune_bases(request).await };
-        self.unary(prune).await?.bases.into_iter().map(Some).map(base_set).collect()
+        let pruned = self.unary(prune).await?.bases;
+        #[cfg(feature = "engine")]
+        if let Some(verifier) = self.verifier().filter(|_| !pruning.dry_run) {
+            verifier.remove_tags_of(pruned.iter().map(|set| set.id.clone()).collect()).await?;
+        }
+        pruned.into_iter().map(Some).map(base_set).collect()
     }
 
     /// Has the coordinator read every chunk of a set, of a key's sets, or with `None` of all sets.

@@ -155,8 +155,17 @@ impl BasesService for Coordinator {
             (Grant::of(&request), request.into_inner());
         let header = header.unwrap_or_default();
         grant.allow(Action::of_upload(&header))?;
-        let upload = IncomingUpload::new(&self.0, header).await?;
-        let missing_chunks = upload.missing(grant.upload_party(), verify).await?;
+        let (party, check) = (grant.upload_party(), IncomingUpload::new(&self.0, header));
+        // Reading a whole set is as much work as an upload, so it counts against the same limit.
+        let missing_chunks = if verify {
+            let (place, upload) = Place::take(&self.0, party, check).await?;
+            tokio::select! {
+                missing = upload.missing(party, true) => missing?,
+                failure = place.displaced() => return Err(failure.into()),
+            }
+        } else {
+            check.await?.missing(party, false).await?
+        };
         Ok(Response::new(FindMissingChunksResponse { missing_chunks }))
     }
 

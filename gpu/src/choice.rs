@@ -65,31 +65,13 @@ pub fn open(options: &Options) -> Result<Option<Gpu>, Error> {
 /// The CPU backend, and options that name it. A GPU needs one too, to validate points and to build
 /// tables.
 fn cpu(options: &Options) -> Result<(Arc<Cpu>, Options), Error> {
-    let start = |kind| {
-        let mut options = options.clone();
-        options.backend = kind;
-        Ok((Arc::new(Cpu::new(&options)?), options))
-    };
-    match Cpu::KINDS.contains(&options.backend) {
-        true => start(options.backend),
-        false => fastest_sound(start),
+    let mut options = options.clone();
+    if !Cpu::KINDS.contains(&options.backend) {
+        options.backend = BackendKind::Auto;
     }
-}
-
-/// The first CPU backend that starts. One that computes wrongly is a sign of a bad machine, so
-/// passing it over is logged.
-fn fastest_sound<T>(start: impl Fn(BackendKind) -> Result<T, Error>) -> Result<T, Error> {
-    let [faster @ .., last] = Cpu::KINDS;
-    for kind in faster {
-        match start(kind) {
-            Err(Error::Unavailable(_)) => {}
-            Err(error @ Error::KnownAnswer { .. }) => {
-                tracing::warn!(%error, "going on without {kind}")
-            }
-            started => return started,
-        }
-    }
-    start(last)
+    let cpu = Cpu::new(&options)?;
+    options.backend = cpu.kind();
+    Ok((Arc::new(cpu), options))
 }
 
 fn gpu(options: &Options, cpu: &Arc<Cpu>) -> Result<Option<Gpu>, Error> {
@@ -112,43 +94,4 @@ fn find(options: &Options, cpu: &Arc<Cpu>) -> Option<Gpu> {
             .and_then(|gpu| gpu.outruns(cpu.speed()).map(|()| gpu));
         gpu.inspect_err(|error| tracing::warn!(%error, "going on without {kind}")).ok()
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-
-    use tracing::{Event, Level, Metadata, span};
-
-    use super::*;
-
-    struct Warnings(AtomicUsize);
-
-    impl tracing::Subscriber for Warnings {
-        fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-            *metadata.level() == Level::WARN
-        }
-        fn event(&self, _: &Event<'_>) {
-            self.0.fetch_add(1, Relaxed);
-        }
-        fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {
-            span::Id::from_u64(1)
-        }
-        fn record(&self, _: &span::Id, _: &span::Record<'_>) {}
-        fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
-        fn enter(&self, _: &span::Id) {}
-        fn exit(&self, _: &span::Id) {}
-    }
-
-    #[test]
-    fn a_backend_that_is_wrong_is_dropped_aloud_and_one_that_is_absent_silently() {
-        let start = |backend| match backend {
-            BackendKind::Ifma => Err(Error::Unavailable(backend)),
-            BackendKind::Avx2 => Err(Error::KnownAnswer { backend, group: Group::Bn254G1 }),
-            _ => Ok(backend),
-        };
-        let warnings = Arc::new(Warnings(0.into()));
-        let chosen = tracing::subscriber::with_default(warnings.clone(), || fastest_sound(start));
-        assert_eq!((chosen, warnings.0.load(Relaxed)), (Ok(BackendKind::Portable), 1));
-    }
 }

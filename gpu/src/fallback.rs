@@ -18,7 +18,7 @@ use crate::{Gpu, backend::rows};
 
 /// A card with the CPU behind it.
 #[derive(Clone)]
-pub struct Fallback {
+pub(crate) struct Fallback {
     gpu: Gpu,
     cpu: Arc<Cpu>,
     failed: Arc<AtomicBool>,
@@ -26,7 +26,7 @@ pub struct Fallback {
 
 impl Fallback {
     /// Starts on the card.
-    pub fn new(gpu: Gpu, cpu: Arc<Cpu>) -> Self {
+    pub(crate) fn new(gpu: Gpu, cpu: Arc<Cpu>) -> Self {
         Self { gpu, cpu, failed: Arc::default() }
     }
 

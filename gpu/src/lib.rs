@@ -29,7 +29,7 @@ mod windows;
 
 pub use backend::Gpu;
 pub use choice::{Choice, choose, open};
-pub use fallback::Fallback;
+use fallback::Fallback;
 pub use pipeline::{Profile, STAGES};
 
 /// The backends that are GPUs, in the order in which they are tried.

@@ -76,7 +76,7 @@ impl Kind {
     }
 
     /// The kind of a file whose magic bytes are too many to be those of a scalar by chance.
-    pub(crate) fn beyond_doubt(file: &Region) -> Option<Self> {
+    pub(crate) fn of_long_magic(file: &Region) -> Option<Self> {
         by_signature(&file.peek(HEAD_BYTES).ok()?, 8)
     }
 

@@ -118,7 +118,7 @@ impl Reader {
             let first = &bytes[..bytes.len().min(16 * group.scalar_bytes())];
             ScalarCodec { group, encoding, reduce }.decode(first, 0).is_ok()
         });
-        let found = if good { Kind::beyond_doubt(&file) } else { Kind::of(&file) };
+        let found = if good { Kind::of_long_magic(&file) } else { Kind::of(&file) };
         if let Some(error) = found.and_then(|kind| kind.instead_of(Kind::Scalars(format), options))
         {
             return Err(error);

@@ -25,10 +25,10 @@ pub(crate) struct Prover {
     pub(crate) group: Group,
     variables: usize,
     verbose: bool,
-    place: Place,
+    place: Route,
 }
 
-enum Place {
+enum Route {
     InProcess(ZkeyProver<Engine>),
     Cluster(Box<WithFallback>),
 }
@@ -68,7 +68,7 @@ impl Prover {
         let (group, variables, verbose) = (key.group(), key.variables(), settings.verbose);
         let place = match settings.server.take().filter(|_| variables >= settings.min_cluster_terms)
         {
-            None => Place::InProcess(in_process(&key, &settings)?),
+            None => Route::InProcess(in_process(&key, &settings)?),
             Some(url) => {
                 let both = Box::new(WithFallback {
                     url,
@@ -82,7 +82,7 @@ impl Prover {
                 if both.on_cluster(|_| Ok(()))?.is_none() {
                     both.in_process()?;
                 }
-                Place::Cluster(both)
+                Route::Cluster(both)
             }
         };
         Ok(Self { group, variables, verbose, place })
@@ -91,8 +91,8 @@ impl Prover {
     pub(crate) fn prove(&self, wtns: &[u8]) -> Result<SnarkjsProof> {
         let start = Instant::now();
         let made = match &self.place {
-            Place::InProcess(prover) => prover.prove(wtns.to_vec()),
-            Place::Cluster(both) => both.prove(wtns),
+            Route::InProcess(prover) => prover.prove(wtns.to_vec()),
+            Route::Cluster(both) => both.prove(wtns),
         };
         let made = made.map_err(|error| match self.has_other_length(wtns) {
             true => Error::witness_length(error),

@@ -60,7 +60,7 @@ pub enum Error {
         version: u32,
     },
     /// The memory, the directory or S3 failed.
-    #[error("the store failed: {0}")]
+    #[error("the store failed: {}", up_to_code(.0))]
     Objects(object_store::Error),
     /// Redis does not answer, or refuses.
     #[error("Redis failed: {0}")]
@@ -68,6 +68,11 @@ pub enum Error {
     /// Hashing did not finish.
     #[error(transparent)]
     Interrupted(#[from] tokio::task::JoinError),
+}
+
+/// After its code, an error of S3 may repeat the request's key id and session token.
+fn up_to_code(error: &object_store::Error) -> String {
+    error.to_string().split_inclusive("</Code>").next().unwrap_or_default().to_owned()
 }
 
 /// A blob or a mark that a listing found.

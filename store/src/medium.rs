@@ -11,7 +11,7 @@ use std::{
 
 use bytes::Bytes;
 use futures::TryStreamExt;
-use object_store::{ObjectStore, ObjectStoreExt};
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 
 use crate::{Error, Listed, connection::RedisConnection, directory::Directory};
 
@@ -134,7 +134,9 @@ pub(crate) async fn list_objects(
     objects: &dyn ObjectStore,
     folder: &str,
 ) -> Result<Vec<Listed>, Error> {
-    let entries = objects.list(Some(&folder.into())).map_ok(|object| Listed {
+    // Some tools of S3 make an empty object for a folder, which is then listed as if it were in it.
+    let inside = |object: &ObjectMeta| std::future::ready(object.location.as_ref() != folder);
+    let entries = objects.list(Some(&folder.into())).try_filter(inside).map_ok(|object| Listed {
         key: object.location.into(),
         written: object.last_modified.into(),
     });

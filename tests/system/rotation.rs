@@ -73,6 +73,10 @@ fn a_whole_key_is_tagged_proved_with_and_removed_under_a_verification_key() {
     run(&format!("{PROVE} --bases v7"));
     assert!(verifies(shell, "public.json", "proof.json"));
 
+    // The tags go with their sets, whether those are pruned or removed.
+    arkworks_key(shell);
+    run("bases add compressed --format arkworks-groth16 --group bn254-g1 --name v7 --replace");
+    run("bases prune");
     run("bases remove v7");
     assert_eq!(shell.ok("bases list"), "");
 }

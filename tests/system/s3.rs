@@ -124,6 +124,6 @@ async fn s3_holds_a_store() {
 
     let refused = server.dev(flags, &[("AWS_SECRET_ACCESS_KEY", "wrong-secret")]);
     let error = refused.shell.run("bases list --retries 0").unwrap_err();
-    assert!(error.contains("SignatureDoesNotMatch"), "{error}");
+    assert!(error.contains("SignatureDoesNotMatch") && !error.contains("<Message>"), "{error}");
     assert!(!(error + &refused.server.log()).contains("wrong-secret"));
 }

@@ -178,6 +178,13 @@ impl VerifyKey {
         })
     }
 
+    /// The ids of a proving key's sections.
+    pub(super) fn sections(&self, name: &str) -> Result<Vec<String>, Error> {
+        let (mut storage, prefix) = (self.storage(), format!("{name}/"));
+        let sections = storage.read()?.names.iter().filter(|(other, _)| other.starts_with(&prefix));
+        Ok(sections.map(|(_, id)| id.clone()).collect())
+    }
+
     /// Makes `name/section` stand for each of these sets, and forgets any other section of that name.
     pub(super) fn name_sections(&self, name: &str, ids: &[(String, BasesId)]) -> Result<(), Error> {
         let prefix = format!("{name}/");

@@ -11,7 +11,7 @@ use futures::{FutureExt, future::BoxFuture};
 use super::{TaggedSet, Tags, Verifier, in_background, tagging::HashedPoints, unverified};
 use crate::{
     BaseSet, Bases, Check, Error, Failure, Key, Points, Reason, Removal, Upload, Warmth,
-    upload::Registered,
+    keys::in_section, upload::Registered,
 };
 
 /// The cluster's description of a set, if it is that of the right one.
@@ -80,27 +80,28 @@ impl Verifier {
         Ok(stored)
     }
 
-    /// Stores a proving key, tags each section, and records it under the name by which jobs know it.
+    /// Stores the tags of each section before the proving key, so its name never moves to untagged sets.
     pub(crate) fn add_key<'a>(
         self,
         sections: &'a [(&str, Points)],
         upload: &'a Upload,
     ) -> BoxFuture<'a, Result<Key, Error>> {
         async move {
-            let stored = self.plain.add_key(sections, upload).await?;
+            let name = self.plain.offer_key(sections, upload).await?.name;
             let mut ids = Vec::new();
             for (section, points) in sections.iter().filter(|(_, points)| points.count() > 0) {
                 let header = UploadHeader {
                     points: Some(points.announce(upload.check)),
                     ..Default::default()
                 };
-                let hashed = self.hash(points).await?;
-                let (set, kept) = self.tag(&hashed).await?;
+                let located = |error| in_section(error, section);
+                let hashed = self.hash(points).await.map_err(located)?;
+                let (set, kept) = self.tag(&hashed).await.map_err(located)?;
                 let tags = hashed.registered_tags((&header, upload.check), &set, kept);
                 self.plain.connection.call(|link| self.plain.upload(link, &tags)).await?;
                 ids.push(((*section).to_owned(), set.id));
             }
-            let name = upload.name.clone().unwrap_or_default();
+            let stored = self.plain.add_key(sections, upload).await?;
             self.with_key(move |key| key.name_sections(&name, &ids)).await?;
             self.confirm_key(stored).await
         }
@@ -157,14 +158,11 @@ impl Verifier {
             if removal.is_err() && !is_unknown(&removal) {
                 return removal;
             }
-            // A proving key stands for several sets.
-            for id in removal.iter().flat_map(|removal| &removal.removed) {
-                if let Some(section) = self.find(id).await? {
-                    self.remove_orphaned_tags(section).await?;
-                }
-            }
             let name = bases.to_owned();
             let Some(set) = set else {
+                // It may be a proving key, which stands for several sets.
+                let whole = name.clone();
+                self.remove_tags_of(self.with_key(move |key| key.sections(&whole)).await?).await?;
                 self.with_key(move |key| key.name_sections(&name, &[])).await?;
                 return removal;
             };
@@ -173,6 +171,16 @@ impl Verifier {
             Ok(removal.unwrap_or(Removal { points_removed, removed: Vec::new(), kept: Vec::new() }))
         }
         .boxed()
+    }
+
+    /// Removes the tags of those of these ids that the key has and the cluster no longer does.
+    pub(crate) async fn remove_tags_of(&self, ids: Vec<String>) -> Result<(), Error> {
+        for id in ids {
+            if let Some(set) = self.find(&id).await? {
+                self.remove_orphaned_tags(set).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn find(&self, name_or_id: &str) -> Result<Option<TaggedSet>, Error> {

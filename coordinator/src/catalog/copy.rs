@@ -12,7 +12,7 @@ use bucketworks_proto::{Failure, Reason};
 use bucketworks_store::Store;
 use futures::future::join_all;
 
-use super::{Catalog, Draft, chunks::ChunkRead, survey::SurveyedSet};
+use super::{Catalog, Draft, Name, chunks::ChunkRead, survey::SurveyedSet};
 use crate::manifest::Manifest;
 
 /// The chunks that are being copied at a time.
@@ -52,11 +52,23 @@ pub async fn copy_store(
     let faults = survey.damaged_names.into_iter().map(in_source).collect();
     let report = CopyReport { faults, ..Default::default() };
     let (mut copy, mut whole) = (StoreCopy { source, target, report, progress }, HashSet::new());
+    let mut gone = HashSet::new();
     for set in &survey.sets {
         let copied = copy.copy_set(set).await;
-        if copy.set_fault_aside(copied)? == Some(true) {
-            whole.insert(set.id);
-            copy.report.sets += 1;
+        match copy.set_fault_aside(copied)? {
+            Some(true) => whole.insert(set.id),
+            Some(false) => gone.insert(set.id),
+            None => continue,
+        };
+        copy.report.sets = whole.len() as u64;
+    }
+    // A name that outlives its set has moved to one that the survey may not have seen.
+    for Name { text, .. } in
+        survey.names.iter().filter(|name| name.ids().any(|id| gone.contains(&id)))
+    {
+        if copy.source.named(text).await.map_err(in_source)?.is_some() {
+            let message = format!("the name {text:?} moved during the copy; run it again");
+            copy.report.faults.push(in_source(Failure::new(Reason::Internal, message)));
         }
     }
     for name in survey.names.iter().filter(|name| name.ids().all(|id| whole.contains(&id))) {
@@ -93,7 +105,11 @@ impl StoreCopy<'_> {
         let Some(manifest) = source.surveyed_manifest(set).await.map_err(in_source)? else {
             return Ok(false);
         };
-        let notes = source.notes(set.id).await.map_err(in_source)?;
+        let mut notes = source.notes(set.id).await.map_err(in_source)?;
+        // Its names are bound last. With them noted already, a pruning would take it for an orphan.
+        if !set.name.is_empty() {
+            notes.names.clear();
+        }
         let used_at = source.used_at(set.id).await.map_err(in_source)?;
 
         let draft = async { target.draft(target.with_known_check(manifest.clone()).await?).await };

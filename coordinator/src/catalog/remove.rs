@@ -9,7 +9,7 @@ use super::{
     Catalog,
     lease::LIMIT_LOCK,
     lock::Lock,
-    names::{Name, Target, name_key},
+    names::{Target, name_key},
     notes::StoredSet,
     set_key, skip_damaged, unknown,
     usage::used_key,
@@ -96,10 +96,18 @@ impl Catalog {
             let names = names.iter().map(|name| name.text.clone()).collect();
             return Ok(RemovalPlan { names, sets: vec![(id, false)], spares_leases: false });
         }
-        let has_another = |id| all.of(id).iter().any(|other: &Name| other.text != name.text);
+        let mut sets = Vec::new();
+        for id in name.ids() {
+            // A name that is too damaged to read is known only from the notes.
+            let stored = skip_damaged(self.stored(id).await)?;
+            let mut notes = stored.and_then(|set| set.notes).unwrap_or_default();
+            self.confirm_names(id, &mut notes).await?;
+            let mut names = all.of(id).iter().map(|other| &other.text).chain(&notes.names);
+            sets.push((id, names.any(|other| *other != name.text)));
+        }
         Ok(RemovalPlan {
             names: vec![name.text.clone()],
-            sets: name.ids().map(|id| (id, has_another(id))).collect(),
+            sets,
             spares_leases: matches!(name.target, Target::Key(_)),
         })
     }

@@ -108,11 +108,15 @@ impl Catalog {
     pub(super) async fn sweep_chunks(&self, cutoff: SystemTime) -> Result<(), Failure> {
         let mut active = HashMap::<_, bool>::new();
         for chunk in self.store.list("chunks").await.map_err(failure)? {
-            let folder = chunk.key.split('/').nth(1).unwrap_or_default();
-            *active.entry(folder.to_owned()).or_default() |= chunk.written > cutoff;
+            if let Some(folder) = chunk.key.split('/').nth(1).filter(|folder| !folder.is_empty()) {
+                *active.entry(folder.to_owned()).or_default() |= chunk.written > cutoff;
+            }
         }
+        // A set that has a name but no manifest is damaged, and adding it again can use its chunks.
+        let names = self.names_by_set().await?;
         for (folder, active) in active {
-            if !active && !self.has(&set_key(&folder)).await? {
+            let named = folder.parse().is_ok_and(|id| !names.of(id).is_empty());
+            if !active && !named && !self.has(&set_key(&folder)).await? {
                 self.delete_unused_chunks(&folder, None).await?;
             }
         }

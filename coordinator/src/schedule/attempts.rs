@@ -23,22 +23,22 @@ const ALL_BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A worker that could run the task.
 #[derive(Clone, Copy)]
-pub struct Candidate<W> {
+pub(crate) struct Candidate<W> {
     /// Which one.
-    pub worker: W,
+    pub(crate) worker: W,
     /// The seconds of work that it has already.
-    pub backlog: f64,
+    pub(crate) backlog: f64,
     /// The seconds that this task should take on it.
-    pub seconds: f64,
+    pub(crate) seconds: f64,
     /// It has just failed a call, so it comes last.
-    pub suspect: bool,
+    pub(crate) suspect: bool,
     /// How long ago it last had more urgent work than this task, if it ever had.
-    pub outranked: Option<Duration>,
+    pub(crate) outranked: Option<Duration>,
 }
 
 /// What to do next.
 #[derive(Debug, PartialEq)]
-pub enum Step<W, A> {
+pub(crate) enum Step<W, A> {
     /// Start an attempt, then ask again.
     Start {
         /// Where.
@@ -71,7 +71,7 @@ struct Running<W> {
 }
 
 /// The state of one task, on workers `W` that give answers `A`. Times count from any fixed moment.
-pub struct Attempts<W, A> {
+pub(crate) struct Attempts<W, A> {
     preferred: Option<W>,
     /// The workers whose answers are being audited.
     involved: Vec<W>,
@@ -90,7 +90,7 @@ pub struct Attempts<W, A> {
 impl<W: Clone + PartialEq, A> Attempts<W, A> {
     /// A task that starts on `preferred`, or else wherever it should finish first. In an audit,
     /// `involved` has the workers that have answered already, and otherwise it is empty.
-    pub fn new(preferred: Option<W>, involved: Vec<W>, hedge_after: Duration) -> Self {
+    pub(crate) fn new(preferred: Option<W>, involved: Vec<W>, hedge_after: Duration) -> Self {
         Self {
             preferred,
             involved,
@@ -105,7 +105,7 @@ impl<W: Clone + PartialEq, A> Attempts<W, A> {
     }
 
     /// An attempt has ended.
-    pub fn finished(&mut self, now: Duration, worker: W, result: Result<A, Failure>) {
+    pub(crate) fn finished(&mut self, now: Duration, worker: W, result: Result<A, Failure>) {
         let Some(position) = self.running.iter().position(|running| running.worker == worker)
         else {
             return;
@@ -131,7 +131,7 @@ impl<W: Clone + PartialEq, A> Attempts<W, A> {
     }
 
     /// The next step, given the workers that are there now.
-    pub fn next(&mut self, now: Duration, fleet: &[Candidate<W>]) -> Step<W, A> {
+    pub(crate) fn next(&mut self, now: Duration, fleet: &[Candidate<W>]) -> Step<W, A> {
         if let Some((worker, answer)) = self.answer.take() {
             return Step::Done { worker, answer, overtaken: self.overtaken.take() };
         }

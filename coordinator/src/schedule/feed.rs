@@ -84,12 +84,17 @@ pub fn feeds(
     feeds.collect()
 }
 
+/// The most points in a task of a worker that needs this many seconds for this many points.
+pub(super) fn task_limit(points: u64, seconds: f64) -> u64 {
+    let limit = (TASK_SECONDS / seconds * points as f64) as u64;
+    limit.clamp(*TASK_POINTS.start(), *TASK_POINTS.end())
+}
+
 impl Feed {
     /// For a share of which `room` points fit its part of the memory.
     fn new(share: PlannedShare, room: u64, seconds: f64) -> Self {
         let (points, PlannedShare { worker, spans, bits }) = (share.points(), share);
-        let limit = (TASK_SECONDS / seconds * points as f64) as u64;
-        let limit = limit.clamp(*TASK_POINTS.start(), *TASK_POINTS.end());
+        let limit = task_limit(points, seconds);
         // Half of the room leaves the other half to fill while a task runs.
         let most = points.div_ceil(points.div_ceil(limit.min(room / 2).max(1)).max(1));
         let least = most.min(points.div_ceil(EARLY_PARTS));

@@ -7,7 +7,7 @@
 use bucketworks_curves::Group;
 use bucketworks_proto::v1::{MAX_STREAMS, Split};
 
-use super::{Cost, split::choose};
+use super::{Cost, feed::task_limit, split::choose};
 
 /// A coordinator's CPU time for a byte, with TLS on both legs, as measured on a Zen 4.
 const RELAY_SECONDS: f64 = 1.77e-9;
@@ -15,11 +15,10 @@ const RELAY_SECONDS: f64 = 1.77e-9;
 const CONNECTION_RATE: f64 = 2.0 / RELAY_SECONDS;
 /// The connections on which a worker gets large tasks.
 const WORKER_CONNECTIONS: f64 = 2.0;
-/// The SDK opens one more stream for each this many scalars, and uses one more coordinator.
-const STREAM_SCALARS: u64 = 1 << 20;
+/// The SDK opens one more stream for each this many bytes of scalars.
+const STREAM_BYTES: u64 = 32 << 20;
+/// It uses one more coordinator for each this many scalars.
 const COORDINATOR_SCALARS: u64 = 1 << 22;
-/// A larger share is cut into tasks of about this many points.
-const TASK_POINTS: f64 = (1 << 22) as f64;
 /// What the service adds to a job of any size.
 const OVERHEAD_SECONDS: f64 = 0.002;
 
@@ -60,14 +59,15 @@ impl Forecast {
             Split::Windows => (points, group.scalar_bits().div_ceil(workers as u32)),
             _ => (points.div_ceil(workers as u64), group.scalar_bits()),
         };
-        let tasks = (share as f64 / TASK_POINTS).ceil();
+        let whole = Cost(group).task(share as f64, bits.into()) / speed;
+        let tasks = share.div_ceil(task_limit(share, whole)) as f64;
         let arithmetic = tasks * Cost(group).task(share as f64 / tasks, bits.into()) / speed;
 
         let coordinators = (points / COORDINATOR_SCALARS).clamp(1, coordinators);
-        let streams = (points / coordinators / STREAM_SCALARS).clamp(1, MAX_STREAMS as u64);
+        let bytes = points * group.scalar_bytes() as u64;
+        let streams = (bytes / coordinators / STREAM_BYTES).clamp(1, MAX_STREAMS as u64);
         let to_each = share as f64 * f64::from(8 * bits.div_ceil(64));
-        let from_client = points as f64 * group.scalar_bytes() as f64;
-        let relayed = from_client.max(to_each * workers as f64) / coordinators as f64;
+        let relayed = (bytes as f64).max(to_each * workers as f64) / coordinators as f64;
         let relaying = relayed / link.min(streams as f64 * CONNECTION_RATE);
         let transfer = relaying.max(to_each / link.min(WORKER_CONNECTIONS * CONNECTION_RATE));
         let coordinator_cores = (relayed * RELAY_SECONDS / transfer).ceil() as u32;

@@ -6,7 +6,7 @@
 //! 3. [`feeds`] cuts an MSM into a share for each worker, by points or by windows.
 //! 4. Each [`Feed`] turns its share into tasks as the scalars arrive.
 //! 5. A [`CallQueue`] lets a few tasks of each [`TaskSize`] go to a worker, with labels in turn.
-//! 6. [`Attempts`] sees each task through failures and hedging.
+//! 6. `Attempts` sees each task through failures and hedging.
 //! 7. An `AuditPlan` says how a second worker would check its answer.
 
 mod attempts;
@@ -24,7 +24,7 @@ mod split;
 mod warming;
 
 pub(crate) use attempts::disagreement;
-pub use attempts::{Attempts, Candidate, Step};
+pub(crate) use attempts::{Attempts, Candidate, Step};
 pub(crate) use audits::{AuditPlan, COEFFICIENT_BITS, combination_fits, plan_audit, usual_auditor};
 pub use calls::CallQueue;
 pub use cost::{Cost, TaskSize};

@@ -15,7 +15,7 @@ use super::{
 };
 
 /// What one more task adds to a job, and what sending a byte takes at about 10 Gbit/s.
-const TASK_SECONDS: f64 = 150e-6;
+const TASK_OVERHEAD_SECONDS: f64 = 150e-6;
 const BYTE_SECONDS: f64 = 1e-9;
 const WINDOWS_MARGIN: f64 = 1.1;
 
@@ -114,7 +114,9 @@ pub(super) fn choose(
         // The slowest worker has the smallest share, and so the narrowest windows.
         let (shares, part) = (count as f64, slowest / total);
         let seconds = |points: f64, bits: f64, sent: f64| {
-            Cost(group).task(points, bits) / slowest + shares * TASK_SECONDS + sent * BYTE_SECONDS
+            Cost(group).task(points, bits) / slowest
+                + shares * TASK_OVERHEAD_SECONDS
+                + sent * BYTE_SECONDS
         };
         let bytes = |bits: f64| points * 8.0 * (bits / 64.0).ceil();
         let windows = seconds(points, (bits * part).max(1.0), shares * bytes(bits / shares));

@@ -24,10 +24,10 @@ pub use tls::{ClientTls, ServerTls};
 
 /// The defaults allow 1 MiB in flight, which is 100 MB/s at a round trip of 10 ms.
 const STREAM_WINDOW: u32 = 4 << 20;
-const MAX_STREAMS: u32 = 256;
+const CONNECTION_STREAMS: u32 = 256;
 /// Credit returns only when a body is read. With room for every stream's window, one that waits
 /// unread cannot stall the others on its connection.
-const CONNECTION_WINDOW: u32 = STREAM_WINDOW * (MAX_STREAMS + 1);
+const CONNECTION_WINDOW: u32 = STREAM_WINDOW * (CONNECTION_STREAMS + 1);
 
 const SILENCE_LIMIT: Duration = Duration::from_secs(15);
 const PING_INTERVAL: Duration = Duration::from_secs(5);

@@ -13,7 +13,8 @@ use tonic::{
 };
 
 use super::{
-    CONNECTION_WINDOW, MAX_STREAMS, PING_INTERVAL, PING_TIMEOUT, SILENCE_LIMIT, STREAM_WINDOW,
+    CONNECTION_STREAMS, CONNECTION_WINDOW, PING_INTERVAL, PING_TIMEOUT, SILENCE_LIMIT,
+    STREAM_WINDOW,
     receipts::WithReceipts,
     silence::WatchedSocket,
     tls::{self, ServerTls},
@@ -95,12 +96,12 @@ pub async fn serve(
     Server::builder()
         .initial_stream_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
-        .max_concurrent_streams(MAX_STREAMS)
+        .max_concurrent_streams(CONNECTION_STREAMS)
         .max_frame_size(FRAME)
         .http2_keepalive_interval(Some(PING_INTERVAL))
         .http2_keepalive_timeout(Some(PING_TIMEOUT))
         // A cancelled job resets all its tasks at once, and the default of 20 would drop the connection.
-        .http2_max_pending_accept_reset_streams(Some(4 * MAX_STREAMS as usize))
+        .http2_max_pending_accept_reset_streams(Some(4 * CONNECTION_STREAMS as usize))
         .add_routes(routes)
         .serve_with_incoming_shutdown(connections(listener, tls), shutdown)
         .await?;

@@ -35,16 +35,21 @@ fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
+/// The parser's own error may quote a line, and so a private key.
+fn malformed(_: pem::Error) -> PemError {
+    "it is not well-formed PEM; are its line breaks intact?".into()
+}
+
 /// All those in some PEM, in order.
-pub fn certificates(pem: &str) -> Result<Vec<CertificateDer<'static>>, pem::Error> {
-    CertificateDer::pem_slice_iter(pem.as_bytes()).collect()
+pub fn certificates(pem: &str) -> Result<Vec<CertificateDer<'static>>, PemError> {
+    CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<_, _>>().map_err(malformed)
 }
 
-fn private_key(pem: &str) -> Result<PrivateKeyDer<'static>, pem::Error> {
-    PrivateKeyDer::from_pem_slice(pem.as_bytes())
+fn private_key(pem: &str) -> Result<PrivateKeyDer<'static>, PemError> {
+    PrivateKeyDer::from_pem_slice(pem.as_bytes()).map_err(malformed)
 }
 
-fn roots(pem: &str) -> Result<RootCertStore, pem::Error> {
+fn roots(pem: &str) -> Result<RootCertStore, PemError> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(certificates(pem)?);
     Ok(roots)

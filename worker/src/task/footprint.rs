@@ -56,5 +56,5 @@ impl Footprint {
 /// Such a task has two ninths of it.
 pub fn task_memory(group: Group, threads: usize, terms: u64) -> u64 {
     let (scalar_bytes, threads) = (group.scalar_bytes() as u64, threads as u64);
-    Footprint { group, scalar_bytes, threads, tables: false }.pass(terms) / 2 * 9
+    Footprint { group, scalar_bytes, threads, tables: false, digit_bits: 0 }.pass(terms) / 2 * 9
 }
