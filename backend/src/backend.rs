@@ -1,4 +1,4 @@
-//! What a worker needs from whatever does its arithmetic.
+//! The [`Backend`] trait, and the bases, tasks and results that pass through it.
 
 use std::any::Any;
 
@@ -23,7 +23,9 @@ pub trait Backend: Send + Sync {
         1e7 * self.threads() as f64
     }
 
-    /// The expected time of an MSM on uniform scalars, in additions. Tables are planned by it.
+    /// The expected time of an MSM of `count` uniform scalars with a table of this layout, in
+    /// additions. A loaded base takes `row_bytes`. The [`Planner`](crate::Planner) compares layouts
+    /// by this.
     fn cost(&self, group: Group, count: u64, row_bytes: usize, layout: Layout) -> f32 {
         uniform_cost(group, count, row_bytes, self.threads(), layout)
     }
@@ -33,8 +35,9 @@ pub trait Backend: Send + Sync {
         Group::ALL
     }
 
-    /// The result of [`PointCodec::decode`], on this backend's threads. It takes a point outside the
-    /// subgroup with probability at most 2^-64. The more points it gets at once, the less each costs.
+    /// Decodes and checks points as [`PointCodec::decode`] does, on this backend's threads. It
+    /// accepts a point outside the subgroup with probability at most 2^-64. The more points it gets
+    /// at once, the less each costs.
     fn validate(
         &self,
         codec: &PointCodec,
@@ -83,8 +86,9 @@ pub trait Backend: Send + Sync {
     /// Computes a task's sum.
     fn msm(&self, task: &Task<'_>, cancel: &Cancel) -> Result<Outcome, Error>;
 
-    /// The same, with partials from which [`Digits`](crate::Digits) of this width, which is not zero,
-    /// gather the digit sums. It returns nothing, at once, if it cannot, as when the task has tables.
+    /// Like [`Self::msm`], but no partial crosses a multiple of `digit_bits`, so that
+    /// [`Digits::gather`](crate::Digits::gather) can form the digit sums. `digit_bits` is not zero.
+    /// A backend that cannot do this, as when the task has tables, returns `None` at once.
     fn msm_by_digits(
         &self,
         _task: &Task<'_>,
@@ -116,11 +120,12 @@ pub struct Stripe {
 pub struct Span<'a> {
     /// Where the bases are.
     pub stripe: &'a Stripe,
-    /// The stripe's columns. A task uses tables only if all its spans have the same layout.
+    /// The stripe's precomputed table. A task uses tables only if all its spans have the same
+    /// layout.
     pub table: Option<&'a Table>,
-    /// The first of them in the stripe.
+    /// The position of the first base in the stripe.
     pub offset: usize,
-    /// One little-endian scalar for each.
+    /// One little-endian scalar for each base.
     pub scalars: &'a [u8],
 }
 
@@ -137,7 +142,8 @@ pub struct Task<'a> {
 }
 
 impl Task<'_> {
-    /// The layout that all its spans have, or else none. It fails unless each is within its stripe.
+    /// Checks that each span has whole scalars and is within its stripe. Returns the layout that
+    /// the tables of all spans share, or else [`Layout::NONE`].
     pub fn layout(&self) -> Result<Layout, Error> {
         if !(1..=self.group.scalar_bytes() / 8).contains(&self.scalar_words) {
             return Err(Error::Invalid(
@@ -171,9 +177,9 @@ pub struct Outcome {
     pub partials: Vec<Partial>,
     /// The point additions that it took.
     pub additions: u64,
-    /// How the CPU's threads shared those of the windows, for benchmarks to judge the balance. Each
-    /// stage ends before the next starts. It has the additions of each unit of work that a thread
-    /// takes whole, in the order in which they are handed out.
+    /// How the additions of the windows were divided among the CPU's threads, for benchmarks to
+    /// judge the balance. Each stage ends before the next starts. A stage lists the additions of
+    /// each unit of work that one thread takes, in the order in which the units are handed out.
     pub stages: Vec<Vec<u64>>,
 }
 

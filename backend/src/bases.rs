@@ -35,7 +35,7 @@ impl Bases {
         self.group
     }
 
-    /// How many there are.
+    /// The number of bases.
     pub fn count(&self) -> usize {
         self.count
     }

@@ -55,7 +55,7 @@ impl Cancel {
 /// Holds work up: while it is set, [`Cancel::check`] waits until it is cleared or the work is
 /// cancelled. The waiting threads can do nothing else, so other work needs threads of its own.
 ///
-/// These are not methods of [`Cancel`], because that is stable.
+/// These are not methods of [`Cancel`], because that type is part of the stable API.
 #[derive(Clone, Copy)]
 pub struct Pause<'a>(pub &'a Cancel);
 

@@ -1,4 +1,4 @@
-//! The CPU backend: a multiplier's kernels, each proved on a known answer before its first use.
+//! The CPU backend. Each group's kernel must pass a known-answer test before its first use.
 
 use std::{collections::HashMap, sync::OnceLock};
 
@@ -43,14 +43,14 @@ pub struct Cpu {
     form: Form,
     tuning: Tuning,
     pool: Option<ThreadPool>,
-    /// By group, and by whether the form is Edwards.
+    /// The kernels, built and tested at first use, by group and by whether the form is Edwards.
     proved: HashMap<(Group, bool), OnceLock<Result<ProvedKernel, Error>>>,
 }
 
 /// A kernel that has passed its known-answer test.
 struct ProvedKernel {
     kernel: Box<dyn Kernel>,
-    /// Its rows are those of the kernel in Weierstrass form.
+    /// It decodes points straight into the rows that the group's Weierstrass kernel uses.
     decoder: Decoder,
     glv: Option<Glv>,
 }
@@ -190,7 +190,8 @@ impl Cpu {
         self.install(|| pippenger.run(&slices))
     }
 
-    /// The length of a slice. Even a small MSM has a few for each thread to recode.
+    /// The points in each [`Slice`] of an MSM of `count` terms. Even a small MSM has a few slices
+    /// for each thread to recode.
     fn slice_points(&self, count: usize) -> usize {
         count.div_ceil(2 * self.threads()).clamp(128, SOURCE_POINTS)
     }
@@ -279,7 +280,8 @@ impl Backend for Cpu {
         let rows = || chunks.map(convert).collect::<Option<Vec<_>>>();
         let plain =
             matches!(points.codec.encoding(), PointEncoding::Raw | PointEncoding::Montgomery);
-        // The long way also has the other encodings and forms, and names a point that is bad.
+        // Fall back to going through `raw` points, which handles the other encodings and the
+        // Edwards form, and says which point is bad.
         let Some(rows) = (plain && !format.edwards).then(|| self.install(rows)).flatten() else {
             return points.load_through_raw(self, check, cancel);
         };
@@ -382,7 +384,7 @@ impl Backend for Cpu {
                     out.copy_from_slice(&rows.words);
                     Ok(rows.infinite)
                 });
-            // Collected in two steps, so that the error is the earliest.
+            // Collected in two steps, since rayon would return any error and not the earliest.
             let infinite: Vec<_> =
                 infinite.collect::<Vec<_>>().into_iter().collect::<Result<_, Error>>()?;
             let slices = parts.iter().zip(all.chunks(step * words)).zip(&infinite);
@@ -425,8 +427,9 @@ fn needs_subgroup_test(group: Group, check: Check) -> bool {
     check == Check::Subgroup && !group.parameters().prime_order
 }
 
-/// The rows of some terms' points. Other encodings than `raw` and `montgomery` take two steps, and
-/// so do points that the first step refuses, since only the second names the bad one.
+/// Converts the points of some terms to rows. `raw` and `montgomery` points are converted directly.
+/// Other encodings go through `raw`, and so do points that were refused, since only that way names
+/// the bad one.
 fn convert(proved: &ProvedKernel, terms: &EncodedTerms<'_>) -> Result<Rows, Error> {
     if let Some(rows) = proved.decoder.rows(terms.codec.encoding(), terms.points) {
         return Ok(rows);

@@ -11,10 +11,10 @@
 
 use bucketworks_curves::{Group, Partial};
 
-/// The places into which a task's scalars are cut.
+/// How a task's scalars are cut into digits. A *place* is the position of one digit.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Digits {
-    /// The width of each.
+    /// The width of a digit.
     pub bits: u32,
     count: u32,
 }
@@ -23,12 +23,14 @@ impl Digits {
     /// One place for all the bits, so that its sum is the task's.
     pub const WHOLE: Self = Self { bits: u32::MAX, count: 1 };
 
-    /// Places of a width that is not zero. They reach one bit beyond the scalars, for the carry.
+    /// Digits of `bits` bits, which is not zero. They reach one bit beyond the scalars, for the
+    /// carry.
     pub fn new(bits: u32, scalar_bits: u32) -> Self {
         Self { bits, count: scalar_bits / bits + 1 }
     }
 
-    /// Adds partials up to one for each place, lowest first, whose shift is the place's lowest bit.
+    /// Combines partials into one digit sum for each place, lowest first. The shift of each is the
+    /// lowest bit of its place.
     pub fn gather(self, group: Group, partials: Vec<Partial>) -> Vec<Partial> {
         let mut places = vec![Vec::new(); self.count as usize];
         for Partial { shift, point } in partials {

@@ -45,7 +45,7 @@ impl<'a> EncodedTerms<'a> {
         parts.map(move |((points, scalars), first)| Self { points, scalars, first, ..self })
     }
 
-    /// Their sum on any backend, by loading the points for as long as it takes.
+    /// Computes the sum on any backend, by loading the points for this one MSM.
     pub(crate) fn load_and_sum<B: Backend + ?Sized>(
         self,
         backend: &B,
@@ -74,12 +74,13 @@ pub struct EncodedPoints<'a> {
     pub codec: &'a PointCodec,
     /// The points.
     pub bytes: &'a [u8],
-    /// The index that an error gives the first.
+    /// The index of the first point in its whole set, for error messages.
     pub first: u64,
 }
 
 impl EncodedPoints<'_> {
-    /// A stripe for each chunk, on any backend.
+    /// Validates the points into the `raw` encoding, and loads a stripe for each chunk. It works on
+    /// any backend.
     pub(crate) fn load_through_raw<B: Backend + ?Sized>(
         self,
         backend: &B,

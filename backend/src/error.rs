@@ -4,7 +4,7 @@ use bucketworks_curves::Group;
 
 use crate::BackendKind;
 
-/// Why an MSM, or the engine for it, could not be had.
+/// Why an engine could not start, or could not compute an MSM.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

@@ -21,7 +21,8 @@ pub(crate) fn decodes(group: Group, decoder: &Decoder) -> bool {
     takes(&points) && (0..MAX_LANES).all(refuses_damage)
 }
 
-/// Whether the kernel adds, subtracts, doubles and cancels multiples of the generator as arkworks.
+/// Whether the kernel adds, subtracts, doubles and cancels multiples of the generator as arkworks
+/// does.
 pub(crate) fn passes(group: Group, kernel: &dyn Kernel) -> bool {
     let multiple = |factor: u32| {
         let shifts = (0..32).filter(|shift| factor >> shift & 1 == 1);

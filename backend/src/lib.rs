@@ -12,6 +12,13 @@
 //!
 //! This package is internal: any release may change it, except for the types that
 //! `bucketworks-engine` re-exports.
+//!
+//! # Terms
+//!
+//! A [`Stripe`] is a chunk of consecutive bases in a backend's own form. On the CPU each point is a
+//! *row* of 64-bit words. A *multiplier* is an implementation of field multiplication (portable,
+//! AVX2 or AVX-512 IFMA), except in a table, where it is a small factor. A *kernel* adds batches of
+//! one group's points on one multiplier.
 
 mod backend;
 mod bases;

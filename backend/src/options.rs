@@ -70,7 +70,7 @@ pub struct Options {
     pub backend: BackendKind,
     /// The curve model.
     pub form: Form,
-    /// Threads of the engine's own. By default it uses the caller's rayon pool.
+    /// The number of threads to start for the engine. By default it uses the caller's rayon pool.
     pub threads: Option<NonZeroUsize>,
     /// Whether [`BackendKind::Auto`] takes a GPU, if one works and is not a CPU behind OpenCL.
     /// Should that GPU fail later, the CPU does its work from then on.

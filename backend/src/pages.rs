@@ -1,7 +1,8 @@
 //! Memory for bases, on huge pages where Linux grants them.
 //!
-//! A window with parts reads bases that lie pages apart. On small pages each of those misses the TLB,
-//! which no prefetch hides and which costs half an addition in a virtual machine.
+//! A large MSM sorts its terms by bucket (see `pippenger::parts`), and then reads bases that lie
+//! pages apart. On small pages each of those misses the TLB, which no prefetch hides and which
+//! costs half an addition in a virtual machine.
 //!
 //! A stripe is smaller than a huge page, so stripes are cut one after another from a shared mapping.
 //! Nothing is ever reused: each piece is unmapped by itself, and the kernel keeps the books.
@@ -79,7 +80,8 @@ impl Mapping {
 impl Mapping {
     /// A multiple of every size of small page.
     const UNIT: usize = 64 << 10;
-    /// The huge pages at its two ends may be lost, so it is many of them long.
+    /// The size of the shared mapping. Its two ends may not get huge pages, so it is many of them
+    /// long.
     const SHARED_BYTES: usize = 32 << 20;
 
     /// The next piece of the shared mapping, which is renewed when too little of it is left.

@@ -21,7 +21,7 @@ pub(crate) struct RowFormat {
     pub(crate) in_subgroup: bool,
 }
 
-/// `infinite` has a mark for every row.
+/// Wraps rows as a stripe. `infinite` has a mark for every row.
 pub(crate) fn stripe(format: RowFormat, words: Pages, infinite: Vec<bool>) -> Stripe {
     let count = infinite.len();
     let infinite = if infinite.contains(&true) { infinite } else { Vec::new() };

@@ -25,12 +25,12 @@ pub struct Runner {
 }
 
 impl Runner {
-    /// On the CPU backend that `options` ask for.
+    /// A runner on the CPU backend that `options` ask for.
     pub fn cpu(options: &Options) -> Result<Self, Error> {
         Ok(Self::on(Arc::new(Cpu::new(options)?)))
     }
 
-    /// On any backend.
+    /// A runner on any backend.
     pub fn on(backend: Arc<dyn Backend>) -> Self {
         Self { backend, cancel: Cancel::default() }
     }
@@ -100,7 +100,8 @@ impl Runner {
 
     /// Builds a table of this layout, in place of any earlier one.
     pub fn build(&self, bases: &mut Bases, layout: Layout) -> Result<(), Error> {
-        // An MSM of no terms refuses foreign bases before they lose their table.
+        // Run an MSM of no terms first, so that bases of another backend are refused before they
+        // lose their table.
         let spans = bases.stripes.iter().map(|stripe| Span {
             stripe,
             table: None,
@@ -148,7 +149,7 @@ impl Runner {
         self.msm_in_passes(terms, PASS_POINTS)
     }
 
-    /// The same, in passes of at most `most` terms.
+    /// Like [`Self::msm_encoded`], in passes of at most `most` terms.
     pub fn msm_in_passes(&self, terms: EncodedTerms<'_>, most: usize) -> Result<Vec<u8>, Error> {
         self.cancel.check()?;
         let count = terms.count().max(1);

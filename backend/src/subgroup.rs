@@ -32,7 +32,8 @@ const SUBSETS: u32 = 64;
 /// Up to this many points, testing each is no slower than testing the subsets.
 const FEW_POINTS: usize = 80;
 
-/// Tests of more points than this save no additions, as their buckets leave the cache.
+/// The most points in one test. A larger one would save no time, as its buckets would leave the
+/// cache.
 const MOST_POINTS: usize = 1 << 20;
 
 /// Points that are on the curve.

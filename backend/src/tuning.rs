@@ -43,7 +43,8 @@ impl Default for Tuning {
 }
 
 impl Tuning {
-    /// That of some options. It is not a public field of theirs, because they are stable.
+    /// The tuning of some options. It is not a public field, because [`Options`] is part of the
+    /// stable API.
     pub fn of(options: &mut Options) -> &mut Self {
         &mut options.tuning
     }

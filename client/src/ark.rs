@@ -32,7 +32,7 @@ use crate::{
     Reason, ScalarEncoding, Scalars, Sum, job::UniqueId, spread::checked,
 };
 
-/// A range of some bases. Clones and slices share the points.
+/// Bases on the curve `C`: a whole set, or a range of one. Clones and slices share the points.
 pub struct Bases<C> {
     source: TypedSource,
     range: Range<u64>,
@@ -115,12 +115,12 @@ impl<C: Curve> Bases<C> {
         Self::from_points(provider, &self::points(points), check)
     }
 
-    /// How many there are.
+    /// The number of bases.
     pub fn count(&self) -> usize {
         (self.range.end - self.range.start) as usize
     }
 
-    /// Some of them.
+    /// A range of these bases, counting from the first of them.
     pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<Self, Error> {
         Ok(Self { range: narrow(&self.range, range)?, ..self.clone() })
     }
@@ -141,14 +141,14 @@ pub struct Vector<F> {
 }
 
 impl<F> Vector<F> {
-    /// Some of its scalars.
+    /// A range of these scalars, counting from the first of them.
     pub fn slice(self, range: impl RangeBounds<usize>) -> Result<Self, Error> {
         let Range { start, end } = narrow(&(self.range.0..self.range.1), range)?;
         Ok(Self { range: (start, end), ..self })
     }
 }
 
-/// The claim to one sum of one batch.
+/// A handle to one MSM of a batch. [`Sums::get`] exchanges it for the result.
 #[must_use]
 pub struct Ticket<C> {
     batch: UniqueId,
@@ -160,7 +160,7 @@ pub struct Ticket<C> {
 #[derive(Default)]
 pub struct Batch {
     id: UniqueId,
-    /// Each joins the job with its first MSM, which says what its group is.
+    /// A vector is added to the job by the first MSM that uses it, since that tells its group.
     vectors: Vec<(Bytes, Option<crate::Vector>)>,
     groups: Vec<Group>,
     job: Job,
@@ -234,7 +234,7 @@ pub struct Sums {
 }
 
 impl Sums {
-    /// One of them.
+    /// The result of the MSM that gave this ticket.
     ///
     /// # Panics
     ///

@@ -26,7 +26,8 @@ pub struct BaseSet {
     pub subgroup_checked: bool,
     /// The names that stand for it.
     pub names: Vec<String>,
-    /// Whether it goes once no job has used it for a time. See [`Client::lease_points`].
+    /// Whether the cluster removes it once no job has used it for a while. See
+    /// [`Client::lease_points`].
     pub leased: bool,
     /// When it was first stored, if the coordinator knows.
     pub added: Option<SystemTime>,
@@ -36,15 +37,16 @@ pub struct BaseSet {
     pub orphaned: bool,
 }
 
-/// One worker's precomputed table for a base set.
+/// How much of a base set has its *table* on one worker. A table holds precomputed multiples of the
+/// bases, which make MSMs faster.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Warmth {
     /// The worker's name.
     pub worker: String,
-    /// The points of the set that it has been given.
+    /// How many of the set's points the worker has been given.
     pub points: u64,
-    /// Those of them that have their table.
+    /// How many of those have their table.
     pub warm_points: u64,
     /// The table's memory.
     pub table_bytes: u64,
@@ -54,15 +56,17 @@ pub struct Warmth {
     pub failure: Option<String>,
 }
 
-/// What went when a name or an id was removed.
+/// The result of removing a name or an id.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Removal {
-    /// False if the set stays under another name. For a key, false if all its sets stay.
+    /// Whether any set was removed. It is false if the set stays under another name, or if all the
+    /// sets of a proving key stay.
     pub points_removed: bool,
-    /// The ids of the sets that went. A coordinator from before keys gives none.
+    /// The ids of the sets that were removed. A coordinator of a release without proving keys gives
+    /// none.
     pub removed: Vec<String>,
-    /// The ids of those that stay, under another name or as leased sets.
+    /// The ids of the sets that stay, under another name or as leased sets.
     pub kept: Vec<String>,
 }
 
@@ -117,8 +121,12 @@ impl Client {
         )
     }
 
-    /// Removes a name, and its set if that has no other; or an id's set with all its names; or a
-    /// [key](crate::Key), with those of its sets that have no other name and that nobody has asked to lease.
+    /// Removes a name, an id or a [proving key](crate::Key).
+    ///
+    /// Removing a name also removes its set, unless that has another name. Removing an id removes
+    /// the set with all its names. Removing a key also removes each of its sets that has no other
+    /// name, except that one which a prover has asked to lease becomes a leased set if there is
+    /// room.
     pub async fn remove_bases(&self, bases: &str) -> Result<Removal, Error> {
         #[cfg(feature = "engine")]
         if let Some(verifier) = self.verifier() {
@@ -131,8 +139,9 @@ impl Client {
         Ok(Removal { points_removed, removed: removed_ids, kept: kept_ids })
     }
 
-    /// Has the workers make their tables for a set, and returns once those are warm. Workers also do
-    /// so by themselves after a few jobs.
+    /// Has the workers build their tables of precomputed multiples for a set, and returns once
+    /// those are ready. Without this call, a worker builds one only after enough jobs that it would
+    /// have paid for itself.
     pub async fn prepare_bases(&self, bases: &str) -> Result<Vec<Warmth>, Error> {
         #[cfg(feature = "engine")]
         if let Some(verifier) = self.verifier() {
@@ -161,7 +170,7 @@ impl Client {
         self.connection.call(prepare).await
     }
 
-    /// The workers that hold some of a set, and how far their tables are.
+    /// The workers that hold some of a set, and how much of it has a table on each.
     pub async fn warmth(&self, bases: &str) -> Result<Vec<Warmth>, Error> {
         let request = &v1::GetWarmthRequest { bases: bases.to_owned() };
         let ask = |mut bases: Service| async move { bases.get_warmth(request.clone()).await };

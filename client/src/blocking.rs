@@ -40,7 +40,7 @@ impl Drop for Background {
     }
 }
 
-/// Methods that own their arguments, and wait for their namesakes.
+/// Defines methods that copy their arguments, call the async method of the same name, and wait.
 macro_rules! waiting {
     ($($(#[$doc:meta])* $visibility:vis fn $name:ident($($argument:ident: &$kind:ty),*) -> $value:ty;)*) => {$(
         #[doc = concat!("As [`crate::Client::", stringify!($name), "`].")]

@@ -24,18 +24,19 @@ const LEAST_SCALARS_IN_PIECES: u64 = 1 << 10;
 /// How long all jobs use `Compute` after a coordinator has turned out to lack `ComputeInPieces`.
 const OLD_COORDINATOR_TIME: Duration = Duration::from_secs(60);
 
-/// For so long after a job was refused as too many, the next ones hold their scalars back.
+/// For this long after a job was refused as `Overloaded`, later jobs wait before they send their
+/// scalars, unless their priority is high.
 const OVERLOAD_TIME: Duration = Duration::from_secs(2);
-/// How long they do. That lets a refusal arrive before megabytes are sent in vain, and costs a job
-/// that is taken nothing, since it would only wait in a full queue.
+/// How long such a job waits. That lets a refusal arrive before megabytes are sent in vain. A job
+/// that is accepted loses nothing, since it would only wait in a full queue.
 const SCALARS_HELD: Duration = Duration::from_millis(20);
 
 /// What a client has lately learnt of its coordinators.
 #[derive(Default)]
 pub(crate) struct Sightings {
-    /// One lacked `ComputeInPieces`.
+    /// When a coordinator last turned out to lack `ComputeInPieces`.
     old_coordinator: LastSeen,
-    /// One refused a job as too many.
+    /// When a coordinator last refused a job as `Overloaded`.
     overload: LastSeen,
 }
 
@@ -74,7 +75,8 @@ impl Client {
         }
     }
 
-    /// Starts with the coordinator that is `turn` places after the one in use.
+    /// Runs a whole job on one coordinator, starting with the one that is `turn` places after the
+    /// one in use.
     pub(crate) async fn compute_at(&self, turn: usize, job: &Job) -> Result<Vec<Sum>, Error> {
         let response =
             self.connection.call_job_at(turn, |link| self.attempt(turn, link, job)).await?;
@@ -85,9 +87,10 @@ impl Client {
         Ok(sums(response))
     }
 
-    /// If the cluster has lost registered bases, they go again. A damaged chunk shows only when a
-    /// worker asks for it, so there may be a second round. Every coordinator names the lost set in its
-    /// message, and a failure about any other set, such as a mistyped name, is the caller's to see.
+    /// Sends a job once. If the cluster has lost bases that the job registered, this uploads them
+    /// and sends it again, at most twice, since a damaged chunk shows only when a worker asks for
+    /// it. The coordinator's message names the lost set. A failure about any other set, such as a
+    /// mistyped name, goes to the caller.
     async fn attempt(
         &self,
         turn: usize,
@@ -151,7 +154,7 @@ impl Client {
         self.send_as_bytes(link, header, job.clone()).await
     }
 
-    /// Returns none if the coordinator lacks the call.
+    /// Sends a job by `ComputeInPieces`. Returns `None` if the coordinator lacks that call.
     async fn send_in_pieces(
         &self,
         turn: usize,
@@ -215,7 +218,7 @@ impl Client {
     }
 }
 
-/// Says what a header calls a set that was kept before its job.
+/// Gives the name or id by which a job's header refers to bases that are not one-shot.
 type Namer<'a> = dyn FnMut(&BasesSource) -> Result<String, Failure> + 'a;
 
 fn name_on_a_cluster(source: &BasesSource) -> Result<String, Failure> {

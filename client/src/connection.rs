@@ -34,15 +34,16 @@ pub struct ConnectOptions {
     /// How often a call is made again, on the next coordinator, if the cluster is unavailable or
     /// overloaded. The pauses double from 0.1 s, and the default of 8 adds up to about 16 s.
     pub retries: u32,
-    /// A job goes to one more coordinator for each this many scalars, up to all of them. By default
-    /// 2^22.
+    /// A job is spread over one coordinator for each this many of its scalars, up to all of them.
+    /// By default 2^22.
     pub scalars_per_coordinator: NonZeroU64,
-    /// That of every job which [has none of its own](crate::Job::priority).
+    /// The priority of every job that [sets none of its own](crate::Job::priority).
     pub priority: Priority,
     /// Whether zeros, ones and other short scalars are sent in less room, which they are by default.
     /// Even under TLS, the length of the traffic then shows about how many scalars are short.
     pub pack_scalars: bool,
-    /// With a key, the client tags the bases that it stores, and returns only sums that it has verified.
+    /// With a key, the client returns only sums that it has verified. See
+    /// [`VerifyKey`](crate::VerifyKey).
     #[cfg(feature = "engine")]
     pub verify_key: Option<crate::VerifyKey>,
 }
@@ -136,7 +137,7 @@ impl Connection {
         (scalars / self.scalars_per_coordinator).min(self.coordinators() as u64) as usize
     }
 
-    /// Makes a call that may be made twice.
+    /// Makes a call, with retries and within the timeout. The call must be safe to repeat.
     pub(crate) async fn call<T, F: Future<Output = Result<T, Error>>>(
         &self,
         call: impl Fn(Link) -> F,
@@ -144,9 +145,10 @@ impl Connection {
         self.call_at(0, call).await
     }
 
-    /// The same, for one of several calls at once. With n [coordinators](Self::coordinators), it starts
-    /// with the one that is `turn % n` places after the one in use, on its connection `turn / n`. Each
-    /// has 16 connections, which are opened at their first use, and later turns share them.
+    /// Like [`Self::call`], for one of several concurrent calls, which `turn` numbers so that they
+    /// spread out. With n [coordinators](Self::coordinators), it starts with the one that is
+    /// `turn % n` places after the one in use, on its connection `turn / n`. Each has 16
+    /// connections, which are opened at their first use, and later turns share them.
     pub(crate) async fn call_at<T, F: Future<Output = Result<T, Error>>>(
         &self,
         turn: usize,
@@ -156,8 +158,9 @@ impl Connection {
         self.retry(turn, &self.headers, late, call).await
     }
 
-    /// The same for a job. All its attempts carry one request id. A timeout is found here and not on
-    /// the coordinator, so it cannot name the job, and names that id instead.
+    /// Like [`Self::call_at`], for a job. All its attempts carry one request id. The client does
+    /// not know the job's id when its own timeout passes, so that failure names the request id
+    /// instead.
     pub(crate) async fn call_job_at<T, F: Future<Output = Result<T, Error>>>(
         &self,
         turn: usize,
@@ -168,7 +171,7 @@ impl Connection {
         self.retry(turn, &self.headers.with_request_id(&id), &late, call).await
     }
 
-    /// `late` is the message if the timeout passes.
+    /// Repeats `call` after failures that may pass. `late` is the message if the timeout passes.
     async fn retry<T, F: Future<Output = Result<T, Error>>>(
         &self,
         turn: usize,

@@ -20,8 +20,9 @@ fn raw_digest(points: &Points) -> impl Fn(&[u8], u64) -> Result<Digest, Error> +
 }
 
 impl Client {
-    /// The digest of each chunk in the `raw` encoding. Compressed points that the cluster has are not
-    /// decompressed for this, but for their first chunk, since it can tell their digests.
+    /// The digest of each chunk in the `raw` encoding. Decompressing is slow, so for compressed
+    /// points this decodes only the first chunk, and asks whether the cluster has the set and knows
+    /// the digests.
     pub(crate) async fn digests(&self, points: &Points) -> Result<Vec<Digest>, Error> {
         if points.codec.is_compressed() && points.count() > CHUNK_POINTS as u64 {
             let first = points.slice(0..CHUNK_POINTS as u64);
@@ -33,7 +34,7 @@ impl Client {
         self.own_digests(points).await
     }
 
-    /// The same, without taking the cluster's word for any.
+    /// Like [`Self::digests`], but computes them all here, without asking the cluster.
     pub(crate) async fn own_digests(&self, points: &Points) -> Result<Vec<Digest>, Error> {
         self.hash_chunks(points, "hashing points", raw_digest(points)).await
     }
@@ -51,7 +52,8 @@ impl Client {
             first_chunk_digest: first.0.to_vec().into(),
         };
         // Asking only saves time, so any failure counts as "not found", and is not tried again. The
-        // coordinator may be from before this call, or be short of the memory that only this call needs.
+        // coordinator may be of a release without this call, or be short of the memory that only
+        // this call needs.
         let ask = |mut bases: crate::bases::Service| async move {
             let not_found = |_| tonic::Response::new(v1::RecogniseBasesResponse::default());
             Ok(bases.recognise_bases(request.clone()).await.unwrap_or_else(not_found))
@@ -61,7 +63,7 @@ impl Client {
         Ok((digests.len() == chunk_count(points.count())).then_some(digests))
     }
 
-    /// What `digest` makes of each chunk and the index of its first point, on all the SDK's threads.
+    /// Calls `digest` with each chunk and the index of its first point, on all the SDK's threads.
     /// The error is that of the earliest chunk.
     async fn hash_chunks(
         &self,

@@ -48,7 +48,8 @@ impl Error {
         matches!(failure.reason, InvalidRequest | ScalarOutOfRange | PastTheEnd | UnknownBases)
     }
 
-    /// A proxy's refusal, or an older server's, has none of our details, but no retry would help.
+    /// Converts a gRPC status. A refusal by a proxy or an older server lacks our error details, so
+    /// its reason is taken from its code, which keeps it from being retried in vain.
     pub(crate) fn from_status(status: tonic::Status) -> Self {
         if let Some(failure) = proxy_failure(&status) {
             return failure.clone().into();

@@ -47,7 +47,7 @@ impl Scalars {
         Self { reduce, ..self }
     }
 
-    /// How many there are.
+    /// The number of scalars.
     pub fn count(&self) -> u64 {
         (self.bytes.len() / self.group.scalar_bytes()) as u64
     }
@@ -82,7 +82,7 @@ impl Scalars {
         Order::new(&self.group.parameters().order_words)
     }
 
-    /// Those of a range that is within the count.
+    /// The scalars of a range, which must be within the count.
     pub(crate) fn slice(&self, range: Range<u64>) -> Self {
         let size = self.group.scalar_bytes();
         let bytes = self.bytes.slice(range.start as usize * size..range.end as usize * size);
@@ -90,7 +90,7 @@ impl Scalars {
     }
 }
 
-/// A vector of one job.
+/// A handle to scalars that were added to a job by [`Job::vector`].
 #[derive(Clone, Copy, Debug)]
 pub struct Vector(JobInput);
 
@@ -201,7 +201,8 @@ pub enum Split {
 /// MSMs that are computed together.
 #[derive(Clone, Default)]
 pub struct Job {
-    /// Its vectors and one-shot bases. A clone shares those that were added before it was made.
+    /// The ids of its vectors and one-shot bases. A clone shares those that were added before it
+    /// was made.
     pub(crate) inputs: HashSet<UniqueId>,
     pub(crate) msms: Vec<Msm>,
     pub(crate) vectors: Vec<Scalars>,
@@ -229,7 +230,7 @@ impl Job {
         self
     }
 
-    /// Forces a split.
+    /// Forces the way in which the coordinator cuts the MSMs into tasks.
     pub fn split(&mut self, split: Split) -> &mut Self {
         self.split = split;
         self

@@ -64,7 +64,8 @@ impl Client {
         request.replace = upload.replace;
         self.name_key(&request).await?;
 
-        // Until they have the name, the removal of another may take a set away.
+        // Until the sets have the key's name, removing another of their names can delete them. They
+        // are then sent again.
         let (request, mut resends) = (v1::NameKeyRequest { dry_run: false, ..request }, RESENDS);
         loop {
             for (section, set) in &sets {

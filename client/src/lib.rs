@@ -83,7 +83,7 @@ pub struct Progress {
     pub step: &'static str,
     /// The points, scalars or chunks that are done.
     pub done: u64,
-    /// All of them.
+    /// The number that there are in all.
     pub total: u64,
 }
 
@@ -109,7 +109,8 @@ impl Client {
         Self::connect_with(url, &ConnectOptions::default()).await
     }
 
-    /// The same, with TLS, a token, a timeout or other retries.
+    /// Like [`Self::connect`], with options such as TLS, a token, a timeout or the number of
+    /// retries.
     pub async fn connect_with(url: &str, options: &ConnectOptions) -> Result<Self, Error> {
         Ok(Self {
             connection: Connection::open(url, options).await?.into(),

@@ -61,8 +61,9 @@ impl Scalars {
         Piece::worth_packing(self.order(), &self.bytes)
     }
 
-    /// Converting here spares the coordinator, whose cores all its clients share. Scalars that cannot
-    /// be converted go as they are, so that the coordinator names the job's first fault.
+    /// Makes the message for one piece. Converting the scalars here spares the coordinator, whose
+    /// cores all its clients share. Scalars that cannot be converted go as they are, so that the
+    /// coordinator names the job's first fault.
     fn into_piece(mut self, number: u64, pack: bool) -> v1::ScalarPiece {
         if self.encoding != ScalarEncoding::Le
             && let Ok(converted) = self.codec().decode(&self.bytes, 0).map(Cow::into_owned)

@@ -53,7 +53,7 @@ impl Points {
         self.encoding
     }
 
-    /// How many there are.
+    /// The number of points.
     pub fn count(&self) -> u64 {
         self.count
     }
@@ -73,7 +73,7 @@ impl Points {
         Ok(bytes)
     }
 
-    /// Those of a range that is within the count.
+    /// The points of a range, which must be within the count.
     pub(crate) fn slice(&self, Range { start, end }: Range<u64>) -> Self {
         let whole = self.read.clone();
         let read = Arc::new(move |part: Range<u64>| whole(start + part.start..start + part.end));
@@ -89,7 +89,7 @@ impl Points {
         (0..chunk_count(count)).map(move |index| chunk_range(index, count))
     }
 
-    /// Hands a chunk to `send` in messages' worth, and returns whether it took them all.
+    /// Hands a chunk to `send`, one message at a time, and returns whether it took them all.
     pub(crate) fn send(&self, chunk: Range<u64>, send: impl Fn(Bytes) -> bool) -> io::Result<bool> {
         Ok(pieces(threads::install(|| self.read(chunk))?, self.codec.point_bytes()).all(send))
     }

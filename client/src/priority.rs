@@ -3,9 +3,9 @@
 use bucketworks_proto::v1;
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
-/// Which jobs go first when a cluster has more work than it can do at once. A lower priority is slowed,
-/// and never stopped. One above [the token's ceiling](crate::Status::max_priority) is lowered to it. An
-/// engine, and a coordinator from before priorities, ignore it.
+/// Which jobs go first when a cluster has more work than it can do at once. A lower priority is
+/// slowed, and never stopped. One above [the token's ceiling](crate::Status::max_priority) is
+/// lowered to it. An engine, and a coordinator of a release without priorities, ignore it.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString, IntoStaticStr, VariantArray,
 )]

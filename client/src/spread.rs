@@ -10,8 +10,8 @@ use futures::future::try_join_all;
 use crate::{Client, Error, Job, Msm, Sum, job::BasesSource};
 
 impl Client {
-    /// The job's sums, unless it should go whole to one coordinator. That includes a job that is at
-    /// fault, because the error about a part would name the wrong positions.
+    /// Runs a job in parts on several coordinators. Returns `None` if it should go whole to one.
+    /// That includes an invalid job, because the error about a part would name the wrong positions.
     pub(crate) async fn spread(&self, job: &Job) -> Result<Option<Vec<Sum>>, Error> {
         let count = self.connection.parts(job.scalars());
         if count < 2 || !job.one_shot.is_empty() {
@@ -36,7 +36,8 @@ impl Client {
         }
     }
 
-    /// The job with ids for its names, so that no part sees a name move, and each MSM's group.
+    /// Replaces the job's names of sets by their ids, so that all parts use the same points even if
+    /// a name moves. Also returns each MSM's group.
     async fn pinned(&self, mut job: Job) -> Result<(Job, Vec<Group>), Error> {
         let (mut sets, mut groups) = (HashMap::new(), Vec::new());
         for msm in &mut job.msms {
@@ -58,7 +59,8 @@ impl Client {
 }
 
 impl Job {
-    /// One of `count` parts, if every MSM is within its vector. It has all the MSMs, some empty.
+    /// Part `index` of `count`, which has that range of every vector. It has all the MSMs, some of
+    /// them empty. Returns `None` if an MSM runs past the end of its vector.
     fn part(&self, index: u64, count: u64) -> Option<Self> {
         let range = |vector: usize| {
             let scalars = self.vectors[vector].count();
@@ -98,7 +100,7 @@ fn add<'a>(output: &PointCodec, parts: impl Iterator<Item = &'a Sum>) -> Result<
     Ok(Sum { point: output.encode(&group.combine(partials)), ..sum })
 }
 
-/// A reply's `raw` point, once it is known to be one.
+/// Checks that a reply is one `raw` point on the curve, and returns it.
 pub(crate) fn checked(group: Group, point: &[u8]) -> Result<Vec<u8>, Error> {
     let raw = PointCodec::raw(group).decode(point, 0, Check::Curve).ok();
     let bad = || bucketworks_proto::Failure::new(crate::Reason::Internal, "the reply is no point");

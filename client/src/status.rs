@@ -14,9 +14,10 @@ pub struct Status {
     pub jobs: u32,
     /// The memory that they have set aside.
     pub buffered_bytes: u64,
-    /// By name.
+    /// The workers, sorted by name.
     pub workers: Vec<WorkerStatus>,
-    /// Every label that a token has, in order. A coordinator from before labels has none.
+    /// The use of each *label*, which names the tenant that a token belongs to, sorted by label. A
+    /// coordinator of a release without labels gives none.
     pub labels: Vec<LabelStatus>,
     /// The label of this client's token.
     pub label: String,
@@ -36,7 +37,7 @@ pub struct DownWorker {
     pub host: String,
     /// The address, if one has been found.
     pub address: Option<String>,
-    /// That of the last worker which answered at the address, if any did.
+    /// The name of the last worker that answered at the address, if any did.
     pub name: Option<String>,
     /// Why the last check or lookup failed.
     pub cause: String,
@@ -54,7 +55,7 @@ pub struct LabelStatus {
     pub jobs: u32,
     /// The memory that they have set aside.
     pub buffered_bytes: u64,
-    /// The arithmetic of its finished tasks since the coordinator started.
+    /// The time that workers have spent on its finished tasks since the coordinator started.
     pub worker_time: Duration,
 }
 
@@ -63,11 +64,11 @@ pub struct LabelStatus {
 #[strum(serialize_all = "lowercase")]
 #[non_exhaustive]
 pub enum WorkerState {
-    /// It does.
+    /// It gets work.
     Ready,
     /// It has just failed a call, or does not answer.
     Failing,
-    /// It returned a wrong sum in an audit, and gets none until it is restarted.
+    /// It gave a wrong answer in an audit, and gets no work until it is restarted.
     Ejected,
     /// A state from a later version.
     Unknown,
@@ -83,15 +84,16 @@ pub struct WorkerStatus {
     pub address: String,
     /// Whether it gets work.
     pub state: WorkerState,
-    /// What does its arithmetic.
+    /// The name of its backend, such as `avx2`.
     pub backend: String,
     /// The threads that it computes on.
     pub threads: u32,
-    /// What its share is in proportion to: BN254 G1 additions a second, as reckoned.
+    /// Its estimated speed, in BN254 G1 additions a second. Its share of a job is in proportion to
+    /// this.
     pub speed: f64,
-    /// Running or queued, from all coordinators.
+    /// Its running and queued tasks, from all coordinators.
     pub tasks: u32,
-    /// The work that it still owes this coordinator.
+    /// The time that it should need for this coordinator's unfinished tasks.
     pub backlog: Duration,
     /// Its budget for bases and tables.
     pub memory_bytes: u64,
@@ -101,12 +103,12 @@ pub struct WorkerStatus {
     pub table_bytes: u64,
     /// The points that it has been given, over all sets.
     pub points: u64,
-    /// Those of them that have their table.
+    /// How many of those points have a precomputed table.
     pub warm_points: u64,
 }
 
 impl Client {
-    /// The workers, their load and their warmth.
+    /// The state of the cluster: its workers, their load and their tables.
     pub async fn status(&self) -> Result<Status, Error> {
         let call = |link| async {
             let status = ClusterServiceClient::new(link).get_status(v1::GetStatusRequest {}).await;

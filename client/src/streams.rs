@@ -28,10 +28,11 @@ use crate::{Client, Error, Job, connection::Link, threads};
 
 /// A job has a stream for each this many bytes of scalars, which one stream sends in about 20 ms.
 const BYTES_PER_STREAM: usize = 32 << 20;
-/// A machine with fewer cores than this still gains from so many streams on a long link, since each
-/// has its own window.
+/// Even a machine with fewer cores gains from this many streams on a link with high latency, since
+/// each has its own flow-control window.
 const STREAMS_ON_FEW_CORES: usize = 4;
-/// More than one stream can have in flight. Once so much has left, the coordinator has read the header.
+/// No stream joins before this many bytes have left. That is more than one stream can have in
+/// flight, so the coordinator has read the header and knows the job's join key.
 const FIRST_BYTES: u64 = 8 << 20;
 /// No stream joins unless all would then have this many bytes a second. On a slower link, more streams
 /// would gain nothing, and each might fall below the coordinator's `--min-rate`.
@@ -54,8 +55,8 @@ impl Supply {
     }
 }
 
-/// The rest of the messages, which are all pieces once one has been taken. They end with the first
-/// stream, which owns the supply.
+/// The messages for a stream that has joined the job. By then only pieces are left. They end when
+/// the first stream does, since it owns the supply.
 fn further_pieces(supply: Weak<Supply>) -> impl Stream<Item = FurtherPart> {
     stream::unfold(supply, |supply| async move {
         match supply.upgrade()?.next().await? {

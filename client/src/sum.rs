@@ -10,9 +10,11 @@ pub struct Sum {
     pub point: Vec<u8>,
     /// How the work was shared.
     pub shares: Vec<Share>,
-    /// What the servers' logs call its job. A job that was spread has several, and a local one none.
+    /// The id of its job in the servers' logs. A job that was spread over several coordinators has
+    /// several, and one on an engine has none.
     pub jobs: Vec<String>,
-    /// Those of its whole job, or of the part of it that ended last.
+    /// The timings of its whole job. For a job that was spread, they are those of the slowest part,
+    /// with the workers' time of all parts.
     pub timings: Timings,
 }
 
@@ -32,7 +34,7 @@ pub struct Timings {
     pub workers: Duration,
 }
 
-/// What one worker did of an MSM.
+/// The part of an MSM that one worker computed.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Share {

@@ -27,16 +27,17 @@ pub struct Integrity {
     pub name: Option<String>,
     /// The chunks that it should have.
     pub chunks: u32,
-    /// Those that the store lacks, by index.
+    /// The indices of the chunks that the store lacks.
     pub missing_chunks: Vec<u32>,
-    /// Those that are not what was stored.
+    /// The indices of the chunks that are not what was stored.
     pub damaged_chunks: Vec<u32>,
     /// Why its chunks could not be read at all.
     pub fault: Option<String>,
 }
 
 impl Integrity {
-    /// If it is not, adding the same points again mends it.
+    /// Whether nothing is missing or damaged. Otherwise, adding the same points again mends the
+    /// set.
     pub fn is_sound(&self) -> bool {
         self.missing_chunks.is_empty() && self.damaged_chunks.is_empty() && self.fault.is_none()
     }
@@ -78,7 +79,7 @@ impl Client {
     }
 }
 
-/// A large set has several reports in a row.
+/// Adds a report to the results. A large set has several reports in a row, which are merged.
 fn add_report(sets: &mut Vec<Integrity>, report: v1::VerifyBasesResponse) {
     let v1::VerifyBasesResponse { id, name, chunks, missing_chunks, damaged_chunks, fault, .. } =
         report;

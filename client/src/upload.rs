@@ -38,7 +38,7 @@ pub(crate) struct Registered {
     pub(crate) header: v1::UploadHeader,
     /// Whether the cluster reads the chunks that it has, so that an upload mends all damaged ones.
     pub(crate) mends: bool,
-    /// They have tags if a client that verifies registered them.
+    /// The points' tags, if a client that verifies registered them.
     #[cfg(feature = "engine")]
     pub(crate) tags: Option<Arc<crate::verify::Tags>>,
 }
@@ -62,8 +62,8 @@ fn is_denied(error: &Error) -> bool {
     matches!(error, Error::Failed(Failure { reason: Reason::PermissionDenied, .. }))
 }
 
-/// A token that may only compute is enough for points that the cluster has, so its refusal must say
-/// why these are an exception.
+/// Explains a refusal to upload points that the cluster already has. A `compute` token is normally
+/// enough for those, but not to raise their check from the curve to the subgroup.
 fn blame_trust(error: Error) -> Error {
     match error {
         Error::Failed(failure) if failure.reason == Reason::PermissionDenied => {
@@ -112,7 +112,8 @@ impl Client {
     /// sends them again. At the limit, the reason is [`Reason::LimitExceeded`].
     ///
     /// It needs a `prove` or a `manage` token, unless the cluster has the points. A set that is
-    /// stored for good stays so, and a coordinator from before leases stores every set for good.
+    /// stored for good stays so, and a coordinator of a release without leases stores every set for
+    /// good.
     pub async fn lease_points(&self, points: &Points, check: Check) -> Result<Bases, Error> {
         self.keep_points(points, check, true).await
     }
@@ -144,7 +145,8 @@ impl Client {
             Some(stored) if check == Check::Subgroup && !stored.subgroup_checked => {
                 upload().await.map_err(blame_trust)?;
             }
-            // An upload ends or renews the lease, and sends only the chunks that the set has lost.
+            // An upload renews the lease, or ends it by storing the set for good. It sends only the
+            // chunks that the set has lost.
             Some(stored) if stored.leased || set.header.lease => {
                 let set = Registered { mends: false, ..set.clone() };
                 match self.connection.call(|link| self.upload(link, &set)).await {
@@ -157,7 +159,7 @@ impl Client {
         Ok(Bases(BasesSource::Registered(Arc::new(set))))
     }
 
-    /// Leases the set if the token may not store it for good.
+    /// Uploads a registered set, or leases it if the token may not store it for good.
     pub(crate) async fn upload_registered(
         &self,
         link: Link,

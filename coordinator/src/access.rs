@@ -16,12 +16,12 @@ use crate::{
     tokens::{Rights, Role},
 };
 
-/// What a call does, if not every token may do it.
+/// The kinds of call that only some tokens may make.
 #[derive(Clone, Copy)]
 pub(crate) enum Action {
     RunJob,
     Lease,
-    /// Storing for good, naming, preparing, verifying or removing.
+    /// Storing a set permanently, or naming, preparing, verifying or removing one.
     Manage,
 }
 
@@ -42,12 +42,14 @@ impl Action {
     }
 }
 
-/// Turns a call away from its headers alone, or notes its grant. With no tokens anyone may do anything.
+/// Refuses a call whose token is missing or unknown, before its body is read, and attaches a
+/// [`Grant`] to any other. If the coordinator has no tokens, anyone may do anything.
 #[derive(Clone)]
 pub(crate) struct TokenCheck(pub(crate) Arc<State>);
 
 impl TokenCheck {
-    /// The rights of a call's token, or else why it has none: for the metrics, and for the caller.
+    /// The rights of a call's token. An error has the cause for the metrics, and the message for
+    /// the caller.
     fn rights(&self, headers: &MetadataMap) -> Result<Rights, (&'static str, &'static str)> {
         let Some(tokens) = &*self.0.tokens.borrow() else {
             let roles = vec![Role::Compute, Role::Manage];
@@ -81,7 +83,7 @@ impl Interceptor for TokenCheck {
 #[derive(Clone)]
 pub(crate) struct Grant {
     roles: Vec<Role>,
-    /// A position in the coordinator's labels.
+    /// The token's label, as a position in the coordinator's list of labels.
     pub(crate) label: usize,
     /// The highest priority of its jobs.
     pub(crate) ceiling: Class,
@@ -90,7 +92,8 @@ pub(crate) struct Grant {
 }
 
 impl Grant {
-    /// That of a call which has passed the [`TokenCheck`]. Any other has no roles.
+    /// The grant that the [`TokenCheck`] attached to this request. A request that did not pass
+    /// through the check gets no roles.
     pub(crate) fn of<T>(request: &Request<T>) -> Self {
         let none = Self { roles: Vec::new(), label: 0, ceiling: Class::Low, refusals: None };
         request.extensions().get().cloned().unwrap_or(none)
@@ -106,8 +109,9 @@ impl Grant {
         Err(Failure::new(Reason::PermissionDenied, format!("this needs {}", tokens.join(" or "))))
     }
 
-    /// For a job that asks for this priority. Lowering it, rather than refusing it, lets an operator
-    /// change a ceiling without breaking provers.
+    /// The party of a job that asks for this priority. A priority above the token's ceiling is
+    /// lowered rather than refused, so that an operator can change a ceiling without breaking
+    /// provers.
     pub(crate) fn job_party(&self, priority: Priority) -> Party {
         Party { label: self.label, class: Class::from(priority).max(self.ceiling) }
     }
@@ -117,7 +121,7 @@ impl Grant {
     }
 }
 
-/// The message of a call whose token allows this action.
+/// Returns the request's message if its token allows this action.
 pub(crate) fn require<T>(action: Action, request: Request<T>) -> Result<T, Failure> {
     Grant::of(&request).allow(action)?;
     Ok(request.into_inner())

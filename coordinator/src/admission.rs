@@ -1,4 +1,5 @@
-//! A job's or an upload's place among those in progress. [`Places`] decides who gets one.
+//! Admitting jobs and uploads. Only a limited number may be in progress, and each holds a *place*.
+//! [`Places`] decides who gets one, and who is displaced when none is free.
 
 use std::sync::Arc;
 
@@ -18,8 +19,9 @@ pub(crate) struct Place {
 }
 
 impl Place {
-    /// A place, and the result of checking the newcomer's header. Nobody is displaced before that check
-    /// has passed. It reads the store, so it is not made for a newcomer that can get no place.
+    /// Takes a place for a new job or upload, and runs `check` on its header. No other job is
+    /// displaced until the check has passed. The check reads the store, so it is skipped if the
+    /// newcomer could get no place anyway.
     pub(crate) async fn take<T>(
         state: &Arc<State>,
         party: Party,
@@ -47,7 +49,7 @@ impl Place {
         })
     }
 
-    /// Resolves if the place is given to another, with what the client is then told.
+    /// Resolves if the place is given to another job or upload, with the failure for the client.
     pub(crate) async fn displaced(&self) -> Failure {
         self.permit.due().await;
         self.state.metrics.displaced(self.party.label);

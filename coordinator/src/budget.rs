@@ -1,6 +1,7 @@
 //! Memory that jobs and uploads reserve for what they hold. [`Memory`] decides who gets it.
 //!
-//! Nothing waits in a circle, because whoever holds one of these waits only for those after it:
+//! There is no deadlock, because whoever holds one of these resources waits only for those that
+//! come later in the list:
 //!
 //! 1. Memory for one-shot bases.
 //! 2. Memory for scalars, or for chunks under validation. The scalars of a job that waits for more
@@ -9,7 +10,8 @@
 //! 4. Memory for stored chunks on their way to a worker. Its holders wait only for the store, and for
 //!    the worker to read.
 //!
-//! The two kinds of chunk have a budget each for that reason, though one flag sets both.
+//! For that reason, chunks under validation (2) and stored chunks (4) have separate budgets, though
+//! one flag sets both.
 
 use std::{sync::Arc, time::Duration};
 
@@ -33,7 +35,7 @@ pub(crate) struct Budget {
     metrics: Arc<Metrics>,
 }
 
-/// An account in a budget. It returns its bytes when dropped.
+/// The memory that one job or upload holds of a budget. Dropping it gives the bytes back.
 pub(crate) struct Reservation {
     budget: Arc<Budget>,
     permit: Permit<Memory>,

@@ -92,7 +92,8 @@ async fn run<M: Request + 'static>(
         shares: tally.shares(),
         point: output.encode(&output.group().combine(tally.partials)).into(),
     });
-    // One sum with nothing to double takes less time than moving to another thread.
+    // A single unshifted partial sum needs no doublings, and is quicker to encode here than on
+    // another thread.
     let results =
         if trivial { results.collect() } else { spawn_blocking(move || results.collect()).await? };
     let combine_seconds = record.lap(Phase::Combine);
@@ -124,10 +125,12 @@ async fn read_bases<M: Request + 'static>(
     Ok((chunks.finish().await?, bases))
 }
 
-/// Returns the number of streams that they came on.
+/// Reads a job's scalars and hands them to `dispatch`. Returns the number of streams that they came
+/// on.
 ///
-/// A piece is reserved once it is in hand, so a stalled client holds no memory for what it has not
-/// sent. It counts as if it were not packed, since the memory that jobs hold is shown to every label.
+/// Memory for a piece is reserved only once it has arrived, so a stalled client holds none for what
+/// it has not sent. A packed piece counts at its unpacked size, because every label can see how
+/// much memory jobs hold, and the packed size would tell something about the scalars.
 async fn read_scalars(
     state: &State,
     party: Party,
@@ -145,7 +148,8 @@ async fn read_scalars(
     Ok(intake.streams())
 }
 
-/// A job that waits for its own tasks to free memory is making progress, so only another wait fails.
+/// Reserves memory for scalars. A timeout is ignored while the job has tasks running, since they
+/// will free memory.
 async fn reserve_scalars(
     state: &State,
     party: Party,

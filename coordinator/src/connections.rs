@@ -8,14 +8,14 @@ use std::sync::Arc;
 use bucketworks_proto::transport::Peer;
 use tonic::transport::Channel;
 
-/// As many as the large calls that one class has in flight on a worker.
+/// One for each of the large calls that a class may have in flight on a worker.
 const BULK_CONNECTIONS: usize = 2;
 
-/// Each is opened at its first use.
+/// One worker's connections. Each is opened at its first use.
 pub(crate) struct Connections {
     /// For every call but large tasks.
     pub(crate) common: Channel,
-    /// The count of references to each tells how many tasks are using it.
+    /// For large tasks. The reference count of each tells how many tasks are using it.
     bulk: [Arc<Channel>; BULK_CONNECTIONS],
 }
 

@@ -1,7 +1,8 @@
 //! Finding the workers: the addresses of some host names, less those that fail their health check.
 //!
-//! Names are looked up anew each time, since Docker's DNS has a TTL of ten minutes. A worker is its
-//! instance and not its address, so one that takes over another's address starts afresh.
+//! Names are looked up anew each time, since Docker's DNS has a TTL of ten minutes. A worker is
+//! identified by its *instance*, a random id that it draws at start-up, so one that takes over
+//! another's address counts as new.
 //!
 //! Each host and each address has a loop of its own, so one that is slow or dead changes nothing for
 //! the others.
@@ -44,7 +45,7 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 /// glibc waits 5 s for each of up to three nameservers, so this lets the last of them answer.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// For the operator of a coordinator that protects scalars on their way in and not on their way out.
+/// The warning for a coordinator that receives scalars under TLS, but sends them on without it.
 pub(crate) const PLAINTEXT_WARNING: &str = "clients send their scalars under TLS, but this \
     coordinator sends them on to remote workers in plain text; give it `--worker-ca`, and the \
     workers `--tls-cert`";
@@ -63,7 +64,7 @@ impl Failures {
         self.last_cause.replace(cause.to_owned()).as_deref() != Some(cause)
     }
 
-    /// Until the next try.
+    /// The pause before the next try.
     fn pause(&self) -> Duration {
         self.count.checked_sub(1).map_or(POLL, |more| POLL.min(FIRST_PAUSE * (1 << more.min(8))))
     }
@@ -77,14 +78,14 @@ pub type Resolver =
 pub struct Discovery {
     /// Each is `host:port`. A host with several addresses is several workers.
     pub hosts: Vec<String>,
-    /// How to trust them and prove ourselves. Their certificates must be valid for their host.
+    /// TLS for the connections to workers. A worker's certificate must be valid for its host.
     pub tls: Option<watch::Receiver<ClientTls>>,
-    /// By default, the system's.
+    /// Looks the hosts up. By default it is the system's resolver.
     pub resolver: Resolver,
 }
 
 impl Discovery {
-    /// Without TLS.
+    /// Finds workers at these hosts, with the system's resolver and without TLS.
     pub fn new(hosts: Vec<String>) -> Self {
         let lookup = |host| async { Ok(tokio::net::lookup_host(host).await?.collect()) }.boxed();
         Self { hosts, tls: None, resolver: Box::new(lookup) }
@@ -98,8 +99,8 @@ impl Discovery {
         Peer::with_tls(address, name, tls.clone())
     }
 
-    /// Waits for the next lookup of a host that finds something. Others leave the last answer in force.
-    /// A host is therefore down only until its `first` answer.
+    /// Looks a host up until that finds an address. Failed lookups leave the previous addresses in
+    /// use, so `status` shows a host as down only during its `first` lookup.
     async fn look_up(&self, host: &str, first: bool, state: &State) -> Vec<SocketAddr> {
         let mut failures = Failures::default();
         let sighting = first.then(|| state.sightings.start(host, None));
@@ -163,10 +164,10 @@ struct AddressWatcher {
     address: SocketAddr,
     peer: Peer,
     sighting: Arc<Sighting>,
-    /// [`PLAINTEXT_WARNING`] holds for it.
+    /// Scalars go to this address in plain text; see [`PLAINTEXT_WARNING`].
     exposed: bool,
-    /// No host has the address any more, so its worker leaves the fleet when this is dropped. It is
-    /// also dropped when the coordinator stops, which is no reason to warn that a worker has left.
+    /// Set once no host has the address any more, so that dropping the watcher takes its worker out
+    /// of the fleet. Without it, a coordinator that stops would warn that every worker has left.
     gone: Arc<AtomicBool>,
 }
 

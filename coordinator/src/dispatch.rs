@@ -1,7 +1,9 @@
-//! A job's shares, gathering their scalars as they arrive and sending them off as tasks.
+//! Gathering a job's scalars as they arrive, and sending them to workers as tasks.
 //!
-//! An MSM is placed whole when its first scalar is in, so the cuts between its tasks never move a
-//! stripe. Scalars give their memory back when their last task ends.
+//! When an MSM's first scalar arrives, the whole MSM is cut into *shares*, one for each worker. So
+//! which worker gets which bases does not depend on how the scalars arrive, and workers keep
+//! getting the bases that they already hold. The memory of scalars is freed when the last task that
+//! needs them ends.
 
 use std::{collections::BTreeMap, ops::Range, pin::pin, sync::Arc, time::Duration};
 
@@ -37,7 +39,7 @@ struct OpenShare {
 #[derive(Default)]
 pub(crate) struct Tally {
     pub(crate) partials: Vec<Partial>,
-    /// Points, by range of bits and worker.
+    /// How many points each worker summed, by low bit, high bit and worker's name.
     shares: BTreeMap<(u32, u32, String), u64>,
 }
 
@@ -50,7 +52,7 @@ impl Tally {
     }
 }
 
-/// Dropping it cancels its tasks, on the workers too.
+/// The shares and tasks of one job. Dropping it cancels the tasks, on the workers too.
 pub(crate) struct Dispatch<'a> {
     state: &'a Arc<State>,
     job: &'a AdmittedJob,
@@ -109,8 +111,9 @@ impl<'a> Dispatch<'a> {
         Ok(())
     }
 
-    /// Waits for `step`, and meanwhile for tasks. If it takes longer than `timeout`, idle workers
-    /// get whatever they can, so that no job waits while it holds memory that is not being worked on.
+    /// Waits for `step`, and meanwhile collects finished tasks. If `step` takes longer than
+    /// `timeout`, each share with no task running sends the scalars that it has. So no job waits
+    /// while it holds memory that is not being worked on.
     pub(crate) async fn during<T>(
         &mut self,
         step: impl Future<Output = T>,

@@ -29,8 +29,8 @@ use crate::{
     schedule::Party,
 };
 
-/// How long a chunk may wait for memory. With the limit on its read, this is less than the 30 s after
-/// which a worker gives up, and cannot tell why it waited.
+/// How long a chunk may wait for memory. Together with the timeout on reading it, this stays under
+/// the 30 s after which the worker gives up, with an error that would not name the cause.
 const MEMORY_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Where a task's bases come from.
@@ -57,8 +57,8 @@ impl AsRef<[u8]> for ReservedChunk {
     }
 }
 
-/// The next part of a worker's reply. If it says that its data stalled, that is no fault of the job's
-/// client, whose data is all here.
+/// The next part of a worker's reply. If the worker says that its data stalled, the failure becomes
+/// `Unavailable`: the job's client has sent all that the task needs, and is not at fault.
 async fn next_reply(replies: &mut Streaming<RunTaskResponse>) -> Result<Option<Reply>, Failure> {
     match replies.message().await.map_err(Failure::from) {
         Err(Failure { reason: Reason::Stalled, message, .. }) => {

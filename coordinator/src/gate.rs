@@ -1,4 +1,5 @@
-//! Waiting in one of the scheduler's queues.
+//! The async side of the scheduler's queues, which are plain state machines: a lock around one, and
+//! a way to wait for one's turn in it.
 
 use std::{
     collections::HashMap,
@@ -12,7 +13,7 @@ use tokio::sync::Notify;
 
 use crate::schedule::{Queue, Ticket};
 
-/// A queue that tasks share. It wakes each whose turn has come.
+/// A queue that async tasks share. It wakes each task when its turn has come.
 pub(crate) struct Gate<Q> {
     inner: Mutex<(Q, HashMap<Ticket, Arc<Notify>>)>,
     tickets: AtomicU64,

@@ -1,7 +1,7 @@
 //! A job's scalars on their way in, from one stream or several, and put in order.
 //!
-//! Each stream has a task that reads and checks its pieces, so the bytes of a job pass as many cores as
-//! it has streams. The job's own task sees only which piece is next.
+//! Each stream has a task that reads and checks its pieces, so the bytes of a job pass as many
+//! cores as it has streams. The job's own task only takes the pieces in the order of their numbers.
 //!
 //! A stream reads at most three pieces ahead, which are outside the budgets. That cannot deadlock: the
 //! numbers ascend on every stream, so the piece that the job needs next is the first of its stream.
@@ -24,8 +24,8 @@ use crate::{
     spawn_owned,
 };
 
-/// With the one that waits for its turn, this keeps three conversions from Montgomery form going, which
-/// is more than one connection can feed.
+/// The pieces that a stream may have queued. With the one that waits for its turn in the job, three
+/// can be in conversion from Montgomery form at once, which is more than one connection can feed.
 const QUEUED_PIECES: usize = 2;
 
 /// How the scalars of a stream are sent.
@@ -44,7 +44,7 @@ type Arrival = Result<(u64, PendingPiece), Failure>;
 struct Source {
     queue: mpsc::Receiver<Arrival>,
     _reading: RemoteHandle<()>,
-    /// The job's first stream has none.
+    /// Only streams that joined the job have a permit; its first stream has none.
     permit: Option<StreamPermit>,
 }
 
@@ -102,7 +102,7 @@ pub(crate) struct Intake {
     invitation: Option<Invitation>,
     /// The streams whose next piece has not come yet.
     awaited: FuturesUnordered<BoxFuture<'static, (Option<Arrival>, Source)>>,
-    /// The others, by the number of that piece.
+    /// The streams whose next piece has come, by the number of that piece.
     ahead: BTreeMap<u64, (PendingPiece, Source)>,
     /// The number of the piece that the job needs next.
     next: u64,
@@ -154,8 +154,8 @@ impl Intake {
                 None => pending().await,
             }
         };
-        // A stream may have pieces as soon as it is accepted, so those that have joined are taken first.
-        // tokio could otherwise put them off to let other tasks run.
+        // Streams that have joined must be seen before any other event, since they may already have
+        // pieces. Without `unconstrained`, tokio's cooperative scheduling could hide them.
         let joining = tokio::task::unconstrained(joining);
         tokio::select! {
             biased;

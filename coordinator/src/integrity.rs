@@ -17,10 +17,11 @@ use crate::{
 
 /// The chunks that are being read at a time.
 const IN_FLIGHT: usize = 4;
-/// A verification reports after this many. It holds no memory while its client is slow to listen.
+/// A verification reports after this many chunks. Between reports it holds no memory, so a client
+/// that reads them slowly blocks nobody.
 const CHUNKS_PER_REPORT: usize = 64;
 
-/// Those of some chunks that are not sound, in rising order.
+/// The indices of missing and of damaged chunks, in rising order.
 #[derive(Default)]
 struct BadChunks {
     missing: Vec<u32>,
@@ -79,7 +80,7 @@ struct Verification {
     current: Option<(Manifest, VerifyBasesResponse)>,
 }
 
-/// Reads the sets that `bases` stands for, or with no text, all of them.
+/// Verifies the sets that `bases` stands for, or all sets if it is empty.
 pub(crate) async fn verify(
     state: Arc<State>,
     party: Party,

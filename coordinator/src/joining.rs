@@ -1,4 +1,6 @@
-//! Further streams finding their job, so that its scalars can come over several connections.
+//! Letting more streams join a job, so that its scalars can come over several connections. The
+//! client draws a random *join key*, and sends it in the header of the job and of each further
+//! stream.
 //!
 //! A job stays one job, with one place, one placement and one account of memory, however many streams
 //! it has. A stream that is refused costs the job nothing but speed.
@@ -36,7 +38,7 @@ struct Registry {
 
 struct OpenJob {
     party: Party,
-    /// Those that it has had, with its first. One that has ended still counts.
+    /// How many streams the job has had, including its first and those that have ended.
     streams: usize,
     arrivals: mpsc::UnboundedSender<JoinedStream>,
 }

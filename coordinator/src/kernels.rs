@@ -1,8 +1,8 @@
 //! Waiting for a worker to compile a group's kernels, which can take a GPU a minute.
 //!
-//! A task waits here before it takes one of the few turns at its worker, so tasks in other groups go
-//! on. A queue of calls for each group would do that too, but a label would then get more of a worker
-//! by using more groups.
+//! Only a few calls may be in flight on a worker. A task waits here before it becomes one of them,
+//! so tasks in other groups go on. A queue of calls for each group would do that too, but a label
+//! would then get more of a worker by using more groups.
 
 use std::{
     collections::HashMap,
@@ -19,7 +19,7 @@ use crate::member::Member;
 /// Set once the worker has said that it is ready.
 type Ready = Arc<OnceCell<()>>;
 
-/// The kinds of bases that one worker has been asked about.
+/// For one worker, whether its kernels are ready for each group and check that it was asked about.
 #[derive(Default)]
 pub(crate) struct Kernels(Mutex<HashMap<(Group, Check), Ready>>);
 
@@ -31,13 +31,14 @@ impl Kernels {
 }
 
 impl Member {
-    /// Costs one round trip for each kind of bases, in the worker's whole life.
+    /// Waits until the worker's kernels are ready. Only the first call for each group and check
+    /// asks it.
     pub(crate) async fn wait_for_kernels(&self, group: Group, check: Check) -> Result<(), Failure> {
         let ask = || async move {
             let subgroup_checked = check == Check::Subgroup;
             let request = CompileRequest { group: group.to_string(), subgroup_checked };
             match self.client().compile(request).await {
-                // A worker from before this call compiles during its first task.
+                // A worker of a release without `Compile` compiles during its first task.
                 Err(status) if status.code() != Code::Unimplemented => Err(status.into()),
                 _ => Ok(()),
             }

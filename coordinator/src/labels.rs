@@ -1,4 +1,4 @@
-//! Taking a new file of tokens, whose labels may differ from the last one's.
+//! Reloading the file of tokens, whose labels may differ from those of the previous file.
 //!
 //! Work in progress names its label by a position in the coordinator's list. So that list only
 //! grows: a label keeps its position, its share and its metrics for as long as the process lives.
@@ -34,7 +34,7 @@ pub(crate) fn adopt(state: &State, tokens: Option<Tokens>) {
     state.tokens.send_replace(Some(tokens));
 }
 
-/// Adopts each new value of the tokens, if there are any.
+/// Adopts the tokens again each time that `source` changes. It never returns.
 pub(crate) async fn follow(state: &State, source: Option<watch::Receiver<Tokens>>) -> Infallible {
     if let Some(mut source) = source {
         while source.changed().await.is_ok() {

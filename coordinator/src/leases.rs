@@ -40,7 +40,7 @@ impl LeaseTimer {
         self.renewed.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Whether a use at `now` is to be noted. If so, it is taken that the caller does that.
+    /// Whether a use at `now` should renew the lease. If so, the caller is assumed to renew it.
     fn is_due(&self, id: BasesId, now: Instant) -> bool {
         match self.renewed().entry(id) {
             Entry::Occupied(last) if now - *last.get() < self.renew_after() => false,
@@ -51,7 +51,8 @@ impl LeaseTimer {
         }
     }
 
-    /// A lease that was last renewed by then has certainly gone unused for the whole time.
+    /// A lease that was last renewed before the returned time has certainly gone unused for the
+    /// whole lease time.
     fn cutoff(&self, now: SystemTime) -> SystemTime {
         let age = self.time.saturating_add(self.renew_after() + CLOCK_STEP);
         now.checked_sub(age).unwrap_or(UNIX_EPOCH)

@@ -2,6 +2,19 @@
 //!
 //! All that lasts is in the store, so several coordinators can share one. Scalars stay in memory,
 //! within a budget. This crate is internal.
+//!
+//! # Terms
+//!
+//! A *set* is a list of bases, stored in *chunks* of
+//! [`CHUNK_POINTS`](bucketworks_curves::CHUNK_POINTS) points. Its *manifest* has the digest of each
+//! chunk. *One-shot* bases come with their job instead, and are not stored.
+//!
+//! A *job* is one call with one or more MSMs. Each MSM is cut into *shares*, one for each worker,
+//! and each share is sent as one or more *tasks*. A *span* is a range of bases within one chunk. A
+//! *stripe* is a chunk as a worker holds it, and a *table* has precomputed multiples of its points.
+//!
+//! A *label* names the tenant that a token belongs to. Jobs and uploads compete as *parties*: a
+//! party is all the work of one label at one priority. [`schedule`] decides between them.
 
 use std::{sync::Arc, time::Duration};
 
@@ -76,15 +89,16 @@ pub struct Config {
     pub discovery: Discovery,
     /// Where bases and names are kept.
     pub store: Store,
-    /// What it refuses.
+    /// A leased set is removed once no job has used it for this long.
     pub limits: Limits,
     /// The share of tasks that a second worker checks, from 0 to 1.
     pub audit_rate: f64,
-    /// No task gets a second attempt for being slow sooner than this.
+    /// The least time before a slow task is *hedged*: copied to an idle worker, with the first
+    /// answer winning.
     pub hedge_after: Duration,
     /// A leased set goes once no job has used it for this long.
     pub lease_time: Duration,
-    /// How it proves itself to clients.
+    /// The TLS settings for clients' connections. `None` means plain text.
     pub tls: Option<watch::Receiver<ServerTls>>,
     /// Who may call. By default, anyone.
     pub tokens: Option<watch::Receiver<Tokens>>,
@@ -95,7 +109,7 @@ pub struct Config {
 pub struct Limits {
     /// Points in a base set, and scalars in a vector.
     pub points: u64,
-    /// MSMs, vectors and one-shot sets in a job, each.
+    /// The most MSMs in a job, which is also its limit on vectors and on one-shot sets.
     pub msms: usize,
     /// Jobs and uploads in progress.
     pub jobs: u32,
@@ -107,7 +121,8 @@ pub struct Limits {
     pub chunk_memory: u64,
     /// How long a job or an upload waits for memory before it is told to try again.
     pub max_wait: Duration,
-    /// The bytes a second that a client must keep up while its data is awaited. Zero means any.
+    /// The least rate, in bytes a second, at which a client must send its data. Zero means no
+    /// limit.
     pub min_rate: u64,
     /// Bytes of `raw` points in all the leased sets of the store.
     pub leased_bytes: u64,
@@ -141,12 +156,12 @@ struct State {
     limits: Limits,
     audit_rate: f64,
     tls: Option<watch::Receiver<ServerTls>>,
-    /// As they were read, and with the positions of their labels.
+    /// The tokens as they were read. `tokens` has the same, with each label's position in `labels`.
     token_source: Option<watch::Receiver<Tokens>>,
     tokens: watch::Sender<Option<Tokens>>,
     discovery: Discovery,
     sightings: Sightings,
-    /// All that the tokens have had. A party names one by its position.
+    /// Every label that any file of tokens has had. A party refers to one by its position.
     labels: boxcar::Vec<String>,
     places: Arc<Gate<Places>>,
     open_jobs: OpenJobs,

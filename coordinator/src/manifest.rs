@@ -1,4 +1,4 @@
-//! What describes a base set, and how that is stored.
+//! The manifest of a base set: its group, size, check and chunk digests, and how those are stored.
 
 use bucketworks_curves::{BasesId, Check, Digest, Group, chunk_count};
 use bucketworks_proto::Failure;

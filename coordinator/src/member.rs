@@ -41,7 +41,7 @@ pub(crate) struct Member {
     pub(crate) ejected: AtomicBool,
     /// It is no longer found at its address.
     pub(crate) absent: AtomicBool,
-    /// Has its next health check made at once.
+    /// Notifying this starts its next health check at once.
     pub(crate) check_now: Notify,
 }
 
@@ -52,7 +52,7 @@ pub(crate) struct Call {
     work: f64,
 }
 
-/// For as long as it lives, its member is waiting for the store.
+/// Counts a member as waiting for a chunk from the store, for as long as this lives.
 pub(crate) struct StoreRead<'a>(&'a Member);
 
 /// The time that every member's [`Load`] goes by.
@@ -143,8 +143,9 @@ impl Call {
         TaskSize::of(self.work, self.member.load().stated_speed())
     }
 
-    /// Waits for its turn among the calls of its class. That is bounded by the calls ahead of it, which
-    /// end or fail, and by each other label's getting no more than its share.
+    /// Waits until the call may be sent, among the calls of its class to this worker. There is no
+    /// timeout: the calls ahead of it end or fail, and fair queueing keeps other labels from
+    /// starving it.
     pub(crate) async fn permit(&self, metrics: &Metrics) -> Permit<CallQueue> {
         let (Party { label, class }, start) = (self.party, Instant::now());
         let speed = self.member.load().stated_speed();

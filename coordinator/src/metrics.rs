@@ -1,4 +1,5 @@
-//! A coordinator's Prometheus metrics. Every label has a small set of values, none of them a caller's.
+//! A coordinator's Prometheus metrics. Every metric label has a small set of values, and no caller
+//! can choose one.
 
 use std::time::Duration;
 
@@ -175,7 +176,8 @@ impl Metrics {
                 registry
             )?,
         };
-        // A series that first appears at 1 has no rate.
+        // Start every series at zero, since Prometheus sees no increase in one that first appears
+        // at 1.
         for group in Group::ALL.iter().map(|group| group.name()).chain(["unknown"]) {
             for outcome in JOB_OUTCOMES {
                 metrics.jobs.with_label_values(&[group, outcome]);

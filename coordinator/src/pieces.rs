@@ -1,4 +1,6 @@
-//! The pieces in which a job's scalars are read: where each lies, and making its scalars canonical.
+//! The pieces in which a job's scalars are read: which scalars each piece has, and converting them
+//! to canonical form (little-endian and below the order). Pieces are numbered through all the
+//! vectors.
 
 use std::ops::Range;
 
@@ -16,11 +18,11 @@ const BLOCK_SCALARS: usize = 1 << 10;
 pub(crate) struct PieceLayout {
     /// Each vector's codec and count.
     vectors: Vec<(ScalarCodec, u64)>,
-    /// The number of each vector's first piece, and then that of all the pieces.
+    /// The number of each vector's first piece, followed by the total number of pieces.
     starts: Vec<u64>,
 }
 
-/// Where one piece lies.
+/// Which scalars of which vector one piece has.
 #[derive(Clone)]
 pub(crate) struct PieceSlot {
     pub(crate) vector: usize,
@@ -46,7 +48,7 @@ impl PieceLayout {
         Self { vectors: vectors.to_vec(), starts: [0].into_iter().chain(ends).collect() }
     }
 
-    /// That of the piece with this number, if the job has one.
+    /// The slot of the piece with this number, if the job has such a piece.
     pub(crate) fn slot(&self, number: u64) -> Option<PieceSlot> {
         let vector = self.starts.partition_point(|&start| start <= number) - 1;
         let &(codec, count) = self.vectors.get(vector)?;
@@ -88,7 +90,7 @@ impl PieceSlot {
         async { converted.await? }.boxed()
     }
 
-    /// Also adopts the message's encoding, if it has one.
+    /// Checks a message against the slot. If it states an encoding, that replaces the vector's.
     fn check(&mut self, message: v1::ScalarPiece) -> Result<Piece, Failure> {
         if message.encoding != i32::from(v1::ScalarEncoding::Unspecified) {
             self.codec.encoding = message.encoding().try_into()?;

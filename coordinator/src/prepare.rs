@@ -1,4 +1,5 @@
-//! Warming the workers' tables for a set, and asking how warm they are.
+//! Having workers build their tables for a set before any job needs them, and asking for their
+//! *warmth*: how many of the set's points have a table.
 
 use std::{ops::Range, sync::Arc, time::Duration};
 
@@ -24,7 +25,7 @@ use crate::{
 };
 
 const POLL: Duration = Duration::from_millis(100);
-/// A worker holds all the chunks of one call at once, whatever its memory for bases.
+/// The most chunks in one call. A worker holds them all at once, even beyond its memory for bases.
 const CALL_CHUNKS: usize = 256;
 /// A worker that takes longer to answer is left out of a report.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
@@ -35,8 +36,8 @@ async fn ask(member: &Member, manifest: &Manifest) -> Result<Warmth, Failure> {
     Ok(Warmth { worker: member.name.clone(), ..warmth })
 }
 
-/// Of a worker that was given some of the set. One that has restarted since is not busy either, so
-/// that is a failure, after which the SDK prepares the set again.
+/// The warmth of a worker that was given some of the set. A worker that has restarted since would
+/// look finished, so that is reported as a failure, after which the SDK prepares the set again.
 async fn progress(member: &Member, manifest: &Manifest) -> Result<Warmth, Failure> {
     let warmth = ask(member, manifest).await?;
     if !warmth.busy {
@@ -50,7 +51,7 @@ async fn progress(member: &Member, manifest: &Manifest) -> Result<Warmth, Failur
     Ok(warmth)
 }
 
-/// Of the workers that hold some of the set.
+/// The warmth of each worker that holds some of the set.
 pub(crate) async fn warmth(state: &State, manifest: &Manifest) -> Vec<Warmth> {
     let members = state.fleet.members();
     let answers =

@@ -1,10 +1,11 @@
 //! Finding the set that some encoded points belong to, without decoding them.
 //!
 //! A set's id is a hash of its `raw` points, and to make those from compressed ones takes a square
-//! root each. The other way is cheap. So the client sends digests of its chunks as they are encoded,
-//! and the coordinator encodes the chunks of each stored set that starts alike, up to the first that
-//! differs. Different points never have the same encoding, so a match proves that the set has the
-//! client's points. Nothing of the client's is stored for this, so none can plant a false answer.
+//! root each. The other way is cheap. So the client sends digests of its chunks as they are
+//! encoded, and the coordinator encodes the chunks of each stored set with the same group, count
+//! and first chunk, until a chunk differs. Different points never have the same encoding, so a
+//! match proves that the set has the client's points. Nothing of the client's is stored for this,
+//! so none can plant a false answer.
 //!
 //! To say how its points start, the client decodes one chunk. If it does not, every set of that group
 //! and size is tried.
@@ -22,8 +23,9 @@ use crate::{
 /// The chunks of a likely set that are being compared at a time.
 const IN_FLIGHT: usize = 4;
 
-/// The digests of the `raw` chunks of the set with these points, laid end to end, or no bytes.
-/// A client can do without the answer, so this takes a place only if one is free.
+/// Finds the stored set with the request's points. Returns the digests of its `raw` chunks, laid
+/// end to end, or no bytes if there is no such set. A client can do without the answer, so this
+/// never displaces a job to get a place.
 pub(crate) async fn recognise(
     state: &Arc<State>,
     party: Party,
@@ -79,7 +81,7 @@ async fn chunk_matches(
     codec: PointCodec,
     expected: [u8; 32],
 ) -> Result<bool, Failure> {
-    // The store's reply, the chunk, and its encoding.
+    // Memory for the store's reply, the chunk, and its encoding.
     let bytes = CHUNK_POINTS * (2 * set.group.point_bytes() + codec.point_bytes());
     let memory = state.chunk_memory.reserve(party, bytes as u64).await?;
     let folder = set.id.to_string();

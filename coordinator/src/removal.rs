@@ -28,7 +28,7 @@ pub(crate) async fn remove(
     })
 }
 
-/// The same holds here.
+/// Like [`remove`], this takes locks, and must run to its end even if the client has gone.
 pub(crate) async fn prune(
     state: Arc<State>,
     PruneBasesRequest { unnamed, dry_run }: PruneBasesRequest,
@@ -38,8 +38,9 @@ pub(crate) async fn prune(
     Ok(pruned)
 }
 
-/// Workers keep bases and cached columns by chunk, and sets may have chunks in common, as a setup
-/// does with a shorter cut of itself. So only the chunks that no stored set has are named.
+/// Tells the workers to free the removed sets. They keep bases and cached table columns by chunk,
+/// and sets may share chunks, as a setup does with a prefix of itself. So the request names only
+/// chunks that no stored set has.
 async fn free_on_workers(state: &State, removal: &Removal) {
     if removal.removed.is_empty() {
         return;

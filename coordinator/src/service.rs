@@ -47,7 +47,7 @@ impl Coordinator {
         Ok((grant, header, reader.with_min_rate(self.0.limits.min_rate)))
     }
 
-    /// Runs a job, which has its record from before anything about it is checked.
+    /// Runs a job. Its record is made first, so that even a refused job gets a line in the log.
     async fn job<M: bucketworks_proto::Request<Header = ComputeHeader> + 'static>(
         &self,
         request: Request<Streaming<M>>,
@@ -107,7 +107,8 @@ impl MsmService for Coordinator {
     ) -> RpcResult<Self::SendPiecesStream> {
         let (grant, header, reader) = self.open(Action::RunJob, request).await?;
         let closed = self.0.open_jobs.join(grant.label, &header.join_key, reader)?;
-        // The end of the responses ends the call, so it waits until the job has read the stream.
+        // Ending the response stream ends the call, so keep it open until the job has read this
+        // stream.
         let end = stream::pending().take_until(closed);
         Ok(Response::new(stream::iter([Ok(SendPiecesResponse {})]).chain(end).boxed()))
     }

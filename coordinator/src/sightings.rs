@@ -1,4 +1,5 @@
-//! What discovery last saw of each host and address, so that `status` can say who is down and why.
+//! What discovery last saw of each host and address (a *sighting*), so that `status` can say which
+//! workers are down and why.
 
 use std::{
     collections::BTreeMap,
@@ -23,14 +24,14 @@ type Target = (String, Option<SocketAddr>);
 pub(crate) struct Sighting(Mutex<Seen>);
 
 struct Seen {
-    /// That of the last worker which answered.
+    /// The name of the last worker that answered there.
     name: String,
     /// Why it is down, and since when.
     outage: Option<(String, Instant)>,
 }
 
 impl Sightings {
-    /// Starts one, which is down until it is first seen.
+    /// Starts a sighting, which counts as down until its first answer.
     pub(crate) fn start(&self, host: &str, address: Option<SocketAddr>) -> Arc<Sighting> {
         let outage = Some(("no answer has come yet".to_owned(), Instant::now()));
         let sighting = Arc::new(Sighting(Mutex::new(Seen { name: String::new(), outage })));
@@ -40,7 +41,7 @@ impl Sightings {
         sighting
     }
 
-    /// By host and address.
+    /// The hosts and addresses that are down, sorted by host and address.
     pub(crate) fn down(&self) -> Vec<DownWorker> {
         let down = |((host, address), sighting): (&Target, &Weak<Sighting>)| {
             let sighting = sighting.upgrade()?;

@@ -25,7 +25,8 @@ use crate::{
     schedule::{AuditPlan, Cost, Party, TaskSize},
 };
 
-/// Where scalars are rewritten, this many spans are at once. They are outside the budget.
+/// How many spans are rewritten at once, where a task needs only some bits of its scalars or is an
+/// audit. The copies are outside the memory budget.
 const SPANS_CUT_AT_ONCE: usize = 2;
 
 /// Canonical scalars, with their memory in the budget.
@@ -61,23 +62,25 @@ pub(crate) struct FinishedTask {
     pub(crate) member: Arc<Member>,
     pub(crate) points: u64,
     pub(crate) partial: Partial,
-    /// In the worker's backend.
+    /// The time that it took in the worker's backend.
     pub(crate) seconds: f64,
 }
 
 /// What an attempt asks of its worker.
 #[derive(Clone)]
 pub(crate) enum Question {
-    /// The task's sum, by digits of this width if there is one and the worker uses no table.
+    /// The task's sum. If `digit_bits` is set and the worker uses no table, it returns one sum for
+    /// each digit of that width instead.
     Sums { digit_bits: Option<u32>, tables: bool },
-    /// The sum of its bases with the short scalars that an audit makes of its own.
+    /// A short audit: the sum of the task's bases with the scalars that the challenge derives from
+    /// the task's.
     Combination(Arc<Challenge>),
 }
 
-/// A worker's points, which are on the curve.
+/// A worker's answer. Its points have been checked to be on the curve.
 pub(crate) struct Answer {
     pub(crate) point: Vec<u8>,
-    /// Those from which the point was formed, if any.
+    /// The digit sums from which `point` was formed, if the worker returned any.
     pub(crate) digit_sums: Vec<Vec<u8>>,
     seconds: f64,
 }
@@ -110,7 +113,8 @@ impl Answer {
 }
 
 impl OutgoingTask {
-    /// Counts the task in a member's load at once, so that the next MSM is placed with it in view.
+    /// Returns the future that runs the task, preferably on `member`. The task counts in that
+    /// member's load at once, so that the next MSM is placed with it in view.
     pub(crate) fn start(
         self,
         state: Arc<State>,
@@ -152,7 +156,7 @@ impl OutgoingTask {
         let permit = call.permit(&state.metrics).await;
         let (bits, digit_bits, tables, challenge) = match question {
             Question::Sums { digit_bits, tables } => (self.bits.clone(), digit_bits, tables, None),
-            // Some of its scalars are negative, and so have all the bits of the order.
+            // A challenge gives some negative scalars, which have all the bits of the order.
             Question::Combination(challenge) => {
                 (0..group.scalar_bits(), None, false, Some(challenge))
             }
@@ -210,7 +214,8 @@ impl OutgoingTask {
     }
 }
 
-/// These bits of a span's scalars, not packed, or else what a challenge makes of them.
+/// The message for one span: bits `bits` of its scalars, unpacked, or the scalars that `challenge`
+/// derives from those.
 fn rewritten(span: &Piece, group: Group, bits: &Range<u32>, challenge: Option<&Challenge>) -> Part {
     let mut scalars = unpacked(span, group);
     if *bits != (0..group.scalar_bits()) {

@@ -38,11 +38,11 @@ pub(crate) struct Rights {
 #[cfg_attr(test, derive(Debug, PartialEq))]
 pub struct Tokens {
     rights: Arc<HashMap<blake3::Hash, Rights>>,
-    /// Sorted.
+    /// The labels of the tokens, sorted.
     pub(crate) labels: Arc<[String]>,
 }
 
-/// Why a file of tokens is refused. It never repeats the line.
+/// Why a file of tokens is refused. It gives a line's number but never its text, which is secret.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum TokensError {
     /// A line is not a role and a token.
@@ -105,7 +105,7 @@ impl Tokens {
         self.rights.get(&blake3::hash(token.as_bytes()))
     }
 
-    /// The same tokens, whose rights name each label by this number.
+    /// The same tokens, with each label's position replaced by `number(label)`.
     pub(crate) fn numbered(mut self, number: impl Fn(&str) -> usize) -> Self {
         let numbers: Vec<_> = self.labels.iter().map(|label| number(label)).collect();
         for rights in Arc::make_mut(&mut self.rights).values_mut() {

@@ -29,13 +29,13 @@ pub(crate) struct IncomingUpload<'a> {
     state: &'a Arc<State>,
     header: UploadHeader,
     points: Points,
-    /// What the declared digests make of the set.
+    /// The set's manifest, if the header declares its chunk digests.
     declared: Option<Manifest>,
 }
 
 /// What ends an upload while its points are still due.
 pub(crate) struct Interruptions<'a> {
-    /// It may be displaced from this.
+    /// The upload's place, from which another job or upload may displace it.
     pub(crate) place: &'a Place,
     /// Resolves once the client has gone.
     pub(crate) gone: oneshot::Receiver<()>,
@@ -155,7 +155,8 @@ impl<'a> IncomingUpload<'a> {
         let source = PointSource { reader, one_shot: None };
         let mut chunks = Chunks::start(self.state, party, source, &self.points, sent.collect())?;
         let (mut displaced, mut digests) = (pin!(place.displaced()), Vec::new());
-        // A write is never dropped halfway, since it could then land after the clearing up.
+        // Interruptions are looked for only between writes. A write that was dropped halfway could
+        // land after the upload's unused chunks have been deleted.
         while let Some(Chunk { index, raw, digest, transit: _transit }) = tokio::select! {
             // With a slow store a chunk is always ready, so displacement comes first. A client that has
             // gone comes last, so that the chunks which are ready are stored for its next try.

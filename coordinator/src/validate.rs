@@ -3,9 +3,10 @@
 //! Reading and each chunk's validation are tasks of their own. So they go on while the caller is busy
 //! with the store, and a wait for the store is never taken for a wait for the client.
 //!
-//! A worker's conversion of the points and its verdict on them are audited by a repeat. One-shot bases
-//! are at the audit rate. What an upload stores serves every later job, and no audit of a task could
-//! find it wrong, so each of its chunks is audited at any rate above zero.
+//! A worker's conversion of the points and its verdict on them are audited by repeating the call on
+//! another worker. One-shot bases are audited at the audit rate. What an upload stores serves every
+//! later job, and no audit of a task could find it wrong, so each of its chunks is audited at any
+//! rate above zero.
 
 use std::sync::Arc;
 
@@ -41,11 +42,11 @@ pub(crate) struct Chunk {
     pub(crate) index: usize,
     pub(crate) raw: Bytes,
     pub(crate) digest: Digest,
-    /// For its copies on the way to a worker and to the store.
+    /// The memory for the chunk's copies on their way to a worker and to the store.
     pub(crate) transit: Reservation,
 }
 
-/// A client's stream, and the memory of the one-shot bases that have come from it, if it is a job's.
+/// A client's stream of points. For a job, `one_shot` holds the memory of the bases read so far.
 pub(crate) struct PointSource<M> {
     pub(crate) reader: Reader<M>,
     pub(crate) one_shot: Option<Reservation>,
@@ -61,7 +62,8 @@ pub(crate) struct Chunks<M> {
 }
 
 impl<M: Request + Send + 'static> Chunks<M> {
-    /// Enough are in flight to keep every worker busy, as far as there is memory for them.
+    /// Starts reading and validating the chunks at `indices`. Enough are in flight to keep every
+    /// worker busy, as far as there is memory for them.
     pub(crate) fn start(
         state: &Arc<State>,
         party: Party,
@@ -133,7 +135,8 @@ impl Validator {
         let (size, raw_size) = (self.codec.point_bytes(), self.codec.group().point_bytes());
         let range = chunk_range(index, self.points.count);
         let (count, step) = ((range.end - range.start) as usize, piece_items(size));
-        // The data and the message to a worker, then the reply and two copies on the way into Redis.
+        // At most: the data, the message to a worker, its reply, and two copies on the way into
+        // Redis.
         let most = (count * (2 * size + 3 * raw_size)) as u64;
         // A job validates one set at a time, so it has at most one such chunk outside the budget.
         let small = self.points.count * raw_size as u64 <= UNRESERVED_ONE_SHOT_BYTES;
@@ -189,7 +192,8 @@ impl Validator {
         Ok(Chunk { index, raw, digest, transit })
     }
 
-    /// A bad point is an answer like any other, since a worker could lie about that too.
+    /// Has one worker validate a chunk. A bad point is an answer and not a failed attempt, so that
+    /// it is audited too: a worker could lie about it.
     async fn attempt(&self, call: Call, request: CheckPointsRequest) -> Result<Verdict, Failure> {
         let permit = call.permit(&self.state.metrics).await;
         let (data, small) = (request.data.clone(), call.size() == TaskSize::Small);

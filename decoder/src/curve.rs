@@ -19,7 +19,8 @@ use num_bigint::BigUint;
 
 use crate::root::SquareRoots;
 
-/// Points as the lanes compute on them. The layout is that of `Prime::import`.
+/// Points in the form that the SIMD code computes on: one row of words each, laid out as by
+/// `Prime::import`.
 pub struct Rows {
     /// One row for each point.
     pub words: Vec<u64>,
@@ -31,15 +32,16 @@ pub struct Rows {
 pub(crate) trait LaneCurve: Send + Sync {
     /// The rows of `raw` or `montgomery` points, if each is canonical and on the curve.
     fn rows(&self, encoding: PointEncoding, points: &[u8]) -> Option<Rows>;
-    /// The rows of `raw` points whose y is still zero, each with one of its two y. It gives nothing
-    /// unless every x is canonical and belongs to a point, or is marked `infinite`.
+    /// Takes `raw` points whose y is still zero, and returns their rows with one of the two
+    /// possible y. Returns `None` unless every x is canonical and belongs to a point, or is marked
+    /// `infinite`.
     fn solve_for_y(&self, points: &[u8], infinite: &[bool]) -> Option<Vec<u64>>;
     /// Converts rows to `raw` points.
     fn export(&self, rows: Vec<u64>) -> Vec<u8>;
 }
 
-/// The vectors whose square roots are taken together. Each squaring waits for the one before, so
-/// the others fill its latency. This many still fit the first-level cache.
+/// How many vectors have their square roots taken together. Each squaring waits for the one before,
+/// so the other vectors fill its latency. This many still fit the first-level cache.
 const BLOCK_VECTORS: usize = 4;
 
 /// `y^2 = x^3 + ax + b`, over the field of degree D.
@@ -50,10 +52,11 @@ pub(crate) struct Curve<F: Field, const D: usize> {
     modulus: Vec<u64>,
     a: Elem<F, D>,
     minus_b: Elem<F, D>,
-    /// What takes a coefficient of each encoding to the lanes' Montgomery form.
+    /// The factors that take a coefficient from the `raw` and from the `montgomery` encoding to the
+    /// lanes' Montgomery form.
     raw_factor: F::Elem,
     montgomery_factor: F::Elem,
-    /// Its tables take milliseconds to build, and only compressed points need them.
+    /// Built at first use: its tables take milliseconds, and only compressed points need them.
     roots: OnceLock<SquareRoots<F>>,
 }
 

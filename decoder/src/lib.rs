@@ -1,7 +1,9 @@
-//! Reads points on the lanes: checks that they are on the curve, converts them and decompresses them.
+//! Decodes points several at a time, one in each SIMD lane: checks that they are on the curve,
+//! converts them and decompresses them.
 //!
-//! A [`Decoder`] gives the same results as [`PointCodec::decode`] with [`Check::Curve`], faster. The
-//! lanes only accept or refuse a whole piece, and the codec then names the point that is wrong.
+//! A [`Decoder`] gives the same results as [`PointCodec::decode`] with [`Check::Curve`], faster.
+//! The SIMD code only accepts or refuses a whole run of points. If it refuses one, the codec goes
+//! through it to name the bad point.
 //!
 //! The SDK and the CPU backend both stand on this package. It is internal: any release may change it.
 
@@ -28,7 +30,7 @@ use rayon::prelude::*;
 /// The points that one thread takes at a time. In every form they fit its cache.
 const PIECE_POINTS: usize = 256;
 
-/// Reads one group's points on one multiplier.
+/// Decodes one group's points, with one implementation of field multiplication.
 pub struct Decoder {
     group: Group,
     curve: Box<dyn LaneCurve>,
@@ -97,9 +99,9 @@ impl Decoder {
         self.decode_into(codec, points, first, &mut raw, || Ok(())).map(|()| raw)
     }
 
-    /// The same for whole points, into `raw`, which must be zeros and have room for exactly them.
-    /// If a point is bad, those before it are in `raw` all the same. The work stops early if
-    /// `proceed` fails, which is called between pieces.
+    /// Like [`Self::decode`], but writes into `raw`, which must be zeros and have room for exactly
+    /// these points. If a point is bad, those before it are in `raw` all the same. `proceed` is
+    /// called between pieces of the work, which stops early if it fails.
     pub fn decode_into<E: From<Error> + Send>(
         &self,
         codec: &PointCodec,

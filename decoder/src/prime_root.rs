@@ -30,18 +30,19 @@ const DIGITS: usize = 256;
 pub(crate) struct InverseRoots {
     /// `(t - 1) / 2`.
     exponent: Exponent,
-    /// Row d of table j is for the part x of e that digit j stands for when it is d. It has the
-    /// pair `g^-x` and `g^-floor(x / 2)`. There are no tables if s is 1, where `floor(e / 2)` is 0.
+    /// Table j is for digit j of e. If that digit is d, let x be what it adds to e: row d then has
+    /// the pair `g^-x` and `g^-floor(x / 2)`. There are no tables if s is 1, where `floor(e / 2)`
+    /// is 0.
     tables: Vec<Vec<u64>>,
-    /// The top digit of e, by the [`key`] of `g^e`, for each e that has no other digit. An element
-    /// may be almost 3p, so each is here in three forms.
+    /// Discrete logarithms: for each e whose only nonzero digit is the top one, this maps the
+    /// [`key`] of `g^e` to that digit. An element may be almost 3p, so each is here in three forms.
     top_digits: HashMap<[u64; 2], usize>,
     /// The element g.
     pub(crate) generator: BigUint,
 }
 
-/// Two limbs of an element that is stored twice as a pair. They tell the 768 forms apart, and
-/// reading them needs no conversion.
+/// The first two stored words of an element that is stored twice as a pair. They tell the 768 forms
+/// in `top_digits` apart, and reading them needs no conversion.
 fn key(pair: &[u64]) -> [u64; 2] {
     [pair[0], pair[2]]
 }
@@ -91,15 +92,15 @@ impl InverseRoots {
         }
     }
 
-    /// The w of each value. That of zero is zero.
+    /// The inverse root w of each value, as the module defines it. That of zero is zero.
     pub(crate) fn of<F: Field>(&self, field: &Prime<F>, values: &[F::Elem]) -> Vec<F::Elem> {
         let square = |value: &F::Elem, out: &mut F::Elem| field.square_into(value, [], out);
         let multiply = |a: &F::Elem, b: &F::Elem, out: &mut F::Elem| field.mul_into(a, b, [], out);
         let mut roots = self.exponent.raise(values, square, multiply);
         let Some(last) = self.tables.len().checked_sub(1) else { return roots };
 
-        // Entry i has each `g^e` to the power `256^i`, which leaves all but the top i digits of e,
-        // moved up to the top.
+        // Entry i has each `g^e` to the power `256^i`. That drops the top i digits of e, and moves
+        // the others up.
         let first = values.iter().zip(&roots).map(|(a, w)| field.mul(&field.mul(a, w), w));
         let mut shifted = vec![first.collect::<Vec<_>>()];
         let by_a_byte = Exponent::power_of_two(8);

@@ -1,4 +1,5 @@
-//! What can be chosen about a provider, from a caller's list or from the environment.
+//! The library's settings, which say where and how MSMs are computed. They come from a caller's
+//! list or from the environment.
 
 use std::{env, error::Error, fmt::Display, fs, str::FromStr, time::Duration};
 
@@ -28,7 +29,7 @@ const NAMES: [&str; 19] = [
     "verbose",
 ];
 
-/// It holds a token, so it cannot be printed.
+/// The settings of one library instance. They hold a token, so this type cannot be printed.
 pub struct Settings {
     /// The cluster, if there is one.
     pub server: Option<String>,
@@ -55,8 +56,8 @@ impl Settings {
             server: None,
             connect: ConnectOptions::default(),
             fallback: true,
-            // On loopback a cluster is level with this process from about 2^10 terms, and about 500
-            // terms at the ends of a recognised slice are computed here in any case.
+            // On loopback a cluster is as fast as this process from about 2^10 terms. Of a slice of
+            // known bases, about 500 terms at the ends are computed here in any case.
             min_cluster_terms: 1 << 12,
             engine,
             verbose: false,
@@ -91,7 +92,7 @@ impl Settings {
         Ok(settings)
     }
 
-    /// An empty value changes nothing.
+    /// Applies one setting. An empty value changes nothing.
     fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
         match name {
             _ if value.is_empty() => {}
@@ -112,7 +113,7 @@ impl Settings {
             "retries" => self.connect.retries = parse(value, "a whole number")?,
             "priority" => self.connect.priority = parse(value, "high, normal or low")?,
             "pack_scalars" => self.connect.pack_scalars = switch(value)?,
-            // A key file asks for verification too, so no value of this setting takes a key away.
+            // `verify_key` also turns verification on, so `verify=0` does not remove a key.
             "verify" => {
                 if switch(value)? {
                     self.connect.verify_key.get_or_insert_with(VerifyKey::in_memory);

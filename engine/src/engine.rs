@@ -65,8 +65,8 @@ impl Engine {
         self.add_table(self.runner.bases(group, encoding, points, check)?)
     }
 
-    /// The same for `count` points that need not all be in memory. `read` is asked for consecutive
-    /// ranges, and returns the points of each laid end to end.
+    /// Like [`Self::bases`], for `count` points that need not all be in memory. `read` is asked for
+    /// consecutive ranges, and returns the points of each laid end to end.
     pub fn read_bases<B: AsRef<[u8]>, E: From<Error>>(
         &self,
         group: Group,
@@ -126,7 +126,8 @@ impl Engine {
         self.runner.msm_encoded(terms)
     }
 
-    /// Bases that can have no table, such as trusted ones of low order, are of use without it.
+    /// Builds the table that [`Self::with_tables`] asks for. Bases that can have none, such as
+    /// unchecked points of low order, are returned without it.
     fn add_table(&self, mut bases: Bases) -> Result<Bases, Error> {
         if self.table_memory > 0 && bases.count() > 0 {
             match self.prepare(&mut bases, self.table_memory) {

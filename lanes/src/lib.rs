@@ -1,7 +1,8 @@
 //! Prime-field arithmetic on several independent elements at once, one in each SIMD lane.
 //!
 //! The modulus is data, so this package knows no curve. A curve's base field and its scalar field
-//! are both a [`Prime`](field::prime::Prime), made from a modulus and a multiplier of its size.
+//! are both a [`Prime`](field::prime::Prime), made from a modulus and a *multiplier* of its size,
+//! which is an implementation of [`Field`](field::Field) for one instruction set.
 //!
 //! | Module | Holds |
 //! |---|---|

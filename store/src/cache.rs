@@ -1,4 +1,5 @@
-//! Large values that Redis may keep for a while, in small checksummed pieces.
+//! A cache in Redis, through which workers share the columns of their precomputed tables. Values
+//! expire, and are stored in small checksummed pieces.
 
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use crate::{Error, blob, connection::RedisConnection, hashing, medium};
 const PREFIX: &str = "bucketworks:tables:v1:";
 /// With its envelope, a piece just fits an allocation of 1 MiB.
 const PIECE_BYTES: usize = (1 << 20) - 64;
-/// Every read starts it again.
+/// How long a piece lives after it was last written or read.
 const TTL: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// A handle to a cache. Keys are never users' text.
@@ -26,7 +27,8 @@ impl Cache {
         RedisConnection::new(url).map(Self)
     }
 
-    /// Each new connection takes the latest of these certificates. Only the first call counts.
+    /// Sets the certificates for TLS. Each new connection takes their latest value. Calls after the
+    /// first do nothing.
     pub fn use_redis_tls(&self, tls: &tokio::sync::watch::Receiver<crate::RedisTls>) {
         self.0.use_tls(tls);
     }
@@ -48,7 +50,7 @@ impl Cache {
         hashing(bytes, open).await?
     }
 
-    /// Whether every piece of such a value is there, sound or not.
+    /// Whether every piece of a value of this length is there, sound or not.
     pub async fn has(&self, key: &str, bytes: usize) -> Result<bool, Error> {
         let keys: Vec<_> = piece_keys(key, bytes).collect();
         let (found,): (usize,) = self.0.run(redis::pipe().exists(&keys)).await?;
@@ -70,8 +72,8 @@ impl Cache {
         Ok(())
     }
 
-    /// Deletes the values whose keys have this start, and a rest that `goes`. It looks through all
-    /// the keys of Redis once.
+    /// Deletes the values whose keys begin with `start`, if `goes` accepts the rest of the key. It
+    /// scans all the keys of Redis once.
     pub async fn remove(&self, start: &str, goes: impl Fn(&str) -> bool) -> Result<(), Error> {
         let start = format!("{PREFIX}{start}");
         let mut keys = medium::keys_starting(&self.0, &start).await?;
@@ -82,7 +84,8 @@ impl Cache {
         Ok(())
     }
 
-    /// Claims the making of some values for a while. False if someone else has.
+    /// Claims the work of making some values for a while, so that others wait instead of repeating
+    /// it. Returns false if someone else holds the claim.
     pub async fn claim(&self, key: &str, lasting: Duration) -> Result<bool, Error> {
         let mut set = redis::pipe();
         set.cmd("SET").arg(claim_key(key)).arg("").arg("NX").arg("EX").arg(lasting.as_secs());

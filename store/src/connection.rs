@@ -1,4 +1,5 @@
-//! A connection to Redis that mends itself, and writes that never push other keys out.
+//! A connection to Redis that reconnects after any failure, and a check that keeps a write from
+//! evicting other keys.
 //!
 //! The `redis` crate's own manager reconnects neither after a timeout nor after `READONLY`, so it
 //! can stay on a black hole or a demoted primary for good.
@@ -27,7 +28,8 @@ pub(crate) struct RedisConnection {
     client: Client,
     tls: OnceLock<watch::Receiver<RedisTls>>,
     open: Mutex<Option<MultiplexedConnection>>,
-    /// Redis does not tell its eviction policy. It is asked again only on a new connection.
+    /// Set once Redis has refused to tell its eviction policy. It is asked again only on a new
+    /// connection.
     policy_hidden: AtomicBool,
 }
 
@@ -86,8 +88,9 @@ impl RedisConnection {
         Ok(())
     }
 
-    /// With the rest of what Redis says of its memory. Many an ACL forbids `INFO` as dangerous, and
-    /// some services rename it or leave the policy out.
+    /// The eviction policy of Redis, with the rest of its `INFO memory`, or `None` if it does not
+    /// tell. Many ACLs forbid `INFO` as dangerous, and some services rename it or leave the policy
+    /// out.
     async fn eviction_policy(&self) -> Result<Option<(String, InfoDict)>, Error> {
         if self.policy_hidden.load(Relaxed) {
             return Ok(None);
@@ -117,7 +120,7 @@ impl RedisConnection {
         Ok(None)
     }
 
-    /// With the certificates as they are now.
+    /// A client with the latest certificates.
     fn client(&self) -> Result<Client, Error> {
         let Some(tls) = self.tls.get() else { return Ok(self.client.clone()) };
         let (info, certificates) = (self.client.get_connection_info(), tls.borrow().0.clone());

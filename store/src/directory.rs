@@ -52,7 +52,7 @@ fn is_gone(error: &io::Error) -> bool {
     error.kind() == NotFound
 }
 
-/// Other processes rename and delete files all the while.
+/// Ignores that a file is not found, since other processes rename and delete files all the while.
 fn unless_gone(result: io::Result<()>) -> io::Result<()> {
     result.or_else(|error| if is_gone(&error) { Ok(()) } else { Err(error) })
 }

@@ -26,7 +26,7 @@ use connection::RedisConnection;
 use medium::StoreMedium;
 pub use redis_tls::RedisTls;
 
-/// Why a store or a blob is not to be had.
+/// Why a store cannot be opened, or a call to it failed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The URL names no store.
@@ -112,7 +112,7 @@ impl Store {
         Ok(Self { medium: Arc::new(medium), observer: Arc::new(|_, _| ()) })
     }
 
-    /// The same, but a directory is not made.
+    /// Like [`Self::open`], but a missing directory is an error.
     pub fn open_existing(text: &str) -> Result<Self, Error> {
         let url = Url::parse(text).ok().filter(|url| url.scheme() == "file");
         if let Some(directory) = url.and_then(|url| url.to_file_path().ok()) {
@@ -146,8 +146,8 @@ impl Store {
         self.timed(self.medium.delete(key)).await
     }
 
-    /// The blobs below a folder, in no order. Any that is there from before the call until after it
-    /// is among them. In Redis this takes a time that grows with all its keys, of any folder.
+    /// The blobs below a folder, in no order. Every blob that exists throughout the call is listed.
+    /// In Redis this takes a time that grows with all its keys, of any folder.
     pub async fn list(&self, folder: &str) -> Result<Vec<Listed>, Error> {
         self.timed(self.medium.list(folder)).await
     }
@@ -158,8 +158,8 @@ impl Store {
         self.timed(self.medium.existing(folder, keys)).await
     }
 
-    /// Deletes what crashes have left of writes below a folder, and of marks, if it is no newer than
-    /// `cutoff`. Only a directory has any such thing.
+    /// Deletes the temporary files that crashed writes have left below a folder or among the marks,
+    /// if they are no newer than `cutoff`. Only a store in a directory has any.
     pub async fn sweep_staged(&self, folder: &str, cutoff: SystemTime) -> Result<(), Error> {
         if let StoreMedium::Objects { directory: Some(directory), .. } = &*self.medium {
             directory.sweep(folder, cutoff).await?;

@@ -33,7 +33,7 @@ impl Store {
         self.timed(remove(&self.medium, name)).await
     }
 
-    /// The marks by name, in no order. Any that is set from before the call until after it is among them.
+    /// All the marks, in no order. Every mark that is set throughout the call is listed.
     pub async fn marks(&self) -> Result<Vec<Listed>, Error> {
         self.timed(list(&self.medium)).await
     }

@@ -1,4 +1,5 @@
-//! Where sealed blobs lie: an object store, or Redis.
+//! The medium that holds blobs in their envelopes: an object store (memory, a directory or S3), or
+//! Redis.
 
 mod tails;
 
@@ -22,13 +23,13 @@ const STAMP_BYTES: usize = 8;
 pub(crate) const PAGE_KEYS: usize = 1000;
 
 pub(crate) enum StoreMedium {
-    /// Two handles to the same objects, since a directory is written differently for marks.
+    /// Two handles to the same store, since in a directory only blobs are synced to disk.
     Objects {
         blobs: Box<dyn ObjectStore>,
         marks: Box<dyn ObjectStore>,
         directory: Option<Directory>,
     },
-    /// Chunks of points go by the second connection.
+    /// Chunks of points use the second connection, so that they do not delay small calls.
     Redis(Box<[RedisConnection; 2]>),
 }
 

@@ -5,12 +5,13 @@ use tokio::sync::watch;
 
 use crate::{Store, medium::StoreMedium};
 
-/// Whom a Redis must be, and what to show it.
+/// The authority that signs the certificate of Redis, and the client certificate to show it.
 #[derive(Clone)]
 pub struct RedisTls(pub(crate) TlsCertificates);
 
 impl RedisTls {
-    /// The authority, and any chain with its key, are in PEM. With no authority, the system's count.
+    /// Takes the authority's certificate, and the client's chain and key, all in PEM. With no
+    /// authority, the system's are trusted.
     pub fn new(ca: Option<&str>, identity: Option<(&str, &str)>) -> Self {
         let client_tls = identity.map(|(chain, key)| ClientTlsConfig {
             client_cert: chain.into(),
@@ -21,8 +22,8 @@ impl RedisTls {
 }
 
 impl Store {
-    /// If it is in Redis, each new connection takes the latest of these certificates. Only the first
-    /// call counts.
+    /// Sets the certificates for TLS, if the store is in Redis. Each new connection takes their
+    /// latest value. Calls after the first do nothing.
     pub fn use_redis_tls(&self, tls: &watch::Receiver<RedisTls>) {
         if let StoreMedium::Redis(connections) = &*self.medium {
             connections.iter().for_each(|connection| connection.use_tls(tls));

@@ -13,8 +13,9 @@ use url::Url;
 
 use crate::{Error, medium::StoreMedium};
 
-/// Locks assume that a write takes effect within 30 s or never. A request is repeated only within
-/// [`RETRY_WITHIN`] of its first try, so one that has timed out is not, and a call ends within 15 s.
+/// The coordinator's locks assume that a write takes effect within 30 s or never. A request is
+/// retried only within [`RETRY_WITHIN`] of its first try, so one that has timed out is not retried,
+/// and a call ends within 15 s.
 const REQUEST_TIMEOUT: &str = "10s";
 const RETRY_WITHIN: Duration = Duration::from_secs(2);
 
@@ -32,7 +33,7 @@ const CREDENTIALS: [&[Key]; 5] = [
 pub(crate) fn open(url: &Url) -> Result<StoreMedium, Error> {
     let ((bucket, prefix), settings) = (place(url)?, AmazonS3Builder::from_env());
     check(&settings)?;
-    // reqwest takes the process's provider. The error means that there is one already.
+    // reqwest uses the process's default crypto provider. The error means that one is set already.
     #[allow(
         deprecated,
         reason = "all our TLS uses ring, though it has no post-quantum algorithms"
@@ -43,7 +44,7 @@ pub(crate) fn open(url: &Url) -> Result<StoreMedium, Error> {
         .with_bucket_name(bucket)
         .with_retry(retry)
         .with_config(Key::Client(ClientConfigKey::Timeout), REQUEST_TIMEOUT)
-        // Objects go one at a time, and not every server has the call for many.
+        // Objects are deleted one at a time, and not every server supports bulk deletion.
         .with_disable_bulk_delete(true);
     let objects = Arc::new(PrefixStore::new(settings.build()?, prefix));
     let (blobs, marks) = (Box::new(objects.clone()), Box::new(objects));

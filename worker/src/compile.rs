@@ -21,7 +21,8 @@ type Compilation = Shared<BoxFuture<'static, ()>>;
 pub(crate) struct Compilations(Mutex<HashMap<(Group, Check), Compilation>>);
 
 impl Compilations {
-    /// Each kind of bases is compiled for once, even if the task that started it is cancelled.
+    /// Waits for the kernels for this group and check. They are compiled once, even if the task
+    /// that started the compilation is cancelled.
     pub(crate) fn wait(
         &self,
         compile: &Compile,

@@ -2,6 +2,13 @@
 //!
 //! A worker has no state of its own. When it lacks bases it says so, and the coordinator sends
 //! them. This crate is internal.
+//!
+//! # Terms
+//!
+//! A *stripe* is one chunk of a base set, in the backend's form. A *task* is part of an MSM, on
+//! *spans*: ranges of points within stripes. A stripe's *table* holds precomputed multiples of its
+//! points, which speed tasks up. Each *column* of a table is one multiple of all the points, and
+//! its *layout* says which columns it has. A stripe that has its table is *warm*.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -35,10 +42,11 @@ use stripes::Stripes;
 use tables::{Tables, Warmer, hold_trials};
 pub use task::footprint::task_memory;
 
-/// Beyond the memory for tasks, one part in this many of it may be kept in buffers for their scalars.
+/// Idle buffers for scalars may take one part in this many of the memory for tasks, on top of it.
 const IDLE_BUFFERS_PART: u64 = 16;
 
-/// Makes a backend that has threads of its own, and holds bases in the same form as the first.
+/// Makes another backend with its own threads. It must hold bases in the same form as
+/// [`Config::backend`].
 pub type NewThreads = Arc<dyn Fn() -> Result<Arc<dyn Backend>, Error> + Send + Sync>;
 
 /// Compiles a GPU's kernels for bases of a group that have passed a check.
@@ -46,19 +54,21 @@ pub type Compile = Arc<dyn Fn(Group, Check) + Send + Sync>;
 
 /// How a worker is set up.
 pub struct Config {
-    /// Decides which stripes it gets, so it should survive a restart.
+    /// The worker's name. It decides which bases the worker gets, so it should survive a restart.
     pub name: String,
     /// What does the arithmetic.
     pub backend: Arc<dyn Backend>,
-    /// Called once for each further class and size of work, since paused work keeps its threads.
+    /// Makes the threads for each further class and size of work. They cannot share threads, since
+    /// paused work keeps its own.
     pub new_threads: NewThreads,
-    /// What a GPU must do before a group's first task.
+    /// Compiles a GPU's kernels before a group's first task. `None` if there is nothing to compile.
     pub compile: Option<Compile>,
     /// A factor on the backend's nominal speed, and so on the worker's share.
     pub speed: f64,
-    /// The large tasks of each class that it holds at once. It holds eight times as many small ones.
+    /// How many large tasks of each class it accepts at once. It accepts eight times as many small
+    /// ones.
     pub queue: usize,
-    /// How it proves itself, and checks coordinators.
+    /// The TLS settings for coordinators' connections. `None` means plain text.
     pub tls: Option<watch::Receiver<ServerTls>>,
     /// The memory in which it keeps bases between tasks, in bytes.
     pub base_memory: u64,
@@ -94,13 +104,13 @@ impl Config {
 
 /// How a worker makes and keeps tables.
 pub struct TableConfig {
-    /// Their memory in bytes, beyond that of the bases.
+    /// The memory for tables in bytes, on top of that for bases.
     pub memory: u64,
-    /// Whether bases may use what tables leave of that, on top of their own memory.
+    /// Whether bases may also use the part of `memory` that tables leave free.
     pub lend_to_bases: bool,
-    /// What forces a method.
+    /// Forces a kind of table. By default the worker chooses, and builds one only where it pays.
     pub constraints: Constraints,
-    /// Where columns are shared.
+    /// The cache through which workers share table columns, if there is one.
     pub cache: Option<Cache>,
 }
 
@@ -116,14 +126,14 @@ struct State {
     stripes: Stripes,
     tables: Tables,
     metrics: Metrics,
-    /// Why its device is of no more use.
+    /// Set, with the cause, when the device has failed. That stops the worker.
     broken: SetOnce<String>,
     /// The backend's name when it was last looked at.
     backend_name: Mutex<&'static str>,
 }
 
 impl State {
-    /// Looks at what a sum in a group has done to the device.
+    /// Checks the state of the device after a sum in `group`, which may have ended in `error`.
     ///
     /// A failure stops the worker, unless the backend has given up only that group. If the CPU has
     /// taken over instead, the bases and tables in the GPU's form are dropped, since each would

@@ -19,7 +19,7 @@ use crate::{
     tables::Memory,
 };
 
-/// Those that all work passes.
+/// The metrics of the door, which all work passes through.
 #[derive(Clone)]
 pub(crate) struct DoorMetrics {
     pub(crate) active_tasks: IntGauge,
@@ -93,7 +93,8 @@ impl Metrics {
         };
         let gauge = |name, help| gauge!(opts(name, help), registry);
         let counter = |name, help| counter!(opts(name, help), registry);
-        // A series that first appears at 1 has no rate.
+        // Start every series at zero, since Prometheus sees no increase in one that first appears
+        // at 1.
         let counters = |name, help, label, values: &[&str]| {
             let counters = counters!(opts(name, help), &[label], registry)?;
             values.iter().for_each(|value| drop(counters.with_label_values(&[value])));

@@ -23,7 +23,7 @@ impl WorkerService for Worker {
         &self,
         _: Request<DescribeRequest>,
     ) -> Result<Response<DescribeResponse>, Status> {
-        // A coordinator's checks come on an old connection, and would pass while new ones fail.
+        // Health checks come on an open connection, so they would pass while new connections fail.
         if self.has_expired() {
             return Err(Failure::new(Reason::Unavailable, "its certificate has expired").into());
         }

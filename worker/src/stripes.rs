@@ -1,4 +1,5 @@
-//! The bases that a worker keeps between tasks, by content, within a memory budget.
+//! The cache of stripes: the chunks of bases that a worker keeps between tasks, by digest, within a
+//! memory budget.
 //!
 //! Evicting a stripe that a task holds would free nothing, so those stay and count. A new stripe for
 //! which there is no room beside them is not kept, and counts against its task's memory instead.
@@ -68,8 +69,8 @@ impl Stripes {
         self.get(key).ok_or(permit)
     }
 
-    /// Keeps a stripe if there is room for it, and says whether it has. If the same one is kept
-    /// already, that takes its place.
+    /// Caches a stripe if there is room for it, and returns whether it is cached. If the cache has
+    /// the same stripe already, `stripe` is replaced by that copy.
     pub(crate) fn insert(&self, key: StripeKey, stripe: &mut Arc<Stripe>) -> bool {
         let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(twin) = cache.get(&key) {

@@ -8,11 +8,12 @@ use bytes::Bytes;
 
 use crate::door::{Class, Door, Kind, QueueId};
 
-/// Beside the points as they came, it holds this many times their `raw` size: that of the result,
-/// and what testing them for the subgroup takes.
+/// Beside the points as they came, validation holds this many times their `raw` size: the result,
+/// and the scratch of the subgroup test.
 const RAW_COPIES: usize = 4;
 
-/// The points in the `raw` encoding, or nothing if that is how they came.
+/// Validates the request's points. Returns them in the `raw` encoding, or no bytes if that is how
+/// they came.
 pub(crate) async fn validate(
     door: &Arc<Door>,
     request: CheckPointsRequest,

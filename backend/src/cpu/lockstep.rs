@@ -77,8 +77,8 @@ impl Lockstep<'_> {
         self.step(points, &[]);
     }
 
-    /// Adds one of `terms` to each of `sums`. For the position of a sum, `pick` gives that of its
-    /// term, and whether to subtract it instead.
+    /// Adds one of `terms` to each of `sums`. Given the position of a sum, `pick` returns the
+    /// position of its term, and whether to subtract it instead.
     pub fn add(
         &mut self,
         sums: &mut PointList,
@@ -124,7 +124,8 @@ impl Lockstep<'_> {
         self.queued.resize(self.queued.len().next_multiple_of(self.adder.lanes()), last);
         let sources: Vec<_> = terms.chunks(SOURCE_POINTS * self.kernel.point_words()).collect();
         let mut points = PointRows::new(&sources, std::mem::take(&mut sums.rows));
-        // A batch is whole vectors, so the copies of the last addition are in the same one as it.
+        // The padding repeats the last addition. Batches are whole vectors, so the repeats are in
+        // its batch, and read their operands before it overwrites one.
         for batch in self.queued.chunks(BATCH_POINTS) {
             let rows: Vec<_> = batch.iter().map(|addition| addition.left.index()).collect();
             let mut vanished = Vec::new();

@@ -30,7 +30,7 @@ pub(super) struct AffineKernel<F: Field, const D: usize> {
     beta: Option<F::Elem>,
 }
 
-/// What the second half of a vector's additions needs from the first.
+/// The coordinates that `write` needs of a vector's additions, as `read` has loaded them.
 struct Coordinates<F: Field, const D: usize> {
     x1: Elem<F, D>,
     y1: Elem<F, D>,
@@ -62,9 +62,9 @@ impl<F: Field, const D: usize> AffineKernel<F, D> {
         }
     }
 
-    /// Sets a vector's slopes up again, giving the lanes of `same_x` the tangent's,
-    /// `-(3 x^2 + a) / -(y1 + y2)`. Returns those of them where `y1 + y2` is zero, whose sum is
-    /// infinity and whose denominator becomes one.
+    /// Recomputes a vector's slopes so that the lanes of `same_x` get the tangent's,
+    /// `-(3 x^2 + a) / -(y1 + y2)`. Returns those lanes where `y1 + y2` is zero: their sum is
+    /// infinity, and their denominator is set to one.
     #[inline(always)]
     fn tangents(
         &self,

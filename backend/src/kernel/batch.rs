@@ -1,4 +1,8 @@
-//! How the bucket method names points, and how a kernel finds them.
+//! How the bucket method refers to points, and how a kernel finds them.
+//!
+//! A point is a *row* of words. Bases are read from *sources*, which are slices of up to
+//! [`SOURCE_POINTS`] rows. Sums are written to one thread's *pool* of rows. An [`Operand`] is the
+//! index of a row in either, with a sign.
 
 use bucketworks_lanes::{
     build,
@@ -38,8 +42,9 @@ impl Operand {
     }
 }
 
-/// A row of the pool becomes `left + right`, negated if `left` is. The left row is thus always
-/// taken as it is, and only the right one ever needs a negation.
+/// One addition of a batch. The kernel stores `left + right`, or its negative if `left` is negated,
+/// and the caller gives the sum `left`'s sign. So the left row is always used as it is, and only
+/// the right one ever needs a negation.
 #[derive(Clone, Copy)]
 pub(crate) struct Addition {
     pub(crate) left: Operand,
@@ -88,7 +93,8 @@ impl<'a> PointRows<'a> {
     }
 }
 
-/// Additions enough to cover a miss to the L3 cache, or to bases that are read in order.
+/// How many additions ahead operands are prefetched. That is enough to hide a miss to the L3 cache,
+/// or to bases that are read in order.
 const AHEAD: usize = 16;
 const RING: usize = 2 * AHEAD;
 

@@ -65,7 +65,9 @@ impl<F: Field> EdwardsKernel<F> {
         let (a, b, c) =
             (f.mul(&minus1, &plus2), f.mul(&plus1, &minus2), f.mul(&t2, &f.add(&z1, &z1)));
         if f.zeros(&f.sub(&b, &a)) == 0 {
-            // A base has Z = 1, but a source may also hold sums. The first test is the quick one.
+            // Save a multiplication if every right operand has Z = 1. Sums in the pool do not,
+            // which is quick to test, but a source may also hold sums, so Z itself must be tested
+            // too.
             let affine = !additions.iter().any(|addition| addition.right.is(Operand::POOLED))
                 && f.zeros(&f.sub(&z2, &f.one)).count_ones() as usize == F::LANES;
             let d = if affine { f.scale(&t1, 2) } else { f.mul(&f.add(&t1, &t1), &z2) };

@@ -1,7 +1,7 @@
 //! Batches of independent point additions: the one place where the bucket method meets the field.
 //!
-//! Everything above sees points as rows of words and kernels as trait objects, so it is compiled
-//! once. A kernel is compiled once per multiplier, size and extension degree.
+//! The rest of the backend sees points as rows of words and kernels as trait objects, so it is
+//! compiled once. A kernel is compiled once per multiplier, size and extension degree.
 
 use bucketworks_curves::Group;
 use bucketworks_lanes::sizes::Sizes;
@@ -24,7 +24,7 @@ pub(crate) trait Kernel: Send + Sync {
     fn import(&self, raw: &[u8]) -> Vec<u64>;
     /// Converts rows to `raw` points.
     fn export(&self, rows: Vec<u64>) -> Vec<u8>;
-    /// One thread's scratch memory.
+    /// An adder with its own scratch memory, for one thread.
     fn adder(&self) -> Box<dyn Adder + '_>;
     /// Measures one multiplication in Fp.
     fn multiplication_nanos(&self) -> f64;
@@ -43,8 +43,9 @@ pub(crate) trait Adder {
     /// The additions in one vector.
     fn lanes(&self) -> usize;
 
-    /// Runs a batch of whole vectors into the rows `sums` of the pool, and appends the positions of
-    /// the sums that are infinity and so have no row. Every operand is read before any sum is written.
+    /// Runs a batch of whole vectors, and writes the sums to the rows `sums` of the pool. The
+    /// position of each sum that is infinity is appended to `vanished`, and its row means nothing.
+    /// Every operand is read before any sum is written.
     fn add(
         &mut self,
         batch: &[Addition],

@@ -20,7 +20,7 @@ pub(crate) fn multiply(
     let (mut adder, bases) = (kernel.adder(), kernel.import(raw));
     rows.resize(rows.len().next_multiple_of(adder.lanes()), last);
 
-    // Each row of the pool gains its base, or itself.
+    // Two batches: one adds its base to each row of the pool, and the other doubles each row.
     let [add, double] = [0, Operand::POOLED].map(|flag| {
         let addition = |&sum: &u32| {
             let (left, right) = (Operand(sum | Operand::POOLED), Operand(sum | flag));

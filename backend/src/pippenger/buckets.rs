@@ -15,7 +15,7 @@ use crate::{
 /// What an empty bucket holds.
 const EMPTY: Operand = Operand(u32::MAX);
 
-/// This many slots take half of a typical L2 cache.
+/// The slots of this many buckets take half of a typical L2 cache.
 const CACHED_SLOTS: usize = 1 << 16;
 
 /// A point on its way to a bucket.
@@ -25,10 +25,11 @@ pub(super) struct Buckets<'a> {
     slots: Vec<Operand>,
     points: PointRows<'a>,
     words: usize,
-    /// Rows of the pool that have ever been used, and those of them that are free again.
+    /// How many rows of the pool have been used so far, and which of them are free again.
     rows: u32,
     free: Vec<u32>,
-    /// The first `waiting` of these are the next batch. It runs before it is full.
+    /// The first `waiting` additions of `queue` are the next batch, which may run before it is
+    /// full.
     queue: Vec<Addition>,
     waiting: usize,
     /// The queue that last ran, and the rows of its sums.
@@ -92,19 +93,21 @@ impl<'a> Buckets<'a> {
         self.extend_ahead(entries, 0)
     }
 
-    /// Pushes many bases that lie far apart in memory, so each batch fetches those of the next.
+    /// Pushes many bases that lie far apart in memory. Each batch prefetches the bases of the next.
     pub(super) fn extend_sparse(&mut self, entries: &[BucketEntry]) -> Result<(), Error> {
         self.extend_ahead(entries, self.queue.len())
     }
 
-    /// Takes as many points at a time as are sure to fit in the queue.
+    /// Pushes entries, as many at a time as are sure to fit in the queue. While a batch runs, it
+    /// prefetches the next `ahead` bases.
     fn extend_ahead(&mut self, mut entries: &[BucketEntry], ahead: usize) -> Result<(), Error> {
         while !entries.is_empty() {
             let now;
             (now, entries) = entries.split_at(entries.len().min(self.queue.len() - self.waiting));
             let (slots, queue) = (&mut self.slots[..], &mut self.queue[..]);
             if slots.len() > CACHED_SLOTS {
-                // These loads depend on nothing, so their misses overlap. Those of `place` do not.
+                // Touch the slots first. These loads are independent, so their cache misses
+                // overlap, unlike those in `place`.
                 black_box(now.iter().fold(0, |all, &(bucket, _)| all ^ slots[bucket as usize].0));
             }
             self.waiting = now
@@ -143,8 +146,8 @@ impl<'a> Buckets<'a> {
         Some(std::mem::replace(&mut self.slots[bucket], EMPTY)).filter(|&point| point != EMPTY)
     }
 
-    /// Adds bucket `from` to bucket `to` and keeps it. Nothing may be pushed to `from`, and it may
-    /// not be taken, before the next [`Self::settle`].
+    /// Adds bucket `from` to bucket `to`, and leaves `from` as it is. Nothing may be pushed to
+    /// `from`, and it may not be taken, before the next [`Self::settle`].
     #[inline(always)]
     pub(super) fn copy(&mut self, from: usize, to: usize) -> Result<(), Error> {
         if self.is_empty(from) {

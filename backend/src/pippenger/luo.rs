@@ -1,7 +1,8 @@
 //! Luo's digits, which need fewer buckets when small multiples of the bases are at hand.
 //!
 //! With `q = 2^bits`, a digit t from 0 to q is written as `m b`, or as `q - m b` with a carry,
-//! where m is one of the multipliers and b is in the construction's bucket set. Unlike Booth's, the
+//! where m is one of the table's multipliers. The *weight* b names the bucket, and each of Luo's
+//! constructions allows only a subset of weights, its *bucket set*. Unlike with Booth's digits, the
 //! carries depend on each other, so a block is recoded for all its places at once.
 
 use std::sync::OnceLock;
@@ -49,8 +50,8 @@ impl Digit {
     }
 }
 
-/// Whether these primes divide t an even number of times in all. Every other number is one of them
-/// times such a root.
+/// Whether t is a *root*: these primes divide it an even number of times in all. Every other number
+/// is one of the primes times a root.
 fn is_root(primes: &[u32], mut t: u32) -> bool {
     let mut even = true;
     for &prime in primes {
@@ -69,8 +70,8 @@ fn bucket_set(multipliers: Multipliers, bits: u32) -> Vec<bool> {
         // The refinements below are for wide windows. The roots alone cover every digit.
         _ if bits < 10 => {}
         Multipliers::One | Multipliers::OneTwo => {}
-        // Construction I. The thesis tests membership in the set as it was at the start, which
-        // removes weights that others were removed in favour of.
+        // Construction I. Luo's thesis tests whether b was in the set at the start, and so can
+        // remove a weight that an earlier removal relied on. This tests the current set.
         Multipliers::OneTwoThree => {
             for (m, weights) in [(2, q / 4..q / 2), (3, q / 6..q / 4)] {
                 for b in weights.filter(|b| q - m * b <= q / 2) {

@@ -1,5 +1,5 @@
-//! Pippenger's bucket method. This is all integer work: points are only ever named, and a
-//! [`Kernel`] adds them in batches.
+//! Pippenger's bucket method. This module does no field arithmetic: it handles points by index, and
+//! a [`Kernel`] adds them in batches.
 //!
 //! 1. [`terms`] recodes the scalars, block by block, and [`repeats`] merges those that are equal.
 //! 2. [`windows`] cuts their bits into windows.
@@ -9,6 +9,10 @@
 //!
 //! Beyond the inputs, a pass needs a copy of its scalars, the entries of a few windows and, per
 //! thread, one point per bucket.
+//!
+//! A *pass* is one run of these steps, on all of an MSM or on part of a very large one. A *block*
+//! has the recoded terms of one [`Slice`] of bases. An *entry* is a bucket's number and a point to
+//! add to it.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -89,13 +93,14 @@ struct Terms<'a> {
     signed: bool,
 }
 
-/// The next of `count` items that threads take one by one.
+/// Takes the next index from a counter that threads share, or `None` once all `count` are taken.
 fn claim(next: &AtomicUsize, count: usize) -> Option<usize> {
     Some(next.fetch_add(1, Relaxed)).filter(|&index| index < count)
 }
 
-/// Additions per inversion. An inversion uses no lanes, so it weighs more beside eight of them.
-/// Larger batches leave the cache, and on AVX2 lose as much on Zen 3 as they gain on Ice Lake.
+/// Additions per inversion. An inversion is not vectorised, so with eight lanes it needs a larger
+/// batch to pay for it. Still larger batches leave the cache, and on AVX2 lose as much on Zen 3 as
+/// they gain on Ice Lake.
 fn batch_size(row_bytes: usize, lanes: usize) -> usize {
     match (row_bytes, lanes) {
         (..=160, 8) => 1024,
@@ -136,7 +141,8 @@ pub fn uniform_cost(
 impl Pippenger<'_> {
     /// Runs on the current rayon pool.
     pub(crate) fn run(&self, slices: &[Slice<'_>]) -> Result<Outcome, Error> {
-        // An operand must be able to name every source, with those that merged repeats add.
+        // An operand's index must reach every source of a pass, including those that merging
+        // repeats adds.
         let most = Operand::INDEX as usize / SOURCE_POINTS / (self.sources() + 1);
         let passes = slices.len().div_ceil(most).max(passes(self.count(slices)) as usize);
         let length = slices.len().div_ceil(passes).max(1);
@@ -145,7 +151,8 @@ impl Pippenger<'_> {
             .try_fold(Outcome::default(), |sums, pass| Ok(sums.merge(self.pass(pass)?)))
     }
 
-    /// The sources of each block: its bases, then their table or their GLV images.
+    /// The number of sources for each block: one for its bases, and one for each column of their
+    /// table or else for their GLV images.
     fn sources(&self) -> usize {
         1 + self.layout.columns().count().max(1)
     }
@@ -202,8 +209,8 @@ impl Pippenger<'_> {
         Ok(outcome.merge(parted).merge(whole))
     }
 
-    /// Whether repeated scalars are merged, unless a sample must decide that. The sum of their bases
-    /// would have no table.
+    /// Whether to merge repeated scalars, or `None` if a sample must decide. With a table they are
+    /// never merged, since the sum of their bases would have no table.
     fn merges(&self, slices: &[Slice<'_>]) -> Option<bool> {
         let few = self.count(slices) < repeats::FEWEST_TERMS;
         match self.layout == Layout::NONE {
@@ -212,7 +219,7 @@ impl Pippenger<'_> {
         }
     }
 
-    /// What `work` gives on each thread.
+    /// Runs `work` once for each thread, and collects the results.
     fn on_each_thread<T: Send>(
         &self,
         work: impl Fn() -> Result<T, Error> + Sync,
@@ -303,7 +310,7 @@ impl Pippenger<'_> {
             let sample = if sampled { Sample::of(&block) } else { Sample::default() };
             Ok((block, images, sample))
         });
-        // Collected in two steps, so that the error is the earliest.
+        // Collected in two steps, since rayon would return any error and not the earliest.
         blocks.collect::<Vec<_>>().into_iter().collect()
     }
 }

@@ -42,7 +42,8 @@ impl Shelf {
     /// A counting sort into `entries`, whose contents do not matter.
     fn sorted(unsorted: &[BucketEntry], window: &Window, mut entries: Vec<BucketEntry>) -> Self {
         let (low_bits, parts) = (window.index_bits - window.part_bits, 1 << window.part_bits);
-        // Entry `part + 1` counts the part, then runs from its start to its end.
+        // `starts[part + 1]` first counts the part's entries, and then serves as its cursor, which
+        // ends where the next part starts.
         let mut starts = vec![0; parts + 1];
         let next = &mut starts[1..];
         for &(bucket, _) in unsorted {
@@ -94,7 +95,7 @@ fn units(shelves: &[&Shelf], window: &Window) -> Vec<Unit> {
     units
 }
 
-/// The entries of a window that is done with, as memory for the next.
+/// The memory of a finished window's shelves, for a later window to reuse.
 type Spare = Vec<Vec<BucketEntry>>;
 
 /// A window that threads are working on.
@@ -136,8 +137,8 @@ impl<'a> Parts<'a> {
         Self { windows, terms, newest: Mutex::new((None, receiver)), closed }
     }
 
-    /// One thread's share of the work, which ends when no unit is left. Returns each unit that it
-    /// took, as its window and its place in that, with its additions.
+    /// One thread's share of the work, which ends when no unit is left. For each unit that it took,
+    /// returns the indices of the window and the unit, and the additions.
     pub(super) fn work(
         &self,
         buckets: &mut Buckets<'_>,

@@ -38,14 +38,15 @@ pub(super) fn reduce(
     let mut sums = Vec::new();
     for window in windows {
         sums.extend(take_bits(buckets, window, window.index_bits));
-        // Bucket 0 now holds the sum of all, which makes up for indices being one below weights.
+        // Bucket i has weight i + 1, so the sum of all buckets, now in bucket 0, counts once more.
         sums.extend(buckets.take(window.first_bucket).map(|all| (window.low, all)));
     }
     Ok(sums)
 }
 
-/// The same for the buckets of one part of a window. The sum of them all also counts for each bit
-/// of the part's number. The gap method would change that sum, so it is not used.
+/// Like [`reduce`], for the buckets of one part of a window. The part's number gives the high bits
+/// of their indices, so their plain sum also counts for each of those bits. The gap method would
+/// change that sum, so it is not used.
 pub(super) fn reduce_part(
     buckets: &mut Buckets<'_>,
     window: &Window,

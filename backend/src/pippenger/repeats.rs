@@ -21,10 +21,12 @@ const SAMPLING: usize = 64;
 pub(super) const FEWEST_TERMS: u64 = 1 << 10;
 /// Merging pays if one long term in this many is a repeat, even for the half-length terms of GLV.
 const BREAK_EVEN: usize = 8;
-/// So many terms have at most a block's worth of values that occur twice.
+/// The sorted terms are merged in runs of this many. A run has at most half as many repeated
+/// values, so their sums fit one block.
 const RUN_TERMS: usize = 2 * SOURCE_POINTS;
 
-/// A term's hash, above its block and its position there. Sorting brings equal magnitudes together.
+/// A term's hash in the high 32 bits, and its block and position in the low ones. Sorting keys
+/// brings equal magnitudes together.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Key(u64);
 
@@ -47,8 +49,9 @@ impl Key {
     }
 }
 
-/// The low bits of some long terms. Those chosen by their value show a value that occurs only twice, and
-/// those chosen by their position cannot miss one that is very common.
+/// The low bits of a sample of long terms, chosen in two ways. Choosing by value takes all copies
+/// of a value or none, so it finds values that occur only twice. Choosing by position cannot miss a
+/// value that is very common.
 #[derive(Default)]
 pub(super) struct Sample {
     by_value: Vec<u32>,
@@ -94,7 +97,7 @@ pub(super) fn merge(
     pippenger.cancel.check()?;
     keys.par_sort_unstable();
 
-    // A value that spans two runs leaves a term in each, which is right too.
+    // A value whose terms fall into two runs keeps one term in each, and the sum is still right.
     let runs = keys.par_chunks(RUN_TERMS).enumerate();
     let runs = runs.map(|(index, keys)| Run::merge(pippenger, keys, blocks, sources, index));
     let runs: Vec<_> = runs.collect::<Result<_, _>>()?;
@@ -109,7 +112,7 @@ pub(super) fn merge(
     Ok(bases)
 }
 
-/// What some neighbours in the sorted keys are merged into.
+/// The result of merging one run of sorted keys: the terms that go, and the new terms and bases.
 struct Run {
     replaced: Vec<Key>,
     block: Block,
@@ -117,7 +120,7 @@ struct Run {
 }
 
 impl Run {
-    /// The bases of run `index` will be that many sources after the last of `sources`.
+    /// Merges run `index`. Its new bases will be source number `sources.len() + index`.
     fn merge(
         pippenger: &Pippenger<'_>,
         keys: &[Key],

@@ -34,8 +34,8 @@ impl Sums {
         }
     }
 
-    /// The same total, with one point for each shift. Parts leave tens of thousands, which the lanes
-    /// add up ten times as fast as the caller's doubling would.
+    /// Adds up the points of equal shift, which leaves the total unchanged. Windows in parts leave
+    /// tens of thousands of points, and the kernel adds them ten times as fast as the caller would.
     pub(super) fn merged(all: &[Self], pippenger: &Pippenger<'_>) -> Result<Self, Error> {
         let (mut sources, mut entries) = (Vec::new(), Vec::new());
         for sums in all {

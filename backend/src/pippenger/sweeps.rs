@@ -1,9 +1,9 @@
 //! Sharing the windows that have no [parts](super::parts) among any number of threads.
 //!
-//! Windows are grouped into sweeps, each of which is one pass over the blocks.
-//! A thread starts a sweep of its own while there is one. After that it joins the sweep with the
-//! most work left, taking blocks from the same cursor into buckets of its own, as long as that
-//! saves more than the extra reduction costs.
+//! Windows are grouped into *sweeps*, each of which reads all the blocks once. A thread takes a
+//! sweep that no other has started, while there is one. After that it joins the sweep with the most
+//! work left, taking blocks from the same cursor into buckets of its own, as long as that saves
+//! more than the extra reduction costs.
 
 use std::sync::{
     Mutex, PoisonError,
@@ -12,8 +12,8 @@ use std::sync::{
 
 use super::{claim, windows::Window};
 
-/// A sweep ends with some twenty batches that are far from full. Their inversions are about 2% of
-/// this many additions.
+/// The least additions that a sweep should have. It ends with some twenty batches that are far from
+/// full, whose inversions cost about 2% of this.
 const SWEEP_ADDITIONS: u64 = 1 << 15;
 /// More buckets than this at once only crowd the cache.
 const SWEEP_BUCKETS: usize = 1 << 15;
@@ -68,7 +68,8 @@ impl Board {
     }
 }
 
-/// Equal sweeps, as many as a multiple of the threads, finish together.
+/// Groups windows into sweeps of about equal work. Their number aims at a multiple of the threads,
+/// so that all finish together.
 fn sweeps(windows: &[Window], threads: usize) -> Vec<Sweep> {
     let total: u64 = windows.iter().map(|window| window.terms).sum();
     let count = (total / SWEEP_ADDITIONS).max(1).next_multiple_of(threads as u64);

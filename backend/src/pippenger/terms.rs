@@ -23,18 +23,19 @@ pub(super) struct Recoding<'a> {
     /// Words per scalar, at most those of the order.
     pub(super) words: usize,
     pub(super) order: &'a [u64],
-    /// Whether `r P` is known to be infinity. If not, only the scalar itself is right.
+    /// Whether a scalar above r / 2 may be replaced by its negative, which needs bases of order r.
     pub(super) negate: bool,
     pub(super) glv: Option<&'a Glv>,
 }
 
 /// The terms of up to [`SOURCE_POINTS`] scalars.
 pub(super) struct Block {
-    /// Signs and indices. The bases are one source. Their GLV images, or the columns of their
-    /// table, are the next.
+    /// The signed base of each term. The block's bases are one source, and their GLV images or the
+    /// columns of their table are the sources after it.
     bases: Vec<Operand>,
-    /// Plane k has 32-bit word k of twice each magnitude that is so long. The spare low bit is the
-    /// borrow into the lowest window.
+    /// The magnitudes, doubled and stored word by word: plane k has 32-bit word k of each that is
+    /// long enough. Doubling adds a zero bit below the lowest window, where Booth's digits look for
+    /// one.
     planes: Vec<Vec<u32>>,
     /// How many magnitudes have each bit length.
     pub(super) lengths: Vec<u32>,
@@ -201,8 +202,9 @@ impl Block {
         gathered
     }
 
-    /// Calls `visit` for each term that reaches a place, with its item of `out`, its base, and the
-    /// place's bits above the one below them. Returns those items.
+    /// Calls `visit` for each term that is long enough to reach `place`. It gets the term's item of
+    /// `out`, its base, and the place's bits followed by the one bit below them. Returns the items
+    /// that were visited.
     #[inline(always)]
     fn bits<'a, T>(
         &self,
@@ -254,8 +256,9 @@ impl Block {
         first: u32,
         out: &'a mut [BucketEntry],
     ) -> &'a [BucketEntry] {
-        /// The bucket of a term that is left out. Keeping the first pass free of that choice lets
-        /// the compiler vectorise it, and wide windows seldom need the second.
+        /// The bucket of a term whose digit is zero. The first loop only marks such terms, so that
+        /// the compiler can vectorise it. A second loop drops them, and wide windows seldom need
+        /// it.
         const NONE: u32 = u32::MAX;
         let (mut all, column) = (0, (place.column * SOURCE_POINTS) as u32);
         let mut entry = |weight: u32, base: u32| {

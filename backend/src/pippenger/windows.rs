@@ -5,8 +5,9 @@
 //! path. Windows thus differ in width: none is left nearly empty at the top, and they narrow where
 //! only a few long scalars remain.
 //!
-//! A table cuts every magnitude into pieces, one per copy of the bases. The windows then span one
-//! piece, and each takes a digit from every piece.
+//! A table has copies of the bases, shifted by multiples of its *stride*. It cuts every magnitude
+//! into *pieces* of that many bits, one for each copy. The windows then span one piece, and each
+//! takes a digit from every piece.
 
 use std::ops::Range;
 
@@ -18,20 +19,21 @@ pub(crate) const MAX_WINDOW_BITS: u32 = 22;
 // The costs below are in additions. They were fitted on Zen 3, Zen 4 and Ice Lake, to forced windows and
 // strides on BN254 from `2^12` to `2^23` points.
 
-/// A bucket: two additions in short batches, less the first point's.
+/// The cost of reducing a bucket: two additions in short batches, less one for its first point,
+/// which is free.
 const BUCKET: f32 = 1.25;
-/// What a term loses for each doubling of one thread's buckets beyond `CACHE_BYTES`.
+/// The extra cost of a term for each doubling of one thread's buckets beyond `CACHE_BYTES`.
 const MISS: f32 = 0.1;
 const CACHE_BYTES: f32 = 3e6;
-/// What a term loses in a window with parts, where it is sorted and its base is read out of order.
-/// That time is the same in every field, so it is divided by the bytes of a row.
+/// The extra cost of a term in a window with parts, where it is sorted and its base is read out of
+/// order. That time is the same in every field, so it is divided by the bytes of a row.
 const SORT: f32 = 10.0;
-/// A part ends with some twenty batches that are far from full.
+/// The fixed cost of a part, which ends with some twenty batches that are far from full.
 const PART: f32 = 600.0;
 /// The buckets of a part should fit in this many bytes.
 const PART_BYTES: usize = 1 << 19;
-/// Finding one of Luo's digits and its multiple, and the misses that each bit beyond 14 adds to
-/// that. The gaps between his buckets add to their cost too.
+/// The cost of looking up one of Luo's digits and its multiple of the base, and of the cache misses
+/// that each bit of width beyond 14 adds.
 const LOOKUP: f32 = 0.05;
 const LOOKUP_MISS: f32 = 0.03;
 
@@ -84,8 +86,9 @@ pub(super) struct Cutter<'a> {
 }
 
 impl Cutter<'_> {
-    /// The cheapest windows for `lengths[k]` magnitudes of k bits. A short range does best with
-    /// narrow windows, which may fit every second or third copy better than they fit each.
+    /// The cheapest windows for `lengths[k]` magnitudes of k bits. It also tries using only every
+    /// second, third or fourth copy of a table, since the narrow windows of a small MSM may fit
+    /// that longer stride better.
     pub(super) fn cut(&self, lengths: &[u64]) -> Option<Cut> {
         let longest = lengths.iter().rposition(|&count| count > 0)?;
         // A signed digit may carry, so a magnitude reaches one bit beyond its length.
@@ -112,7 +115,8 @@ impl Cutter<'_> {
         self.tuning.signed_digits || self.layout.multipliers != Multipliers::One
     }
 
-    /// Uses every `step`-th copy. `reach[k]` magnitudes have a bit k.
+    /// The cheapest windows that use every `step`-th copy of the table. `reach[k]` is the number of
+    /// magnitudes that reach bit k.
     fn cut_with(&self, reach: &[u64], step: usize, multipliers: Multipliers) -> Cut {
         let (stride, signed) = (self.layout.stride as usize * step, u32::from(self.signed()));
         let count = (self.layout.copies as usize).div_ceil(step).min(reach.len().div_ceil(stride));
@@ -171,8 +175,9 @@ impl Cutter<'_> {
         (self.threads as f32 * bits as f32 / span as f32).max(1.0)
     }
 
-    /// The ways to cut a window of this width: not at all, or into parts that fit the cache and
-    /// give each of the threads that share it sixteen, so that they finish together.
+    /// The values of `part_bits` to try for a window of this width: zero, or enough that a part's
+    /// buckets fit the cache and each thread on the window gets sixteen parts, so that they finish
+    /// together.
     fn part_bits(&self, bits: u32, span: usize) -> Vec<u32> {
         let index_bits = bits - u32::from(self.signed());
         let cached = index_bits.saturating_sub((PART_BYTES / self.row_bytes.max(1)).ilog2());

@@ -17,10 +17,11 @@ pub struct Builder<'a> {
     group: Group,
     check: Check,
     bases: &'a Stripe,
-    /// The last column with multiplier one, and its `raw` points.
+    /// The shift and the `raw` points of the last column with multiplier one, from which the next
+    /// is doubled.
     copy: (u32, Vec<u8>),
     factors: Vec<u8>,
-    /// The bases times those factors.
+    /// The MSM of the bases with the random `factors`, which each column is checked against.
     combination: Vec<u8>,
     cancel: &'a Cancel,
 }

@@ -1,7 +1,9 @@
-//! Precomputed tables: columns `m 2^s P` beside the bases P.
+//! Precomputed tables. Beside the bases P, a table holds *columns*: each has `m 2^s P` for every
+//! base, with one multiplier m and one shift s.
 //!
-//! One design covers the published methods. The shifts s are the first few multiples of a stride,
-//! the multipliers m are a small set, and the window is left to each task.
+//! One design covers the published methods. The shifts are the first few multiples of a number of
+//! bits, the *stride*, and each shift is one *copy* of the bases. The multipliers are a small set,
+//! and the window is left to each task.
 //!
 //! | Method | Copies | Multipliers |
 //! |---|---|---|
@@ -28,7 +30,7 @@ pub use planner::{Constraints, Copies, Plan, Planner};
     Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantArray,
 )]
 pub enum Multipliers {
-    /// Signed digits.
+    /// No multiples, so plain signed digits are used.
     #[strum(serialize = "1")]
     One,
     /// Luo's Construction II.
@@ -68,7 +70,7 @@ impl Multipliers {
 pub struct Column {
     /// One, two or three.
     pub multiplier: u32,
-    /// The doublings.
+    /// The number of doublings.
     pub shift: u32,
 }
 

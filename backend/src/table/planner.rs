@@ -14,12 +14,12 @@ use crate::{Backend, pippenger::MAX_WINDOW_BITS};
 /// A larger table must be this much faster to be chosen. The model is no more exact than that.
 const WORTHWHILE: f32 = 1.01;
 
-/// How many shifted copies of the bases a table must have.
+/// How many shifted copies of the bases a table must have, counting the bases themselves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Copies {
     /// One per window.
     All,
-    /// As near to this many as divides the bits.
+    /// At most this many. The stride is the bits of a scalar divided by this, rounded up.
     Count(std::num::NonZeroU32),
 }
 
@@ -34,7 +34,7 @@ impl FromStr for Copies {
     }
 }
 
-/// What forces a method. `None` leaves a choice to the planner.
+/// Forces a kind of table, even where it does not pay. `None` leaves a choice to the planner.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Constraints {
     /// The copies.
@@ -56,7 +56,7 @@ pub struct Plan {
 
 /// The layouts to choose from for one set of bases.
 pub struct Planner {
-    /// Smallest first, and that is no table.
+    /// The candidates, smallest first. The first is no table at all.
     plans: Vec<Plan>,
     forced: bool,
 }
@@ -83,7 +83,8 @@ impl Planner {
         let layouts = Multipliers::VARIANTS.iter().filter(allowed).flat_map(|&multipliers| {
             let layout = move |stride| Layout::new(group, stride, multipliers);
             let full = (8..=MAX_WINDOW_BITS).map(|stride| plan(layout(stride)));
-            // No margin here: a wide stride may come close by using only some of its copies.
+            // Take the very best stride, without the `WORTHWHILE` margin. The margin could pick a
+            // stride that comes close only by leaving some of its copies unused.
             let finest = full
                 .max_by(|a, b| a.gain.total_cmp(&b.gain))
                 .expect("there are strides")
@@ -106,7 +107,7 @@ impl Planner {
         self.choose(memory, |_| true)
     }
 
-    /// The same, among the layouts that have no columns but those of `from`.
+    /// Like [`Self::within`], among the layouts that can be had by dropping columns of `from`.
     pub fn shrink(&self, from: Layout, memory: u64) -> Plan {
         self.choose(memory, |layout| from.contains(layout))
     }
@@ -122,7 +123,7 @@ impl Planner {
     }
 }
 
-/// Of some plans that grow in size.
+/// The fastest of some plans, given smallest first. A larger one must win by [`WORTHWHILE`].
 fn fastest(plans: impl Iterator<Item = Plan>) -> Plan {
     let better =
         |best: Plan, plan: Plan| if plan.gain > best.gain * WORTHWHILE { plan } else { best };

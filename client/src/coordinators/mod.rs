@@ -48,13 +48,13 @@ const NO_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::UNSPECIFIED)
 
 pub(crate) struct Coordinators {
     shared: Arc<Shared>,
-    /// Dropping them ends the checks too.
+    /// The task that looks each URL up. Dropping them also ends the health checks, which they own.
     _lookups: JoinSet<()>,
 }
 
 struct Shared {
     roster: watch::Sender<Roster<Channel>>,
-    /// Has every lookup and every check made now.
+    /// Sending on this makes every lookup and health check run now.
     hurry: watch::Sender<()>,
     headers: Headers,
 }
@@ -65,7 +65,7 @@ pub(crate) async fn system_resolver(host: String) -> io::Result<Vec<SocketAddr>>
 }
 
 impl Coordinators {
-    /// Starts to look for them.
+    /// Starts to look for the coordinators at these destinations, in the background.
     pub(crate) fn new<F: Future<Output = io::Result<Vec<SocketAddr>>> + Send + 'static>(
         destinations: Vec<Destination>,
         headers: Headers,
@@ -141,7 +141,7 @@ impl Shared {
     ) {
         let ranks = RandomState::new();
         let id = |address| CoordinatorId { url, rank: ranks.hash_one(address), address };
-        // Each check is in a set of its own, since dropping a set ends its tasks.
+        // Each check has a `JoinSet` of its own, so that removing it from the map ends its task.
         let (mut checks, mut hurry) = (BTreeMap::new(), self.hurry.subscribe());
         loop {
             let found = match &host_and_port {
@@ -153,7 +153,8 @@ impl Shared {
                     let ids: Vec<_> = addresses.into_iter().map(id).collect();
                     checks.retain(|id, _| ids.contains(id));
                     roster.found(url, &ids, |id| {
-                        // A channel lives on the runtime that makes it, so none is left to a caller.
+                        // A channel dies with the runtime that made it, so all are made here and
+                        // none on a caller's runtime.
                         let peer = Peer::new(endpoint.clone(), id.address);
                         let channels = std::array::from_fn(|_| match host_and_port {
                             Some(_) => peer.channel(),
@@ -200,8 +201,9 @@ async fn call_health(link: Link) -> Result<(), Status> {
     grpc.unary(Request::new(()), PathAndQuery::from_static(path), codec).await.map(drop)
 }
 
-/// A refusal is an answer too, since a proxy may pass only the calls that a client needs. A status
-/// that came from the other side has no source.
+/// The health that a failed check implies. A refusal still shows that something is alive, since a
+/// proxy may pass only the calls that a client needs. A status with a `source` comes from the
+/// transport, and not from the other side.
 fn judge(status: &Status) -> Result<Health, String> {
     let causes = std::iter::successors(std::error::Error::source(status), |cause| cause.source());
     match (proxy_failure(status), causes.last()) {

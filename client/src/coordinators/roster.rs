@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, net::SocketAddr};
 
 /// The connections that a client may open to one coordinator.
 pub(super) const CONNECTIONS: usize = 16;
-/// An error lists no more than these.
+/// The most causes that an error lists.
 const MOST_CAUSES: usize = 4;
 
 /// One address of one URL. Coordinators are preferred in the order of their ids.
@@ -19,7 +19,7 @@ pub(crate) struct CoordinatorId {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Health {
-    /// A check will tell.
+    /// It has not been checked since it was found, or since it last failed.
     Unknown,
     Alive,
     /// A proxy answers there, and says that it cannot reach a coordinator.
@@ -27,12 +27,13 @@ pub(super) enum Health {
     Dead,
 }
 
-/// `C` is a connection.
+/// The known coordinators, each with its health and its connections of type `C`.
 pub(super) struct Roster<C> {
     coordinators: BTreeMap<CoordinatorId, (Health, [C; CONNECTIONS])>,
     /// For each URL, whether a lookup is awaited.
     looking_up: Vec<bool>,
-    /// The last that failed a call of turn 0. The order of preference now starts after it.
+    /// The coordinator that last failed a call of turn 0 (see [`Self::route`]). The order of
+    /// preference now starts after it.
     passed_over: Option<CoordinatorId>,
     /// Why lookups and checks have failed, without repeats.
     causes: Vec<String>,
@@ -44,7 +45,7 @@ impl<C: Clone> Roster<C> {
         Self { coordinators: BTreeMap::new(), looking_up, passed_over: None, causes: Vec::new() }
     }
 
-    /// A URL has just these coordinators now. Those that are new get connections from `add`.
+    /// Replaces a URL's coordinators with these. Those that are new get connections from `add`.
     pub(super) fn found(
         &mut self,
         url: usize,
@@ -58,7 +59,7 @@ impl<C: Clone> Roster<C> {
         }
     }
 
-    /// The URL keeps the coordinators that it had.
+    /// Notes a failed lookup. The URL keeps the coordinators that it had.
     pub(super) fn lookup_failed(&mut self, url: usize, cause: String) {
         self.looking_up[url] = false;
         self.add_cause(cause);
@@ -120,9 +121,10 @@ impl<C: Clone> Roster<C> {
         alive
     }
 
-    /// Of n live coordinators, turn t goes to number `t % n`, on its connection `t / n`. A call that
-    /// has `failed` on one goes to the next instead. While none is alive, those that are not known to be
-    /// dead take their place, or else all.
+    /// Chooses a coordinator and a connection for a call. Concurrent calls are numbered by `turn`:
+    /// of n live coordinators, turn t goes to number `t % n`, on its connection `t / n`. A call
+    /// that has `failed` on one goes to the next instead. While none is alive, the choice is among
+    /// those that are not known to be dead, or else among all.
     ///
     /// There must be a coordinator. Once there is one, no lookup leaves the roster empty.
     pub(super) fn route(&self, turn: usize, failed: Option<CoordinatorId>) -> (CoordinatorId, C) {

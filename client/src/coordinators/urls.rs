@@ -27,7 +27,7 @@ pub(crate) struct Destination {
     pub(super) host_and_port: Option<String>,
 }
 
-/// Those of some URLs that are separated by commas.
+/// Parses a list of URLs that are separated by commas.
 pub(crate) fn destinations(
     urls: &str,
     options: &ConnectOptions,

@@ -42,7 +42,7 @@ fn in_one_of(what: &'static str, index: usize, count: usize) -> impl Fn(Error) -
 
 fn checked(job: &Job) -> Result<CheckedJob<Arc<engine::Bases>>, Failure> {
     job.check_inputs()?;
-    // A header refers to sets by name, so each use of loaded bases gets a number as one.
+    // A header refers to sets by name, so each use of loaded bases gets a number as its name.
     let mut loaded = HashMap::new();
     let header = job.header(&mut |source| {
         let BasesSource::Loaded(bases) = source else {

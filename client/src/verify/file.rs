@@ -28,7 +28,7 @@ pub(super) struct Contents {
     /// 32 random bytes, or none until the first set is tagged.
     #[prost(bytes = "vec", tag = "1")]
     pub(super) secret: Vec<u8>,
-    /// By id.
+    /// The tagged sets, by id.
     #[prost(btree_map = "string, message", tag = "2")]
     pub(super) sets: BTreeMap<String, SetRecord>,
     /// The id that each name stands for.
@@ -93,8 +93,8 @@ impl KeyFile {
         Ok(&self.contents)
     }
 
-    /// Changes the contents, and returns once that is on disk. A change that is none writes nothing,
-    /// so a file that has all it needs may be read-only.
+    /// Changes the contents, and returns once that is on disk. If `change` changes nothing, nothing
+    /// is written, so a file that has all it needs may be read-only.
     pub(super) fn update(&mut self, change: impl Fn(&mut Contents)) -> io::Result<()> {
         let changed = |old: &Contents| {
             let mut new = old.clone();

@@ -1,7 +1,8 @@
 //! Running a job so that each of its sums is verified, or is computed in this process.
 //!
-//! The cluster gets one job that has every MSM twice: first all of them on their bases, and then all
-//! on their tags. The scalars still travel once, and their mask sums are computed meanwhile.
+//! The cluster gets one job that has every MSM twice: first all of them on their bases, and then
+//! all on their tags. The scalars still travel once. Meanwhile this process computes each MSM's
+//! *mask sum*: its scalars times the secret masks in the tags, added up.
 
 use std::{
     collections::HashMap,
@@ -51,7 +52,8 @@ impl Verifier {
         Ok(job.msms.iter().filter_map(sum).collect())
     }
 
-    /// Those of each MSM that is not on one-shot bases. The cluster is given ids, and never a name.
+    /// The sources of each MSM that is not on one-shot bases. The cluster is given ids, and never a
+    /// name.
     async fn sources(&self, job: &Job) -> Result<Vec<Arc<Sources>>, Error> {
         let (mut all, mut by_name) = (Vec::new(), HashMap::<_, Arc<Sources>>::new());
         for Msm { source, .. } in &job.msms {
@@ -66,7 +68,8 @@ impl Verifier {
                     all.push(by_name[name].clone());
                 }
                 BasesSource::Registered(bases) => {
-                    // Without tags, even their id may be the word of the cluster.
+                    // Bases without tags cannot be verified, and even their id may have come from
+                    // the cluster.
                     let untagged = "the bases were registered without a verification key";
                     let tags = bases.tags.as_ref().ok_or_else(|| Failure::invalid(untagged))?;
                     let (set, tags) =
@@ -108,7 +111,8 @@ impl Verifier {
             in_background(move |_| Ok(expectations(&vectors, &msms))),
         )?;
         let tag_sums = sums.split_off(expectations.len());
-        // One failure ends the checks, so a job rules out at most one value of one factor.
+        // Stop at the first failure, so that one job lets a cheating cluster rule out at most one
+        // guess at one set's secret factor.
         let answers = expectations.into_iter().zip(sums).zip(tag_sums);
         let verified = answers.map(|((expected, sum), tag_sum)| expected.verify(sum, &tag_sum));
         in_background(move |_| verified.collect()).await
@@ -151,7 +155,8 @@ impl Expectation {
     }
 }
 
-/// Tags that serve one MSM would cost several times as much as that MSM does.
+/// Computes MSMs on one-shot bases in this process. Tagging bases for one MSM would cost several
+/// times as much as that MSM does.
 async fn in_process(job: Job) -> Result<Vec<Sum>, Error> {
     static ENGINE: LazyLock<Result<Engine, EngineError>> =
         LazyLock::new(|| Engine::new(&EngineOptions::default()));

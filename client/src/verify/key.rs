@@ -1,7 +1,8 @@
 //! A verification key: one secret, and what the client knows of the sets that it has tagged.
 //!
-//! Each set's factor and masks are derived from the secret and the set's id. So processes that share
-//! a key make the same tags, and one that was cut off makes them again and resumes their upload.
+//! A set's tags are made with a secret factor and secret masks (see [`bucketworks_tags`]), which
+//! are derived from the key's secret and the set's id. So processes that share a key make the same
+//! tags, and one that was cut off makes them again and resumes their upload.
 
 use std::{
     io,
@@ -137,7 +138,7 @@ impl VerifyKey {
         Ok(find())
     }
 
-    /// The same for a set that it must have.
+    /// Like [`Self::find`], but a set that the key has not tagged is an error.
     pub(super) fn get(&self, name_or_id: &str) -> Result<TaggedSet, Error> {
         self.find(name_or_id)?.ok_or_else(|| {
             let cause = match &*self.storage() {

@@ -1,4 +1,6 @@
-//! A client that takes no sum, and no id, on the cluster's word.
+//! A client that verifies: it trusts the cluster for no sum and no id. With each set of bases it
+//! stores a set of *tags*, one point for each base, made with a secret. It checks each sum against
+//! the same MSM on the tags.
 //!
 //! The method and its argument are in [`bucketworks_tags`]. This module keeps to its three rules, and
 //! sees to it that the check is made against the bases that the caller meant:
@@ -28,7 +30,7 @@ pub use key::VerifyKey;
 /// The tags of registered points.
 pub(crate) struct Tags {
     set: Arc<TaggedSet>,
-    /// They are made again if the cluster loses them.
+    /// The tags as a set to upload. Its points are computed again if the cluster loses them.
     registered: Arc<Registered>,
 }
 
@@ -47,7 +49,7 @@ impl Client {
 }
 
 impl Verifier {
-    /// Makes a call of the key, which may wait for its file.
+    /// Runs `call` on a blocking thread, since the key may wait for its file.
     async fn with_key<T: Send + 'static>(
         &self,
         call: impl FnOnce(&VerifyKey) -> Result<T, Error> + Send + 'static,

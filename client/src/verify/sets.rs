@@ -34,7 +34,8 @@ impl HashedPoints {
         Registered::new(self.points.clone(), header, &self.digests)
     }
 
-    /// Their tags, to be checked and leased as the points with this header are.
+    /// The set of tags for these points. It gets the same check as they do, and is leased if they
+    /// are.
     fn registered_tags(
         &self,
         (header, check): (&UploadHeader, Check),
@@ -52,7 +53,8 @@ impl HashedPoints {
 }
 
 impl Verifier {
-    /// The name is recorded last, so the key never has one whose points or tags were not stored.
+    /// Stores points and their tags. The name is recorded last, so the key never has one whose
+    /// points or tags were not stored.
     pub(crate) async fn add_bases(
         self,
         points: &Points,
@@ -132,7 +134,8 @@ impl Verifier {
         self.plain.keep(bases, check).await
     }
 
-    // The futures of the next three calls are boxed, since each contains that of its namesake.
+    // The futures of the next three calls are boxed, since each calls the client's method of the
+    // same name, which makes its type recursive.
 
     pub(crate) fn get_bases(self, bases: &str) -> BoxFuture<'_, Result<BaseSet, Error>> {
         async move {
@@ -151,7 +154,8 @@ impl Verifier {
         .boxed()
     }
 
-    /// It cleans up even if the cluster no longer has the set, which was then removed without the key.
+    /// Removes a set and its tags. The tags and the key's record go even if the cluster no longer
+    /// has the set, as when a client without the key has removed it.
     pub(crate) fn remove_bases(self, bases: &str) -> BoxFuture<'_, Result<Removal, Error>> {
         async move {
             let (set, removal) = (self.find(bases).await?, self.plain.remove_bases(bases).await);
@@ -193,7 +197,8 @@ impl Verifier {
         self.with_key(move |key| key.get(&name_or_id)).await
     }
 
-    /// A cluster that is asked to recognise points could name others, so it is not asked.
+    /// Hashes points here. The cluster is not asked to recognise them, since it could answer with
+    /// the digests of other points.
     async fn hash(&self, points: &Points) -> Result<HashedPoints, Error> {
         let digests = self.plain.own_digests(points).await?.into();
         Ok(HashedPoints { points: points.clone(), digests })

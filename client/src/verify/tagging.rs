@@ -1,8 +1,8 @@
 //! Making the tags of a caller's points, at first and whenever the cluster has lost some.
 //!
 //! The secrets of a set depend on its id, so its points are read once for that and again for the
-//! tags. A file may change in between, and tags of two different points under one mask would give
-//! the factor away. So every chunk is compared with its digest each time that it is tagged.
+//! tags. A file may change in between, and tags of two different points under one mask would reveal
+//! the set's secret factor. So every chunk is compared with its digest each time that it is tagged.
 
 use std::{
     io,
@@ -24,11 +24,11 @@ use crate::{Check, EngineError, EngineOptions, Error, PointEncoding, Points, Pro
 /// subgroup test costs for each.
 const BATCH_BYTES: usize = 32 << 20;
 
-/// An upload declares its digests first. This many bytes of tags wait for it in memory, and any
-/// others are made a second time.
+/// An upload declares its digests first, so all tags are made before any is sent. This many bytes
+/// of them are kept in memory, and the rest are made a second time.
 const KEPT_BYTES: usize = 1 << 30;
 
-/// It has no threads of its own, and works on the current rayon pool.
+/// The CPU backend for tagging. It has no threads of its own, and works on the current rayon pool.
 fn cpu() -> Result<&'static Cpu, EngineError> {
     static CPU: LazyLock<Result<Cpu, EngineError>> =
         LazyLock::new(|| Cpu::new(&EngineOptions::default()));
@@ -65,7 +65,8 @@ impl HashedPoints {
         Ok(raw)
     }
 
-    /// Checks that all are in the subgroup, and tags them. It also returns the first chunks of tags.
+    /// Checks that all the points are in the subgroup, and tags them. Also returns the first chunks
+    /// of tags, up to [`KEPT_BYTES`].
     pub(super) fn tag(
         &self,
         secret: &[u8; 32],
@@ -91,8 +92,9 @@ impl HashedPoints {
         Ok((TaggedSet { id, group, count, tag_digests, infinities, key }, kept))
     }
 
-    /// Their tags, which an upload reads a chunk at a time. Those that are not `kept` are made then.
-    /// The key has only sets that are in the subgroup, so the digests now stand for that test.
+    /// The tags of these points, for an upload to read a chunk at a time. Chunks that are not in
+    /// `kept` are made when they are read. The points passed the subgroup test when they were first
+    /// tagged, so matching their digests replaces that test.
     pub(super) fn tags(&self, set: &Arc<TaggedSet>, kept: Vec<Bytes>) -> Points {
         let (bases, tagged) = (self.clone(), set.clone());
         let make = move |chunk: Range<u64>| {

@@ -52,7 +52,8 @@ pub(crate) struct Challenge {
 }
 
 impl Challenge {
-    /// For this many digit sums, which are at least one, and so few that y fits a word.
+    /// Draws the coefficients for `count` digit sums. There must be at least one, and so few that
+    /// each y fits an `i64`; see [`combination_fits`].
     pub(super) fn draw(
         group: Group,
         digit_bits: u32,
@@ -70,7 +71,7 @@ impl Challenge {
         let (mut magnitudes, tables) = (Magnitudes::new(self.group), self.byte_tables());
         let combined = scalars.chunks_exact(size).map(|scalar| {
             let (negative, magnitude) = magnitudes.of(scalar);
-            // The total fits, though a sum on the way to it may not.
+            // The total fits an `i64`, but a partial sum may not, so the additions wrap.
             let mut sum = 0i64;
             for (word, tables) in magnitude.iter().zip(tables.as_chunks::<8>().0) {
                 for (byte, table) in word.to_le_bytes().into_iter().zip(tables) {
@@ -88,7 +89,7 @@ impl Challenge {
         let width = self.digit_bits as usize;
         let coefficient = |place: usize| self.coefficients.get(place).copied().unwrap_or(0);
         let weight = |bit: usize| match (bit / width, bit % width) {
-            // A digit's top bit counts against it, and once for the next digit.
+            // A digit's top bit has a negative weight in that digit, and carries one into the next.
             (place, top) if top == width - 1 => {
                 coefficient(place + 1) - (coefficient(place) << top)
             }

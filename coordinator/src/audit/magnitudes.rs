@@ -5,7 +5,7 @@ use bucketworks_curves::Group;
 /// Converts one scalar after another, in memory that it uses again.
 pub(super) struct Magnitudes {
     order: &'static [u64],
-    /// The last scalar, and the order less that scalar.
+    /// Scratch for the scalar that was converted last, and for the order minus that scalar.
     words: [Vec<u64>; 2],
 }
 
@@ -20,7 +20,8 @@ impl Magnitudes {
     #[inline]
     pub(super) fn of(&mut self, scalar: &[u8]) -> (bool, &[u64]) {
         let ([own, opposite], mut given) = (&mut self.words, scalar.as_chunks().0.iter());
-        // Comparing the two by a second subtraction has no branch, which would go either way.
+        // The sign is as good as random, so a branch would be mispredicted. The borrow of a second
+        // subtraction compares the two values without one.
         let (mut borrow, mut negative) = (false, false);
         for ((own, opposite), order) in own.iter_mut().zip(opposite).zip(self.order) {
             *own = given.next().map_or(0, |&word| u64::from_le_bytes(word));

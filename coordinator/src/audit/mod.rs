@@ -1,4 +1,5 @@
-//! Auditing a task: by a [`Challenge`] if its worker has returned digit sums, or else by a repeat.
+//! Auditing a task: a second worker checks the first worker's answer. It computes a short MSM made
+//! from a [`Challenge`] if the first returned digit sums, and otherwise repeats the task.
 //!
 //! What the first worker is asked depends on the task and the audit rate alone. Whether the task is
 //! audited is drawn once its answer is in, so a worker cannot keep its lies for tasks that are not.
@@ -30,7 +31,8 @@ use magnitudes::Magnitudes;
 const SAMPLES: usize = 128;
 
 impl OutgoingTask {
-    /// What to ask of its first worker, if this share of all tasks is audited.
+    /// What to ask of the task's first worker, given that a fraction `rate` of all tasks is
+    /// audited.
     pub(crate) async fn audit_plan(&self, rate: f64) -> Result<AuditPlan, Failure> {
         let (manifest, points) = (&self.source.manifest, self.terms.points());
         // The argument for a challenge needs bases of order r.
@@ -72,7 +74,8 @@ impl OutgoingTask {
             second_call.work = Cost(group).task(self.terms.points() as f64, bits.into());
             second_call.preferred = state.fleet.usual_auditor(&first, &second_call);
         }
-        // Neither of the others uses tables, since all workers may have loaded the same wrong column.
+        // The second and third workers use no tables, since every worker may have loaded the same
+        // wrong table column from the shared cache.
         let again = Question::Sums { digit_bits, tables: false };
         let check = |call: Call, _| {
             let challenge = digit_bits.map(|bits| draw(group, bits, count));

@@ -14,12 +14,12 @@ use super::{
 };
 use crate::manifest::Manifest;
 
-/// A set whose chunks are being stored. It is pinned until [`Self::finish`].
+/// A set whose chunks are being stored. A pin keeps them from deletion until [`Self::finish`].
 pub(crate) struct Draft<'a> {
     catalog: &'a Catalog,
     manifest: Manifest,
     pin: SetPin<'a>,
-    /// Those of the set in the store that it is copied from.
+    /// If the set is being copied from another store, the notes that it has there.
     notes: Option<Notes>,
 }
 
@@ -31,7 +31,8 @@ fn is_resumable(failure: &Failure) -> bool {
 }
 
 impl Catalog {
-    /// A set that is to be leased counts against the limit from here on, before it has any chunk.
+    /// Starts storing a set. One that is to be leased counts against the limit on leases from here
+    /// on, before it has any chunk.
     pub(crate) async fn draft(&self, manifest: Manifest) -> Result<Draft<'_>, Failure> {
         let pin = self.pin(manifest.id).await?;
         if manifest.leased {
@@ -41,7 +42,7 @@ impl Catalog {
             };
             if let Err(failure) = granted.await {
                 pin.release().await;
-                // A removal may have spared the set's chunks for the pin.
+                // A concurrent removal may have left the set's chunks in place because of our pin.
                 if !is_resumable(&failure) {
                     self.clear_up(&manifest.id.to_string(), manifest.digests.len()).await;
                 }
@@ -85,7 +86,8 @@ impl Catalog {
                 return Err(chunks_missing(&manifest, &missing));
             }
             let mut notes = self.notes(manifest.id).await?;
-            // An orphan that is stored for good again is wanted, and one that is leased is not.
+            // Forget the names that the set has lost, so that storing it permanently ends its being
+            // an orphan. An upload that only leases it does not.
             if !manifest.leased {
                 self.confirm_names(manifest.id, &mut notes).await?;
             }

@@ -43,8 +43,8 @@ pub(crate) fn chunks_missing(manifest: &Manifest, missing: &[u32]) -> Failure {
     Failure::new(Reason::ChunksMissing, message)
 }
 
-/// Bounds a read of the store, for a caller that holds memory or a place meanwhile. A directory has no
-/// timeout of its own.
+/// Puts a timeout on a read of the store, for a caller that holds memory or a place meanwhile. A
+/// store in a directory has no timeout of its own.
 pub(crate) async fn timed_read<T>(
     read: impl Future<Output = Result<T, Failure>>,
 ) -> Result<T, Failure> {
@@ -123,7 +123,8 @@ impl Catalog {
         self.store.put(&chunk_key(folder, index, check), raw).await.map_err(failure)
     }
 
-    /// The keys that a folder has. Knowing how many `chunks` its set has spares Redis a listing.
+    /// The keys of the chunks in a folder. If `chunks` gives their number, Redis is asked for those
+    /// keys directly, which saves a listing.
     pub(super) async fn chunk_keys(
         &self,
         folder: &str,
@@ -139,7 +140,8 @@ impl Catalog {
         self.store.existing(&path, (0..chunks).flat_map(copies).collect()).await.map_err(failure)
     }
 
-    /// Reads the chunk again under the lock, because an upload may have repaired it meanwhile.
+    /// Deletes a chunk that was found damaged. It is read again under the lock first, because an
+    /// upload may have repaired it meanwhile.
     async fn delete_if_damaged(&self, folder: &str, key: &str) -> Result<(), Failure> {
         let lock = self.locks.acquire(&[set_key(folder)]).await?;
         let delete = async {

@@ -21,13 +21,13 @@ const IN_FLIGHT: usize = 4;
 /// What a copy has done so far.
 #[derive(Debug, Default)]
 pub struct CopyReport {
-    /// The sets that are whole in the target.
+    /// The number of sets that are complete in the target.
     pub sets: u64,
-    /// The names of sets and of keys that the target has as the source does.
+    /// The number of names, of sets and of proving keys, that now mean the same in both stores.
     pub names: u64,
     /// The bytes of points that were written.
     pub copied_bytes: u64,
-    /// Those that the target had already.
+    /// The bytes of points that the target had already.
     pub present_bytes: u64,
     /// What could not be copied, and why. The rest is copied all the same.
     pub faults: Vec<Failure>,
@@ -127,7 +127,8 @@ impl StoreCopy<'_> {
         let chunks: Vec<_> = (0..set.digests.len()).collect();
         for batch in chunks.chunks(IN_FLIGHT) {
             draft.renew_pin().await.map_err(in_target)?;
-            // A write is never dropped halfway, since it could then land after the clearing up.
+            // All writes of a batch are awaited even if one fails. A write that was dropped halfway
+            // could land after the set's unused chunks have been deleted.
             let copies = batch.iter().map(|&index| self.copy_chunk([set, draft.manifest()], index));
             for (&index, written) in batch.iter().zip(join_all(copies).await) {
                 let range = chunk_range(index, set.count);
@@ -142,7 +143,7 @@ impl StoreCopy<'_> {
         Ok(())
     }
 
-    /// Returns whether it had to be written.
+    /// Copies one chunk unless the target has it intact, and returns whether it was written.
     async fn copy_chunk(&self, [from, to]: [&Manifest; 2], index: usize) -> Result<bool, Failure> {
         let in_place = || async {
             let read = self.target.check_chunk(to, index).await.map_err(in_target)?;

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::manifest::Manifest;
 
-/// All that the manifest itself tells.
+/// The part of a set's description that needs only its manifest.
 pub(super) fn outline(set: &Manifest) -> BaseSet {
     BaseSet {
         id: set.id.to_string(),
@@ -25,7 +25,7 @@ pub(super) fn outline(set: &Manifest) -> BaseSet {
 }
 
 impl Catalog {
-    /// The number of calls to the store depends only on the set's own names.
+    /// Describes one set. The calls to the store grow with the set's names, not with the store.
     pub(crate) async fn describe(&self, set: &Manifest) -> Result<BaseSet, Failure> {
         self.describe_with(set, self.notes(set.id).await?, &[]).await
     }
@@ -41,7 +41,8 @@ impl Catalog {
         Ok(sets)
     }
 
-    /// `listed` has the names that a listing found for the set. If it is empty, the notes are asked.
+    /// `listed` has the names that a listing found for the set. If it is empty, the names in the
+    /// set's notes are looked up instead.
     pub(super) async fn describe_with(
         &self,
         set: &Manifest,
@@ -70,7 +71,7 @@ impl Catalog {
         Ok(self.sets_with_notes().await?.into_iter().map(|(set, _)| set).collect())
     }
 
-    /// The same with their notes. One that has none gets notes without names.
+    /// Every undamaged manifest with its notes. A manifest without notes gets empty ones.
     pub(super) async fn sets_with_notes(&self) -> Result<Vec<(Manifest, Notes)>, Failure> {
         let reads = stream::iter(self.set_ids().await?).map(|(id, written)| async move {
             let with_notes = |StoredSet { manifest, notes }| {

@@ -14,11 +14,11 @@ use super::{
 };
 use crate::manifest::Manifest;
 
-/// All of a key's sets are changed under one lock, whose time is short.
+/// A key's sets are all changed under one lock, which may be held only briefly.
 const MOST_SECTIONS: usize = 16;
 
 impl Name {
-    /// From the id of each section, as a client gives them.
+    /// The name of a proving key, from a client's map of section names to ids.
     pub(crate) fn of_key(text: &str, sections: HashMap<String, String>) -> Result<Self, Failure> {
         check_name(text)?;
         if !(1..=MOST_SECTIONS).contains(&sections.len()) {

@@ -1,5 +1,8 @@
 //! Leases in the store: counting a set against the limit, noting its use, and collecting it.
 //!
+//! A *leased* set has no name, and is *collected* (removed) once no job has used it for a while.
+//! Any other set is stored *for good*: it stays until someone removes it.
+//!
 //! A lease is the empty object `leases/<id>.<bytes>`, and the time of its writing is the set's last
 //! use. So one listing tells both what the leases add up to and which have expired.
 //!
@@ -34,7 +37,7 @@ use super::{
 use crate::manifest::Manifest;
 
 pub(super) const FOLDER: &str = "leases";
-/// The key whose lock covers the sum of all leases.
+/// The key to lock before adding a lease, so that the total of all leases stays within the limit.
 pub(super) const LIMIT_LOCK: &str = FOLDER;
 /// A smaller set counts as this much, so that the limit also bounds the number of leases.
 const LEAST_BYTES: u64 = 1 << 20;
@@ -102,8 +105,9 @@ impl Catalog {
         self.write_lease(lock, set).await.map(|()| true)
     }
 
-    /// Makes a leased set of one that is about to be removed, if someone has asked to lease it and
-    /// there is room. Returns whether it did. `lock` covers the set and [`LIMIT_LOCK`].
+    /// Turns a set that is about to be removed into a leased set, if an upload has ever asked to
+    /// lease it and there is room. Returns whether it did. `lock` covers the set and
+    /// [`LIMIT_LOCK`].
     pub(super) async fn lease_if_wanted(
         &self,
         lock: &Lock<'_>,
@@ -150,8 +154,9 @@ impl Catalog {
         lock.release_after(renew).await
     }
 
-    /// Frees the lease of a set that has gone, or has been stored for good. If that fails, the lease
-    /// counts against the limit until it expires. The set's manifest spares a listing.
+    /// Frees the lease of a set that has gone, or has been stored for good. If that fails, the
+    /// lease counts against the limit until it expires. Passing the set's manifest saves listing
+    /// the leases.
     pub(super) async fn drop_idle_lease(&self, id: BasesId, set: Option<&Manifest>) {
         let dropped = async {
             let has_lease = match set {
@@ -181,8 +186,9 @@ impl Catalog {
         Ok(collected)
     }
 
-    /// Deletes a lease that holds nothing, or that has not been used since `cutoff`, with its leased
-    /// manifest. A running upload counts as use. Returns whether a manifest went.
+    /// Deletes a lease that is no longer needed, because its set has gone or is stored for good.
+    /// Also deletes one that has not been used since `cutoff`, and then its set's manifest too. A
+    /// running upload counts as use. Returns whether a manifest was deleted.
     async fn end_lease(&self, id: BasesId, cutoff: SystemTime) -> Result<bool, Failure> {
         let (key, folder) = (set_key(id), id.to_string());
         let lock = self.locks.acquire(std::slice::from_ref(&key)).await?;

@@ -1,8 +1,8 @@
 //! Locks on keys of the store, which hold between all the coordinators that share it.
 //!
-//! They need only that the store can write, list and delete, and that a listing shows what was
-//! written before it began. There is no compare-and-swap, and clocks need agree only to within the
-//! day after which the sweep removes any mark.
+//! A *mark* is a small named entry in the store. Locks need only that the store can write, list and
+//! delete, and that a listing shows what was written before it began. There is no compare-and-swap,
+//! and clocks need agree only to within the day after which the sweep removes any mark.
 //!
 //! **Exclusion.** A contender sets the mark `lock.<hash of the key>.<random>`, and then lists the
 //! marks. It holds the lock if the key has no other. Otherwise it withdraws, and tries again after a
@@ -33,7 +33,7 @@ const HOLD: Duration = Duration::from_secs(15);
 const EXPIRY: Duration = Duration::from_secs(45);
 /// How long a contender waits in all. It is enough to outlast two dead holders in a row.
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(120);
-/// A pause between tries is drawn from below a bound, which starts here and doubles.
+/// The first bound on the random pause between tries. The bound doubles with each try.
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 
 #[derive(Clone)]
@@ -111,7 +111,7 @@ impl<'a> Lock<'a> {
         Self { store, marks, deadline: Instant::now() + HOLD, write_in_doubt: false.into() }
     }
 
-    /// Whether half its time has gone. Long work stops then, and goes on under a new lock.
+    /// Whether half of [`HOLD`] has passed. Long work stops then, and goes on under a new lock.
     pub(super) fn is_half_spent(&self) -> bool {
         Instant::now() + HOLD / 2 >= self.deadline
     }

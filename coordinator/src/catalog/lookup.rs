@@ -1,4 +1,5 @@
-//! Finding sets. A job by id goes on from memory while the store is down.
+//! Finding a set by name or id. Recent manifests are remembered, so that a job which gives its set
+//! by id can run while the store is down.
 
 use std::{
     num::NonZeroUsize,
@@ -23,11 +24,13 @@ use crate::manifest::Manifest;
 pub(super) const REMEMBERED: NonZeroUsize = NonZeroUsize::new(256).unwrap();
 /// How long a job waits for the store before it uses a remembered manifest instead.
 const STORE_TIMEOUT: Duration = Duration::from_millis(500);
-/// How long one that has no remembered manifest waits, and how long once the store has let that pass.
-/// A frozen store then fails each of a client's retries nearly as fast as a dead one.
+/// How long a job with no remembered manifest waits for the store. After one such timeout, lookups
+/// get only the shorter time until the store answers again. A client's retries then fail nearly as
+/// fast on a frozen store as on a dead one.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(3);
 const STALLED_LOOKUP_TIMEOUT: Duration = Duration::from_millis(200);
-/// A shorter start of an id could too easily be a name that has been removed, such as `2024`.
+/// The fewest hex digits that are read as the start of an id. Fewer could too easily be a name that
+/// has been removed, such as `2024`.
 const LEAST_PREFIX: usize = 6;
 
 impl Catalog {
@@ -42,14 +45,15 @@ impl Catalog {
         self.or_remembered(bases, stored, |known| known).await
     }
 
-    /// Clients ask this before a job, so it outlasts the store too, though then without names.
+    /// Describes a set. Clients ask this before a job, so it too answers from a remembered manifest
+    /// while the store is down, though then without the set's names.
     pub(crate) async fn get(&self, bases: &str) -> Result<BaseSet, Failure> {
         let stored = async { self.describe(&self.resolve_promptly(bases).await?).await };
         self.or_remembered(bases, stored, |known| outline(&known)).await
     }
 
-    /// The lookup itself always runs to its end. Only so does a dead connection get replaced, and a
-    /// store that has recovered get its full time again.
+    /// [`Self::resolve`] with a timeout. The lookup runs on after the timeout, because only a
+    /// lookup that ends can replace a dead connection, or show that the store has recovered.
     async fn resolve_promptly(&self, bases: &str) -> Result<Manifest, Failure> {
         let limit =
             if self.stalled.load(Relaxed) { STALLED_LOOKUP_TIMEOUT } else { LOOKUP_TIMEOUT };
@@ -97,8 +101,8 @@ impl Catalog {
         self.manifest(id).await?.ok_or_else(|| unknown(bases))
     }
 
-    /// Reads a name, a key's section as in `v7/a`, an id, or the start of one. The last two come back
-    /// with the whole id as their text.
+    /// Resolves a name, a section of a proving key as in `v7/a`, an id, or the start of an id. For
+    /// the last two, the text of the result is the whole id.
     pub(super) async fn find(&self, bases: &str) -> Result<Name, Failure> {
         let by_id = |id: BasesId| Name::of_set(&id.to_string(), id);
         let found = if let Ok(id) = bases.parse() {
@@ -114,7 +118,8 @@ impl Catalog {
         found.ok_or_else(|| unknown(bases))
     }
 
-    /// This lists the sets, though it reads none.
+    /// The set whose id starts with `prefix`; several are an error. This lists the sets, but reads
+    /// none.
     async fn only_id_starting(&self, prefix: &str) -> Result<Option<BasesId>, Failure> {
         if prefix.len() < LEAST_PREFIX || !prefix.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             return Ok(None);

@@ -102,7 +102,7 @@ fn failure(error: Error) -> Failure {
     Failure::new(reason, error)
 }
 
-/// One unreadable object must not hide all the others from a listing.
+/// Treats a damaged object as absent, so that it does not make a whole listing fail.
 fn skip_damaged<T>(read: Result<Option<T>, Failure>) -> Result<Option<T>, Failure> {
     match read {
         Err(failure) if failure.reason == Reason::Internal => {

@@ -40,7 +40,7 @@ struct StoredName {
     sections: BTreeMap<String, String>,
 }
 
-/// All the sound names of a store, by the sets that they stand for.
+/// All the undamaged names of a store, by the sets that they stand for.
 pub(super) struct NamesBySet(HashMap<BasesId, Vec<Name>>);
 
 impl NamesBySet {
@@ -64,7 +64,7 @@ impl Name {
         }
     }
 
-    /// Each once, though two sections may have the same points.
+    /// The ids of its sets, each once even if two sections have the same points.
     pub(super) fn ids(&self) -> impl Iterator<Item = BasesId> + use<> {
         let by_text = self.sets().into_iter().map(|(_, id)| (id.to_string(), id));
         by_text.collect::<BTreeMap<_, _>>().into_values()

@@ -5,10 +5,11 @@
 //! names include the real ones, and reading each tells which those are. A set whose noted names have
 //! all gone is *orphaned*.
 //!
-//! A coordinator from before notes rewrites a manifest whenever it names its set, and leaves the notes
-//! out. Whoever finds none, or finds the manifest damaged, therefore reads all the names. Only a lost
-//! manifest loses notes unseen, until the next sweep. **No set is deleted on the word of its notes**:
-//! a removal reads all the names.
+//! A coordinator of a release that has no notes rewrites a manifest whenever it names its set, and
+//! leaves the notes out. Whoever finds no notes, or finds the manifest damaged, therefore reads all
+//! the names. If a manifest is lost and the set is added again, its notes lack the earlier names
+//! until the next sweep. **No set is deleted on the word of its notes**: a removal reads all the
+//! names.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -19,13 +20,13 @@ use prost::Message;
 use super::{Catalog, failure, lock::Lock, names::Name, set_key};
 use crate::manifest::Manifest;
 
-/// Fields may be added, but never changed.
+/// What is stored beside a manifest. Fields may be added, but never changed.
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct Notes {
-    /// In Unix seconds.
+    /// When the set was added, in Unix seconds.
     #[prost(uint64, tag = 1)]
     pub(super) added_at: u64,
-    /// Those of sets and of proving keys.
+    /// The names that the set has been given, with those of proving keys that include it.
     #[prost(string, repeated, tag = 2)]
     pub(super) names: Vec<String>,
     /// An upload has asked to lease the set, whether or not it was stored for good.
@@ -52,7 +53,7 @@ pub(super) fn unix_seconds(time: SystemTime) -> u64 {
 }
 
 impl Notes {
-    /// For a manifest that was written at this time.
+    /// Notes without names, for a manifest that was written at this time.
     pub(super) fn new(written: SystemTime, lease_wanted: bool) -> Self {
         Self { added_at: unix_seconds(written), names: Vec::new(), lease_wanted }
     }
@@ -80,7 +81,7 @@ impl Catalog {
         self.read(&set_key(id), decode).await
     }
 
-    /// `lock` covers the set.
+    /// Writes a manifest with its notes. `lock` covers the set.
     pub(super) async fn write_manifest(
         &self,
         lock: &Lock<'_>,

@@ -43,7 +43,7 @@ impl Catalog {
 }
 
 impl SetPin<'_> {
-    /// Calls the store at most once a minute.
+    /// Keeps the pin from lapsing. It calls the store at most once a minute.
     pub(super) async fn renew(&mut self) -> Result<(), Failure> {
         if self.renewed.elapsed() >= RENEW_AFTER {
             self.renewed = Instant::now();

@@ -22,9 +22,9 @@ const PRUNED_AT_ONCE: usize = 16;
 /// What a removal has done to the sets that it was about.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Removal {
-    /// Each with its manifest, unless that was damaged.
+    /// The sets that were removed, each with its manifest unless that was damaged.
     pub(crate) removed: Vec<(BasesId, Option<Manifest>)>,
-    /// They have another name, or are leased now.
+    /// The sets that stay, because they have another name or have become leased sets.
     pub(crate) kept: Vec<BasesId>,
 }
 
@@ -32,7 +32,7 @@ pub(crate) struct Removal {
 #[derive(Default)]
 struct RemovalPlan {
     names: Vec<String>,
-    /// Their sets, each with whether it has a name beside those.
+    /// The sets that those names stand for, each with whether it has any other name.
     sets: Vec<(BasesId, bool)>,
     /// Whether a set that someone has asked to lease becomes a leased set instead of going.
     spares_leases: bool,
@@ -54,8 +54,8 @@ impl Catalog {
     /// Removes a name, or every name of an id, and then each of its sets that has none left. Damage is
     /// no obstacle.
     pub(crate) async fn remove(&self, bases: &str) -> Result<Removal, Failure> {
-        // Only a plan tells what to lock, and only one that is made under those locks may be carried
-        // out. The two differ if another call has changed a name in between.
+        // It takes a plan to know what to lock, but only a plan made under those locks is safe to
+        // carry out. So plan twice, and start again if another call changed a name in between.
         loop {
             let keys = self.plan_removal(bases).await?.keys_to_lock();
             let lock = self.locks.acquire(&keys).await?;
@@ -113,7 +113,8 @@ impl Catalog {
     }
 
     /// Removes the orphaned sets, and with `unnamed` all others that are stored for good without a
-    /// name. Returns what they were, with `leased` for one that is leased now instead.
+    /// name. Returns their descriptions, in which `leased` marks a set that became leased instead
+    /// of being removed.
     pub(crate) async fn prune(
         &self,
         unnamed: bool,

@@ -1,9 +1,10 @@
 //! The index of sets by their start: their group, their count and their first chunk.
 //!
-//! It tells which few sets to compare with some compressed points. An entry is written after its
-//! manifest and deleted before it, under the set's lock. Two sets with one start may race, a write may
-//! fail, and a coordinator from before the index does not keep it. Any of those only makes a client
-//! decompress points that the store has, until the next sweep.
+//! When a client asks whether the store has some compressed points (see `recognise`), the index
+//! narrows the search to a few sets. An entry is written after its manifest and deleted before it,
+//! under the set's lock. Two sets with one start may race, a write may fail, and a coordinator of a
+//! release without the index does not update it. Any of those only makes a client decompress points
+//! that the store has, until the next sweep.
 
 use bucketworks_curves::{BasesId, Digest, Group, chunk_count};
 use bucketworks_proto::Failure;
@@ -45,7 +46,7 @@ impl Catalog {
         Ok(sets)
     }
 
-    /// An entry has an id on each line.
+    /// The ids in one entry of the index, which is stored with an id on each line.
     async fn start_entry(&self, key: &str) -> Result<Vec<BasesId>, Failure> {
         let decode = |bytes: &[u8]| -> Option<Vec<_>> {
             str::from_utf8(bytes).ok()?.lines().map(|line| line.parse().ok()).collect()
@@ -53,14 +54,15 @@ impl Catalog {
         Ok(skip_damaged(self.read(key, decode).await)?.unwrap_or_default())
     }
 
-    /// Whether a set should be entered, and there is room for it.
+    /// Whether the index lacks this set, and its entry has room for it.
     pub(super) async fn lacks_start(&self, set: &Manifest) -> Result<bool, Failure> {
         let Some(key) = start_key(set) else { return Ok(false) };
         let ids = self.start_entry(&key).await?;
         Ok(!ids.contains(&set.id) && ids.len() < MOST_SETS)
     }
 
-    /// Enters a set that `is_stored`, or takes one out. The caller goes on if that fails.
+    /// Adds a set to the index if `is_stored`, and otherwise takes it out. A failure is only
+    /// logged.
     pub(super) async fn index_start(&self, set: &Manifest, is_stored: bool) {
         let Some(key) = start_key(set) else { return };
         let update = async {

@@ -1,4 +1,5 @@
-//! Finding all that a store should hold, with the damage that a listing leaves out.
+//! Surveying a store, to verify or copy it. Unlike a listing, a survey includes damaged names, and
+//! sets whose manifest is damaged or lost.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +9,7 @@ use bucketworks_proto::{Failure, Reason};
 use super::{Catalog, names::Name, set_key, unknown};
 use crate::manifest::Manifest;
 
-/// Some sets and names, of which only the names have been read.
+/// The sets and names that were found. The names have been read, but no manifest or chunk has.
 #[derive(Default)]
 pub(crate) struct Survey {
     /// In the order of their ids.
@@ -18,10 +19,10 @@ pub(crate) struct Survey {
     pub(crate) damaged_names: Vec<Failure>,
 }
 
-/// A set that has a manifest, or a name that needs one.
+/// A set that has a manifest, or that a name refers to.
 pub(crate) struct SurveyedSet {
     pub(crate) id: BasesId,
-    /// One of its names, or no text.
+    /// One of its names. Empty if it has none.
     pub(crate) name: String,
 }
 
@@ -47,7 +48,7 @@ impl Catalog {
         Ok(survey.with_sets(self.set_ids().await?.into_iter().map(|(id, _)| id)))
     }
 
-    /// Of the sets that a name or an id stands for.
+    /// A survey of only the sets that a name or an id stands for.
     pub(crate) async fn survey_of(&self, bases: &str) -> Result<Survey, Failure> {
         let name = self.find(bases).await?;
         match name.text.parse::<BasesId>() {

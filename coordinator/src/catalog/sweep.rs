@@ -1,5 +1,6 @@
-//! Clearing up: the chunks that nothing needs, and every hour, whatever crashes, abandoned uploads and
-//! coordinators of an earlier release have left behind or undone.
+//! Clearing up. Unused chunks are deleted after each upload or removal. An hourly *sweep* deletes
+//! what crashes and abandoned uploads have left, and adds the notes and index entries that
+//! coordinators of an earlier release do not write.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -25,15 +26,16 @@ use crate::manifest::Manifest;
 const RESUME_WITHIN: Duration = Duration::from_secs(24 * 3600);
 
 impl Catalog {
-    /// Deletes those of its `chunks` that an upload leaves unused. A failure here does not fail it.
+    /// Deletes the chunks that an upload leaves unused in a folder of `chunks` chunks. A failure
+    /// here is only logged, and does not fail the upload.
     pub(crate) async fn clear_up(&self, folder: &str, chunks: usize) {
         if let Err(error) = self.delete_unused_chunks(folder, Some(chunks)).await {
             tracing::warn!(%error, "cannot remove the unused chunks of an upload");
         }
     }
 
-    /// A large set takes several turns with the lock, and each decides afresh what is unused.
-    /// `chunks` is as for [`Self::chunk_keys`].
+    /// Deletes a folder's unused chunks. For a large set the lock is taken several times, and what
+    /// is unused is decided anew each time. `chunks` is as for [`Self::chunk_keys`].
     pub(super) async fn delete_unused_chunks(
         &self,
         folder: &str,
@@ -126,7 +128,8 @@ impl Catalog {
     /// Completes the notes and the index of starts, and deletes the starts and the times of use that
     /// have outlived their sets. In a store that is in order, it only reads.
     pub(super) async fn reindex(&self) -> Result<(), Failure> {
-        // These are written after their manifests, so those of running uploads are not taken for stray.
+        // Entries are written after their manifests. Listing them before the manifests therefore
+        // cannot make an entry of a running upload look stray.
         let mut stray = HashSet::new();
         for folder in [starts::FOLDER, usage::FOLDER] {
             let entries = self.store.list(folder).await.map_err(failure)?;
@@ -150,8 +153,9 @@ impl Catalog {
         Ok(())
     }
 
-    /// `names` were listed before the lock, since a listing for each set would take quadratic time.
-    /// So a name that an earlier release has bound since then is noted only by the next sweep.
+    /// Adds missing names to a set's notes, and the set to the index. `names` were listed before
+    /// the lock was taken, since a listing for each set would take quadratic time. So a name that
+    /// an earlier release has bound since then is noted only by the next sweep.
     async fn reindex_set(
         &self,
         id: BasesId,
@@ -165,7 +169,8 @@ impl Catalog {
             };
             let mut notes = notes.unwrap_or_else(|| Notes::new(written, manifest.leased));
             for Name { text, .. } in names {
-                // Noting one that has gone meanwhile could make an orphan of a set that was added anew.
+                // The name may have been removed since the listing, and the set added anew without
+                // one. Noting the name would then make the set look orphaned.
                 let now = skip_damaged(self.named(text).await)?;
                 if now.is_some_and(|name| name.ids().any(|other| other == id)) {
                     notes.add_name(text);

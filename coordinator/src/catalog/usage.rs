@@ -18,7 +18,7 @@ use super::{Catalog, failure, notes::unix_seconds, skip_damaged};
 pub(super) const FOLDER: &str = "used";
 /// A coordinator writes down a set's use at most once in this time.
 const WRITE_AFTER: Duration = Duration::from_secs(600);
-/// For how many sets it remembers when it last did.
+/// For how many sets a coordinator remembers when it last wrote down a use.
 pub(super) const RECENT_SETS: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 
 pub(super) fn used_key(id: BasesId) -> String {
@@ -30,7 +30,7 @@ impl Catalog {
         self.recent_uses.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The job does not wait for the store.
+    /// Notes in the background that a job uses this set, so the job does not wait for the store.
     pub(super) fn note_use(&self, id: BasesId) {
         let mut recent = self.recent_uses();
         if recent.get(&id).is_none_or(|written| written.elapsed() >= WRITE_AFTER) {
@@ -44,7 +44,7 @@ impl Catalog {
         }
     }
 
-    /// In Unix seconds, or zero.
+    /// When a job last used the set, in Unix seconds, or zero if no use is recorded.
     pub(super) async fn used_at(&self, id: BasesId) -> Result<u64, Failure> {
         let decode = |bytes: &[u8]| bytes.try_into().ok().map(u64::from_le_bytes);
         Ok(skip_damaged(self.read(&used_key(id), decode).await)?.unwrap_or(0))

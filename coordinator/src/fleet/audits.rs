@@ -14,12 +14,13 @@ use crate::{
 pub(crate) struct Vote<A, C> {
     pub(crate) member: Arc<Member>,
     pub(crate) answer: A,
-    /// What the second worker must find if the answer is right. Without one, it agrees with nobody.
+    /// What the second worker must find if this answer is right. `None` means that the answer
+    /// cannot be right.
     pub(crate) claim: Option<C>,
 }
 
 impl Fleet {
-    /// A call on the member that audits `first` as a rule, if there is another.
+    /// A call on the worker that usually audits `first`, if there is another worker.
     pub(crate) fn usual_auditor(&self, first: &Member, call: &FleetCall) -> Option<Call> {
         let mut others = self.usable(Some(call.group), call.party.class);
         others.retain(|other| *other.member != *first);
@@ -28,9 +29,10 @@ impl Fleet {
         Some(auditor.member.call(call.party, call.work))
     }
 
-    /// Whether a member may be given a call that these have answered already. A new instance at the address of
-    /// one may be the same liar. The first is left to audit itself when it is alone, but not if that would
-    /// let it pass everything whenever the others are away.
+    /// Whether `member` may get a call that the `involved` workers have already answered. Another
+    /// instance at the address of one of them may not, since it could be the same liar restarted. A
+    /// lone worker may audit itself, except where every task is audited and the fleet should have
+    /// several workers: a liar would then pass whenever the others are away.
     pub(super) fn may_audit(&self, member: &Member, involved: &[Arc<Member>]) -> bool {
         let needs_another = self.audits_everything && self.is_several.load(Relaxed);
         match involved {

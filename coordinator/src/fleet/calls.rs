@@ -1,4 +1,5 @@
-//! Making a call that any worker can answer: it carries out what [`Attempts`] decides.
+//! Making a call that any worker can answer, with the retries and hedges that [`Attempts`] decides
+//! on.
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
@@ -47,7 +48,9 @@ impl Fleet {
             candidates.retain(|candidate| self.may_audit(&candidate.worker, &involved));
             match attempts.next(start.elapsed(), &candidates) {
                 Step::Start { worker, tables } => {
-                    // If this is a hedge, the verdict on the late worker needs to know who else uses it.
+                    // An attempt beside a running one is a hedge. Check the late worker's health
+                    // now: its answer shows whether it is busy with other coordinators' tasks, or
+                    // just slow.
                     let hedge = !running.is_empty();
                     if let Some(late) = last.replace(worker.clone()).filter(|_| hedge) {
                         late.check_now.notify_one();

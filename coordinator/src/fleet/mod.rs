@@ -1,4 +1,7 @@
-//! The fleet: the workers that this coordinator has found, which are called its members.
+//! The fleet: the workers that this coordinator has found, which are called its *members*.
+//!
+//! A member that has just failed a call is a *suspect* until its next health check. One that has
+//! lost an audit is *ejected*, and gets no more work.
 
 use std::{
     sync::{
@@ -22,7 +25,7 @@ pub(crate) use calls::FleetCall;
 pub(crate) use estimates::MemberEstimate;
 
 pub(crate) struct Fleet {
-    /// Ejected ones included.
+    /// All members, including ejected ones.
     members: watch::Sender<Vec<Arc<Member>>>,
     /// Whether it is meant to have more than one worker: several hosts are named, or two have been seen at once.
     is_several: AtomicBool,
@@ -80,8 +83,8 @@ impl Fleet {
         self.change(|members| mark_absent(members, address));
     }
 
-    /// Makes a change, and drops the members that are absent after it. An ejected one is kept until
-    /// another has its name, so that it stays ejected.
+    /// Applies `change` to the members, and drops those that are then absent. An ejected member is
+    /// kept until another has its name, so that it cannot rejoin by going away and coming back.
     fn change<T: Default>(&self, change: impl FnOnce(&mut Vec<Arc<Member>>) -> T) -> T {
         let mut result = T::default();
         self.members.send_modify(|members| {

@@ -1,7 +1,8 @@
 //! What a job costs the cluster beside arithmetic: its attempts, the bases that it needs, its waits.
 //!
-//! These arise deep in code that uploads use as well. So the count travels with the job's tasks, as
-//! its span in the log does, and work that is part of no job is not counted.
+//! These arise deep in code that uploads use as well. So the counts are kept in a task-local that
+//! follows the job's async tasks, as its tracing span does, and work that is part of no job is not
+//! counted.
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -20,15 +21,16 @@ pub(crate) type Counted<F> = TaskLocalFuture<Option<Arc<Effort>>, F>;
 /// A job's effort so far.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Totals {
-    /// Calls to workers, of every kind below.
+    /// Calls to workers, including hedges and retries.
     pub(crate) attempts: u64,
-    /// Those that started beside a late one.
+    /// Attempts that started beside a late one.
     pub(crate) hedges: u64,
-    /// Those that followed one which had failed, or had found its worker full.
+    /// Attempts that followed one which had failed, or had found its worker full.
     pub(crate) retries: u64,
     /// Chunks that a worker lacked, and that were read from the store.
     pub(crate) chunks_fetched: u64,
-    /// The time during which any part of the job was waiting so. Waits that overlap count once.
+    /// For how long any part of the job waited for memory, and for a turn at a worker. Waits that
+    /// overlap count once.
     pub(crate) memory_wait: Duration,
     pub(crate) worker_wait: Duration,
 }
@@ -68,12 +70,13 @@ impl Effort {
         CURRENT.scope(Some(self), work)
     }
 
-    /// With the waits that are still going on, since those may be why a job has timed out.
+    /// The totals so far. They include waits that are still going on, since those may be why a job
+    /// has timed out.
     pub(super) fn totals(&self) -> Totals {
         self.tally().totals
     }
 
-    /// Up to the present.
+    /// Locks the tally, and brings its waiting times up to the present.
     fn tally(&self) -> MutexGuard<'_, Tally> {
         let mut tally = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         tally.advance(Instant::now());

@@ -56,14 +56,14 @@ pub(crate) struct JobRecord<'a> {
     /// The seconds of each phase that has ended, and when the last one did.
     laps: Vec<f64>,
     last_lap: Instant,
-    /// A call counts in the metrics once it has sent a header.
+    /// Set once the job's header has come. Only then does the call count in the metrics.
     party: Option<Party>,
-    /// As the header names them, and the ids that those stood for, unless they were ids.
+    /// The job's sets as its header names them, and their ids if it did not name them by id.
     sets: Option<String>,
     set_ids: Option<String>,
     one_shot_points: Option<u64>,
     msms: Option<usize>,
-    /// That of its first MSM.
+    /// The group of its first MSM.
     group: Option<&'static str>,
     points: Option<u64>,
     pub(crate) streams: Option<usize>,
@@ -72,7 +72,7 @@ pub(crate) struct JobRecord<'a> {
     result: Option<Result<(), Failure>>,
 }
 
-/// The first few of some distinct names, and the number of the others.
+/// Joins the first few names for the log, and says how many more there are.
 fn list(names: BTreeSet<impl AsRef<str>>) -> Option<String> {
     let first = names.iter().take(LISTED_SETS).map(|name| shorten(name.as_ref(), LONGEST_NAME));
     let first = first.collect::<Vec<_>>().join(",");
@@ -89,7 +89,8 @@ fn rounded(seconds: f64) -> f64 {
 }
 
 impl<'a> JobRecord<'a> {
-    /// Of a call that has just arrived with these headers, and with a token of this label.
+    /// Starts the record of a call that has just arrived with these headers, and with a token of
+    /// this label.
     pub(crate) fn new(state: &'a State, label: usize, headers: &MetadataMap) -> Self {
         let id: Arc<str> = format!("{:016x}", rand::random::<u64>()).into();
         let (label, start) = (&state.labels[label], Instant::now());
@@ -150,13 +151,14 @@ impl<'a> JobRecord<'a> {
         seconds
     }
 
-    /// The job has ended so. Returns what its client is told, which names the job.
+    /// Records the job's result, and returns it for the client, with the job's id added to a
+    /// failure.
     pub(crate) fn close<T>(mut self, result: Result<T, Failure>) -> Result<T, Failure> {
         self.result = Some(result.as_ref().map(drop).map_err(Failure::clone));
         result.map_err(|failure| failure.of_job(&self.id))
     }
 
-    /// What the metrics call its outcome, and what the log does.
+    /// The job's outcome, as the metrics and as the log name it.
     fn outcome(&self) -> (&'static str, &'static str) {
         let reason = match &self.result {
             Some(Ok(())) => return ("ok", "done"),

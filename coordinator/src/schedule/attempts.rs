@@ -28,11 +28,11 @@ pub(crate) struct Candidate<W> {
     pub(crate) worker: W,
     /// The seconds of work that it has already.
     pub(crate) backlog: f64,
-    /// The seconds that this task should take on it.
+    /// The seconds that this task should take on the worker.
     pub(crate) seconds: f64,
     /// It has just failed a call, so it comes last.
     pub(crate) suspect: bool,
-    /// How long ago it last had more urgent work than this task, if it ever had.
+    /// How long ago the worker last had work that is more urgent than this task, if it ever had.
     pub(crate) outranked: Option<Duration>,
 }
 
@@ -41,10 +41,10 @@ pub(crate) struct Candidate<W> {
 pub(crate) enum Step<W, A> {
     /// Start an attempt, then ask again.
     Start {
-        /// Where.
+        /// The worker to send it to.
         worker: W,
         /// Whether it may use tables. Only the preferred worker does: a stand-in should not build
-        /// tables for stripes that are not its own.
+        /// tables for bases that normally go to another worker.
         tables: bool,
     },
     /// Ask again when an attempt ends, or at this time if that is sooner.
@@ -55,7 +55,7 @@ pub(crate) enum Step<W, A> {
         worker: W,
         /// The answer to use.
         answer: A,
-        /// Who was asked earlier and is still not done.
+        /// A worker whose earlier attempt is late and still running, and which is therefore slow.
         overtaken: Option<W>,
     },
     /// Stop all attempts, and fail the job.
@@ -65,7 +65,7 @@ pub(crate) enum Step<W, A> {
 /// An attempt that has not ended.
 struct Running<W> {
     worker: W,
-    /// How long it may take, and the time from which it is therefore late.
+    /// How long the attempt may take, and the time at which it becomes late.
     allowed: Duration,
     late: Duration,
 }
@@ -83,7 +83,7 @@ pub(crate) struct Attempts<W, A> {
     busy: Vec<(W, Duration)>,
     answer: Option<(W, A)>,
     overtaken: Option<W>,
-    /// Since when it has found no worker to take it.
+    /// Since when the task has found no worker to take it.
     waiting: Option<Duration>,
 }
 
@@ -156,7 +156,8 @@ impl<W: Clone + PartialEq, A> Attempts<W, A> {
         }
     }
 
-    /// Starts an attempt's time again from when its worker last had more urgent work.
+    /// Restarts each attempt's clock from when its worker last had more urgent work, since the
+    /// attempt may have been paused until then.
     fn excuse_outranked(&mut self, now: Duration, fleet: &[Candidate<W>]) {
         for Running { worker, allowed, late } in &mut self.running {
             let candidate = fleet.iter().find(|candidate| candidate.worker == *worker);
@@ -261,7 +262,7 @@ impl<W: Clone + PartialEq, A> Attempts<W, A> {
     }
 }
 
-/// The failure of an audit whose first two answers differ, for want of a third that settles it.
+/// The failure of an audit whose first two answers differ, when no third answer settles it.
 pub(crate) fn disagreement(why: &str) -> Failure {
     Failure::new(Reason::Internal, format!("an audit found two different answers, and {why}"))
 }

@@ -1,15 +1,18 @@
 //! How a task would be audited, and by whom.
 //!
-//! A *short audit* checks a task's digit sums with an MSM of short scalars; `audit::Challenge` has the
-//! method. A task is asked for digit sums before anyone knows whether it will be audited, and they cost
-//! it a little. So it is asked only if the audits that come of it save more than that.
+//! A *short audit* checks a task's digit sums with an MSM of short scalars; `audit::Challenge` has
+//! the method. The *digit sums* are the sums of the bases weighted by each signed digit of their
+//! scalars. A worker is asked for them before anyone knows whether the task will be audited, and
+//! they slow it a little. So they are asked for only if short audits are expected to save more than
+//! that, compared with repeating the task.
 
 use super::WorkerEstimate;
 
 /// The bits of a challenge's coefficients. A wrong answer passes once in two to this power.
 pub(crate) const COEFFICIENT_BITS: u32 = 40;
 
-/// The widths of digits to choose from. A GPU's windows must divide the width, so each has a half.
+/// The digit widths to choose from. A GPU's window width must divide the digit width, so all are
+/// even.
 const DIGIT_BITS: [u32; 7] = [8, 10, 12, 14, 16, 18, 20];
 /// What a bucket costs, in additions. It is between the CPU's figure and a GPU's.
 const BUCKET_ADDITIONS: f64 = 1.5;
@@ -18,9 +21,10 @@ const BUCKET_ADDITIONS: f64 = 1.5;
 const CHECK_ADDITIONS: f64 = 300.0;
 /// The share of its time that a task is taken to lose by its digit sums, which rule GLV out.
 const DIGITS_LOSS: f64 = 0.05;
-/// From this rate on, no task uses a table. A worker with a table can return only its point, and the
-/// repeats would cost more than most tables save. And one worker could have two votes: its own, and
-/// that of an honest worker which has loaded its wrong column from Redis.
+/// From this audit rate on, no task uses a table. A worker that uses one cannot return digit sums,
+/// so its audits are full repeats, which would cost more than most tables save. A liar could also
+/// get two votes: its own, and that of an honest worker which has loaded the liar's wrong table
+/// column from Redis.
 const RATE_WITHOUT_TABLES: f64 = 0.5;
 
 /// What a task's first worker is asked, whether the task is then audited or not.
@@ -28,7 +32,7 @@ const RATE_WITHOUT_TABLES: f64 = 0.5;
 pub(crate) struct AuditPlan {
     /// The width of the digits whose sums it should return. Without them, an audit is a repeat.
     pub(crate) digit_bits: Option<u32>,
-    /// Whether it may use tables instead.
+    /// Whether the worker may use tables, in which case it returns no digit sums.
     pub(crate) tables: bool,
 }
 
@@ -39,8 +43,8 @@ impl AuditPlan {
     }
 }
 
-/// Whether every combination of this many digits fits a signed word. The magnitude of a digit is at most
-/// half of two to its width, and so is that of a coefficient.
+/// Whether a sum of `count` digits, each times a coefficient, always fits an `i64`. A digit of w
+/// bits has a magnitude of at most `2^(w - 1)`, and so has a coefficient.
 pub(crate) fn combination_fits(digit_bits: u32, count: u32) -> bool {
     u128::from(count) << (digit_bits - 1) << (COEFFICIENT_BITS - 1) < 1 << 63
 }
@@ -69,11 +73,11 @@ pub(crate) fn plan_audit(rate: f64, (points, bits): (u64, u32), lengths: &[u32])
     }
 }
 
-/// Which of the other workers makes the short audits of the one with this name.
+/// Picks, from `others`, the worker that makes the short audits of the worker called `name`.
 ///
-/// An auditor needs the task's bases, and would spend more on loading them than on the audit. So it is
-/// always the same: the next by name, of those that are at least half as fast as the fastest. Among
-/// equal workers each then holds two shares of a set, and not all of them.
+/// An auditor needs the task's bases, and would spend more on loading them than on the audit. So a
+/// worker always has the same auditor: the next by name, of those that are at least half as fast as
+/// the fastest. Among equal workers, each then holds two shares of a set rather than the whole set.
 pub(crate) fn usual_auditor(name: &str, others: &[WorkerEstimate<'_>]) -> Option<usize> {
     let fastest = others.iter().map(|other| other.speed).fold(0.0, f64::max);
     let fast = (0..others.len()).filter(|&index| 2.0 * others[index].speed >= fastest);

@@ -20,20 +20,20 @@ struct QueuedCall {
     seconds: f64,
 }
 
-/// As a [`Queue`], it names the calls to send.
+/// The calls of one class to one worker. [`Queue::next_due`] returns the next call to send.
 #[derive(Clone, Default)]
 pub struct CallQueue {
     in_flight: Vec<QueuedCall>,
     /// Oldest first.
     waiting: Vec<QueuedCall>,
-    /// By label, in additions.
+    /// The work that has been sent for each label, in additions.
     sent: HashMap<usize, f64>,
-    /// The highest count at which a call has started.
+    /// The highest count in `sent` at which a call has started: fair queueing's virtual time.
     front: f64,
 }
 
 impl CallQueue {
-    /// A call of this many additions waits for its turn, on a worker that does `speed` of them a second.
+    /// Queues a call of `work` additions, for a worker that does `speed` additions a second.
     pub fn enter(&mut self, ticket: Ticket, label: usize, work: f64, speed: f64) {
         if !self.waiting.iter().any(|call| call.label == label) {
             let sent = self.sent.entry(label).or_default();
@@ -56,8 +56,9 @@ impl CallQueue {
             return None;
         }
         let position = self.first(size, |_| true)?;
-        // A worker runs small tasks first, so a flood of them could take it from a label with large
-        // ones. They wait once their label is ahead by more than that label's next task.
+        // A worker never makes small tasks wait for large ones, so a flood of them could starve a
+        // label with large tasks. Hold a small call back once its label is ahead of such a label by
+        // more than that label's next task.
         let label = self.waiting[position].label;
         let rival = self.first(TaskSize::Large, |call| call.label != label);
         let is_ahead = |rival: QueuedCall| self.sent[&label] > self.sent[&rival.label] + rival.work;
@@ -80,7 +81,8 @@ impl Queue for CallQueue {
         self.in_flight.retain(|call| call.ticket != ticket);
         self.waiting.retain(|call| call.ticket != ticket);
         if self.in_flight.is_empty() && self.waiting.is_empty() {
-            // Counts that grew for months would round a small call away.
+            // Start again from zero: a count that grew for months would lose a small call to
+            // rounding.
             self.sent.clear();
             self.front = 0.0;
         }

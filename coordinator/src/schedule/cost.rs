@@ -11,25 +11,28 @@ const SUBGROUP_CHECK_ADDITIONS: f64 = 1000.0;
 /// Work that one worker does in less time is small.
 const SMALL_SECONDS: f64 = 0.05;
 
-/// The work of a group's MSMs, in additions on a 4-word prime field.
+/// The cost model for a group. Its unit is one point addition over a prime field of four 64-bit
+/// words, such as that of BN254 G1.
 #[derive(Clone, Copy)]
 pub struct Cost(pub Group);
 
 impl Cost {
-    /// Of one addition.
+    /// The cost of one point addition in this group.
     pub fn addition(self) -> f64 {
         let parameters = self.0.parameters();
         (parameters.field_words as f64 / 4.0).powf(1.7) * (parameters.degree as f64).powf(1.5)
     }
 
-    /// Of uniform scalars with this many bits, with no table.
+    /// The cost of an MSM of `points` uniform scalars of `bits` bits, at the best window width and
+    /// with no table.
     pub fn task(self, points: f64, bits: f64) -> f64 {
         let with = |window: u32| bits / f64::from(window) * (points + f64::from(1 << (window - 1)));
         (1..=20).map(with).fold(f64::MAX, f64::min) * self.addition()
     }
 
-    /// Of validating this many points, which are at most a chunk. The subgroup is tested point by
-    /// point or in one batch, which costs half an MSM of a whole chunk.
+    /// The cost of validating this many points, which are at most a chunk. The subgroup is tested
+    /// point by point or in one batch, whichever is cheaper. A batch costs half an MSM of a whole
+    /// chunk.
     pub fn validation(self, points: f64, compressed: bool, check: Check) -> f64 {
         let roots = if compressed { DECOMPRESSION_ADDITIONS } else { 0.0 };
         let reading = (CURVE_CHECK_ADDITIONS + roots) * points * self.addition();
@@ -41,7 +44,8 @@ impl Cost {
     }
 }
 
-/// Small work overtakes large work on a worker, and is not split while the fleet has other work.
+/// Whether work is small or large. Small work does not queue behind large work on a worker, and a
+/// small MSM is not split while the fleet has other work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TaskSize {
     /// It should take less than 50 ms.
@@ -51,14 +55,15 @@ pub enum TaskSize {
 }
 
 impl TaskSize {
-    /// Of this many additions, on a worker that does `speed` of them a second.
+    /// The size of `work` additions, on a worker that does `speed` additions a second.
     pub fn of(work: f64, speed: f64) -> Self {
         if work / speed < SMALL_SECONDS { Self::Small } else { Self::Large }
     }
 
-    /// Whether a coordinator may send a worker no more calls of this size and of one class, with these
-    /// in flight. Two large ones let the scalars of the second travel while the first computes. Small
-    /// ones need more to cover the round trip, but whatever is in flight is past fair queueing.
+    /// Whether `calls` calls in flight, of this size and of `seconds` in all, are enough to keep a
+    /// worker busy. Two large ones let the scalars of the second travel while the first computes.
+    /// Small ones need more to cover the round trip, but not too many, since fair queueing cannot
+    /// reorder calls that have been sent.
     pub(super) fn is_enough(self, calls: usize, seconds: f64) -> bool {
         calls >= 2 && (self == Self::Large || calls >= 8 || seconds >= 1.5 * SMALL_SECONDS)
     }

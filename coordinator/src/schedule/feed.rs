@@ -1,9 +1,11 @@
-//! When a share's scalars become a task.
+//! Deciding when the scalars that have arrived for a *share*, one worker's part of an MSM, are sent
+//! as a task.
 //!
-//! One long task is the least work, since its windows are widest, but its worker waits until the
-//! last scalar is in. So a share is cut early only if the wait would matter, and only while its worker
-//! has nothing else of it. Over a slow link it may have one other task, so that the scalars of the
-//! second travel while the first computes, and over a very slow one any number. Shares do not wait for each other.
+//! One task for the whole share is the least work, since its windows are widest, but the worker is
+//! idle until the last scalar is in. So an *early* task is sent only if that wait would matter, and
+//! only while no other task of the share is running. Over a slow link one other may be running, so
+//! that the scalars of the second travel while the first computes, and over a very slow link any
+//! number. Shares do not wait for each other.
 
 use std::{
     collections::VecDeque,
@@ -20,19 +22,21 @@ use super::{
 
 /// A client that sends nothing for this long counts as [`Pressure::Stopped`].
 pub(crate) const CLIENT_IDLE_TIMEOUT: Duration = Duration::from_millis(500);
-/// The limit on a task's points is what its worker does in this time, within these bounds. Longer
-/// tasks have wider windows, and so fewer additions a point, but they take longer to repeat.
+/// A task has at most the points that its worker sums in `TASK_SECONDS`, clamped to `TASK_POINTS`.
+/// Longer tasks have wider windows, and so fewer additions a point, but they take longer to repeat.
 const TASK_SECONDS: f64 = 0.5;
 const TASK_POINTS: RangeInclusive<u64> = 1 << 22..=1 << 24;
-/// An early task has at least this part of its share. That bounds both the wait for the first task
-/// and, where the network is the limit, the work left when the last scalar is in.
+/// An early task has at least one part in this many of its share. That bounds both the wait for the
+/// first task and, where the network is the limit, the work left when the last scalar is in.
 const EARLY_PARTS: u64 = 16;
-/// A wait of less than this part of a share's work costs less than cutting the share does.
+/// If the remaining scalars should arrive within this fraction of the share's computing time,
+/// waiting for them costs less than an early task does.
 const TOLERATED_WAIT: f64 = 0.06;
-/// A link is slow if the wait for the scalars has been this part of a share's work.
+/// A link is slow if the wait for the scalars exceeds this fraction of the share's computing time.
 const SLOW_LINK: f64 = 0.25;
-/// If the wait has been this many times the work, the link is the limit. It must then never be idle,
-/// since it cannot catch up, and the worker has time to spare. So short tasks go as they fill.
+/// A link is very slow if the wait exceeds this multiple of the computing time. The link is then
+/// the limit and must never be idle, while the worker has time to spare. So short tasks are sent as
+/// soon as they fill.
 const VERY_SLOW_LINK: f64 = 1.5;
 
 /// What is known about the scalars that are still to come.
@@ -57,9 +61,9 @@ pub struct Feed {
     /// The fewest points that make an early task, and the number at which a task starts in any case.
     least: u64,
     most: u64,
-    /// The time that its worker needs for all of it.
+    /// The time that its worker needs for the whole share.
     seconds: f64,
-    /// The longest wait for the scalars that has been forecast, over that time.
+    /// The longest wait for the scalars that has been forecast so far, divided by `seconds`.
     slowness: f64,
     running: usize,
 }
@@ -91,7 +95,7 @@ pub(super) fn task_limit(points: u64, seconds: f64) -> u64 {
 }
 
 impl Feed {
-    /// For a share of which `room` points fit its part of the memory.
+    /// `room` is how many of the share's scalars fit its part of the coordinator's memory.
     fn new(share: PlannedShare, room: u64, seconds: f64) -> Self {
         let (points, PlannedShare { worker, spans, bits }) = (share.points(), share);
         let limit = task_limit(points, seconds);
@@ -112,8 +116,8 @@ impl Feed {
         }
     }
 
-    /// The scalars of all bases before `end` are in. Returns the next span of the share that this
-    /// makes pending, so it is called until there is none.
+    /// Notes that the scalars of all bases before `end` have arrived. Returns the next span of the
+    /// share that is thereby ready for a task. Call it until it returns `None`.
     pub fn next_arrived(&mut self, end: u64) -> Option<Range<u64>> {
         let next = self.expected.front_mut().filter(|span| span.start < end)?;
         let span = next.start..next.end.min(end);
@@ -133,7 +137,8 @@ impl Feed {
         self.running -= 1;
     }
 
-    /// The points of a task that starts now with all that are pending, if one should.
+    /// Decides whether a task should start now. If so, the task takes all the points whose scalars
+    /// have arrived and are in no task yet, and their number is returned.
     pub fn take(&mut self, pressure: Pressure) -> Option<u64> {
         let early = match pressure {
             Pressure::Arriving(wait) => {

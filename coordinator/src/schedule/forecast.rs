@@ -1,4 +1,4 @@
-//! How long one MSM should take on a cluster that need not exist, by the model that splits real jobs.
+//! How long one MSM should take on a planned cluster, by the cost model that splits real jobs.
 //!
 //! The cluster is idle, its workers are equal and have their bases but no tables, and the scalars are
 //! uniform. Transfer and arithmetic are added up. A large job overlaps them in part, so where the two
@@ -9,9 +9,10 @@ use bucketworks_proto::v1::{MAX_STREAMS, Split};
 
 use super::{Cost, feed::task_limit, split::choose};
 
-/// A coordinator's CPU time for a byte, with TLS on both legs, as measured on a Zen 4.
+/// A coordinator's CPU time to relay one byte, with TLS from the client and to the worker, as
+/// measured on a Zen 4.
 const RELAY_SECONDS: f64 = 1.77e-9;
-/// One core serves a connection, which is one of those two legs.
+/// The bytes a second of one connection. One core serves it, and does half of the work of relaying.
 const CONNECTION_RATE: f64 = 2.0 / RELAY_SECONDS;
 /// The connections on which a worker gets large tasks.
 const WORKER_CONNECTIONS: f64 = 2.0;
@@ -25,11 +26,11 @@ const OVERHEAD_SECONDS: f64 = 0.002;
 /// The machines of a cluster.
 #[derive(Clone, Copy)]
 pub struct Hardware {
-    /// There is at least one.
+    /// The number of workers, at least one.
     pub workers: usize,
-    /// That of each, in the additions of [`Cost`] a second.
+    /// The speed of each worker, in the additions of [`Cost`] a second.
     pub speed: f64,
-    /// There is at least one.
+    /// The number of coordinators, at least one.
     pub coordinators: u64,
     /// The bytes a second of each server's link. The client must keep up with all coordinators.
     pub link: f64,
@@ -42,7 +43,7 @@ pub struct Forecast {
     pub workers: usize,
     /// The bases that each of those holds.
     pub points: u64,
-    /// The seconds for which each computes.
+    /// The seconds for which each of those workers computes.
     pub arithmetic: f64,
     /// The seconds that the scalars take to reach them.
     pub transfer: f64,
@@ -51,7 +52,7 @@ pub struct Forecast {
 }
 
 impl Forecast {
-    /// For an MSM of at least one point.
+    /// The forecast for an MSM of `points` points, at least one.
     pub fn new(group: Group, points: u64, hardware: Hardware) -> Self {
         let Hardware { workers, speed, coordinators, link } = hardware;
         let (split, workers) = choose(group, points as f64, std::iter::repeat_n(speed, workers));
@@ -74,7 +75,7 @@ impl Forecast {
         Self { workers, points: share, arithmetic, transfer, coordinator_cores }
     }
 
-    /// From the client's first byte to its result.
+    /// The time from the client's first byte to its result.
     pub fn seconds(&self) -> f64 {
         self.arithmetic + self.transfer + OVERHEAD_SECONDS
     }

@@ -38,7 +38,8 @@ pub struct Load {
     lag: Option<(f64, Duration)>,
     /// The chunks that the worker is waiting for the store to give.
     reads: u32,
-    /// Since when it has had the same work, with all that it needs for that.
+    /// The last time that a call or a read of the store ended, or that the idle worker got a call.
+    /// It has been computing without a result since then.
     undisturbed: Duration,
     /// When it was last seen with tasks of other coordinators.
     shared: Option<Duration>,
@@ -47,16 +48,17 @@ pub struct Load {
 /// A worker, as the scheduler sees it.
 #[derive(Clone, Copy)]
 pub struct WorkerEstimate<'a> {
-    /// What placement hashes.
+    /// The worker's name, which decides which chunks it gets.
     pub name: &'a str,
     /// Point additions a second, on a 4-word prime field.
     pub speed: f64,
-    /// The seconds of work that it has not finished, and would not put aside for the work in question.
+    /// The seconds of unfinished work that would run before the work in question, because it is at
+    /// least as urgent.
     pub backlog: f64,
 }
 
 impl Load {
-    /// Of an idle worker that states this many additions a second.
+    /// The load of an idle worker that states this many additions a second.
     pub fn new(stated_speed: f64) -> Self {
         let (calls, lag, reads, undisturbed, shared) = Default::default();
         Self { stated_speed, calls, lag, reads, undisturbed, shared }
@@ -66,8 +68,9 @@ impl Load {
         self.stated_speed
     }
 
-    /// The worker now states this speed, and holds this many tasks. A new speed means another
-    /// backend, of which the lag says nothing.
+    /// Takes in a health check: the worker now states this speed, and holds this many tasks. A new
+    /// speed means another backend, so the lag is forgotten. More tasks than ours mean that other
+    /// coordinators use the worker.
     pub(crate) fn described(&mut self, now: Duration, speed: f64, tasks: u32) {
         if speed != self.stated_speed {
             (self.stated_speed, self.lag) = (speed, None);
@@ -86,7 +89,7 @@ impl Load {
         (calls.count, calls.work) = (calls.count + 1, calls.work + work);
     }
 
-    /// Such a call has ended, in whatever way.
+    /// A call that was passed to [`Self::started`] has ended, in whatever way.
     pub fn ended(&mut self, now: Duration, class: Class, work: f64) {
         let calls = &mut self.calls[class as usize];
         calls.count -= 1;
@@ -104,9 +107,10 @@ impl Load {
         (self.reads, self.undisturbed) = (self.reads - 1, now);
     }
 
-    /// How long ago the worker may last have put a task of this class aside for a more urgent one.
-    /// The classes of other coordinators' tasks are unknown, so those count against all but normal
-    /// and high jobs, which should not lose their hedges whenever a fleet is shared.
+    /// How long ago the worker may last have paused a task of this class for a more urgent one. The
+    /// classes of other coordinators' tasks are unknown. They are assumed to outrank low jobs and
+    /// uploads, but not normal and high jobs, which would otherwise never be hedged on a shared
+    /// fleet.
     pub(crate) fn outranked(&self, now: Duration, class: Class) -> Option<Duration> {
         let above = self.calls[..class as usize].iter();
         let own = above.filter_map(|calls| if calls.count > 0 { Some(now) } else { calls.ended });
@@ -114,9 +118,9 @@ impl Load {
         own.chain(others).max().map(|last| now.saturating_sub(last))
     }
 
-    /// Another worker has finished a task that this one is still busy with, so this one will report no
-    /// time. It has finished none of its calls since it was last disturbed, which bounds its speed,
-    /// unless it may have been working for others or waiting for the store.
+    /// Notes that a hedge on another worker has beaten this one, which will therefore report no
+    /// time for its task. It has finished nothing since `undisturbed`, which gives a lower bound on
+    /// its lag, unless it may have been working for other coordinators or waiting for the store.
     pub(crate) fn overtaken(&mut self, now: Duration) {
         let seconds = now.saturating_sub(self.undisturbed).as_secs_f64();
         let least = (seconds * self.stated_speed / self.work(Class::Upload)).log2();
@@ -151,10 +155,10 @@ impl Load {
 
 /// The speed and backlog of each of these named workers, for work of one class.
 ///
-/// A worker that lags behind the best has its stated speed halved, as often as it takes for its share
-/// not to delay a job. If it is `r` times as slow and counts as `e` times, its share takes
-/// `r / (1 + e)` of the time that the best needs alone, so `e` must reach `r - 1`. Finer steps would
-/// move stripes about with every bit of noise.
+/// A worker that lags behind the best has its stated speed halved until its share no longer delays
+/// a job. If it is really `r` times as slow as the best and is counted as `e` times as slow, its
+/// share takes `r / (1 + e)` of the time that the best needs alone, so `e` must reach `r - 1`. With
+/// finer steps than halving, noise would keep moving bases between workers.
 pub fn estimates<'a>(
     now: Duration,
     class: Class,

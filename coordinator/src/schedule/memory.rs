@@ -3,23 +3,24 @@
 //! An *account* declares how much it will need in all, and then asks for that a part at a time, as
 //! its data arrives. So a slow client holds only what it has sent. Four rules decide a request:
 //!
-//! 1. **Ceilings.** Memory cannot be taken back, so some is kept free. Each class, together with
-//!    those below it, stays under a ceiling, and so does each party if there are several labels. An
-//!    account that is larger than a ceiling may still have that much.
+//! 1. **Ceilings.** Memory cannot be taken back, so some is kept free. Each [`Class`], together
+//!    with the less urgent ones, stays under a ceiling, and so does each party if there are several
+//!    labels. An account that is larger than a ceiling may still have that much.
 //! 2. **No deadlock.** After the grant, there must be an order in which all the unfinished accounts
 //!    can get the rest of what they declared. This is the banker's algorithm.
 //! 3. **Shares.** Of the requests that may be granted, the first is that of the party which holds
 //!    least for its weight, and then the oldest. What its waiting accounts hold does not count, since
 //!    they cannot give it back before they get more.
-//! 4. **No overtaking.** If a request lacks only room, those behind it start no account under the
-//!    ceiling that stops it. Otherwise small requests would take each byte that came free, and a large
-//!    one would never fit. Unfinished accounts go on, as rule 2 counts on that.
+//! 4. **No overtaking.** While a request waits only for room under a ceiling, no later request
+//!    under that ceiling gets an account's first bytes. Otherwise small requests would take each
+//!    byte that came free, and a large one would never fit. Unfinished accounts go on, as rule 2
+//!    counts on that.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::{Class, Party, Queue, Ticket};
 
-/// Accounts whose sum has a ceiling.
+/// A group of accounts whose total has a ceiling.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Scope {
     /// This class, and the less urgent ones.
@@ -27,7 +28,7 @@ enum Scope {
     Party(Party),
 }
 
-/// Widest first. Each contains the next.
+/// The scopes that a party belongs to, widest first. Each contains the next.
 fn scopes(party: Party) -> impl Iterator<Item = Scope> {
     let classes = Class::ALL.into_iter().filter(move |&class| class <= party.class);
     classes.map(Scope::From).chain([Scope::Party(party)])
@@ -38,7 +39,8 @@ struct Account {
     party: Party,
     declared: u64,
     held: u64,
-    /// As when it was opened. A ceiling that fell under an unfinished account could break rule 2.
+    /// Whether there were several labels when the account was opened. It stays fixed, because
+    /// lowering the ceiling of an unfinished account could break rule 2.
     several_labels: bool,
 }
 
@@ -60,7 +62,7 @@ impl Totals {
     }
 }
 
-/// One budget. As a [`Queue`], it names the accounts whose request has been granted.
+/// One memory budget. [`Queue::next_due`] grants a request, and returns its account.
 pub(crate) struct Memory {
     capacity: u64,
     several_labels: bool,
@@ -89,8 +91,9 @@ impl Memory {
         self.accounts.insert(ticket, Account { party, declared, held: 0, several_labels });
     }
 
-    /// Asks for more bytes, up to what was declared, and returns how many that is. An account has one
-    /// request at a time. A request for none does not wait, and is not named as due.
+    /// Asks for more bytes, up to what was declared, and returns how many that is. An account has
+    /// one request at a time. A request for zero bytes is not queued, so the caller must not wait
+    /// for it.
     pub(crate) fn request(&mut self, ticket: Ticket, bytes: u64) -> u64 {
         let Account { declared, held, .. } = self.accounts[&ticket];
         let bytes = bytes.min(declared - held);
@@ -133,8 +136,9 @@ impl Memory {
         positions
     }
 
-    /// A request closes only the narrowest scope that is full. So one that must wait for low jobs in
-    /// any case does not hold up high ones meanwhile.
+    /// The position of the next request to grant. By rule 4, a request that lacks room closes a
+    /// scope to new accounts, but only the narrowest that is full. So a request that must wait for
+    /// low jobs in any case does not hold up high ones meanwhile.
     fn first_to_grant(&self) -> Option<usize> {
         let mut closed = HashSet::new();
         for position in self.ranking() {

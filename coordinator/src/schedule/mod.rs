@@ -1,5 +1,8 @@
-//! Every decision about a job's work, as pure functions and state machines: events and the time go
-//! in, and what to do comes out. So tests need no sockets, and a simulation can drive the real code.
+//! The scheduler: who is admitted, how an MSM is split, and where and when its tasks run. It is all
+//! pure functions and state machines: events and the time go in, and what to do comes out. So tests
+//! need no sockets, and a simulation can drive the real code.
+//!
+//! A job passes through it in this order:
 //!
 //! 1. `Places` admits a job, and `Memory` lets its data in. Both go by its [`Party`].
 //! 2. A [`Load`] follows each worker's calls, from which [`estimates`] gives speeds and backlogs.

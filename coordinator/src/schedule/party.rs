@@ -1,4 +1,5 @@
-//! Who competes for the fleet, and the shape of the queues in which they do.
+//! Who competes for the fleet ([`Party`]), and the interface of the queues that they wait in
+//! ([`Queue`]).
 
 use bucketworks_proto::v1::Priority;
 
@@ -17,9 +18,9 @@ pub enum Class {
 }
 
 impl Class {
-    /// In order.
+    /// Every class, most urgent first.
     pub const ALL: [Self; 4] = [Self::High, Self::Normal, Self::Low, Self::Upload];
-    /// Those of jobs.
+    /// The classes that a job can have.
     pub(crate) const PRIORITIES: [Self; 3] = [Self::High, Self::Normal, Self::Low];
 
     /// Parties that all want more places or memory get them in proportion to this.
@@ -53,7 +54,8 @@ impl From<Class> for Priority {
     }
 }
 
-/// All the work of one label in one class. Shares go to parties, however many jobs each has.
+/// All the work of one label (a tenant, named by its token) in one class. Places and memory are
+/// shared between parties, so a party gains nothing by running more jobs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Party {
     /// The label of the caller's token, as a position in the coordinator's list of them.
@@ -63,7 +65,7 @@ pub struct Party {
 }
 
 impl Party {
-    /// What it holds for each unit of its weight, scaled so that the division is exact.
+    /// `held` divided by the party's weight, scaled so that the division is exact.
     pub(super) fn usage(self, held: u64) -> u128 {
         u128::from(held) * u128::from(Class::High.weight() / self.class.weight())
     }
@@ -72,9 +74,10 @@ impl Party {
 /// Names an entry of a [`Queue`]. The caller chooses it, and uses none twice.
 pub type Ticket = u64;
 
-/// Decides who gets something that is scarce. Each kind has its own way to enter it.
+/// A state machine that decides who gets a scarce resource. Each implementation has its own method
+/// for adding entries.
 pub trait Queue {
-    /// An entry whose turn has come. After any change, this is called until there is none.
+    /// The next entry whose turn has come. After any change, call this until it returns `None`.
     fn next_due(&mut self) -> Option<Ticket>;
 
     /// An entry gives back what it holds, and stops waiting.

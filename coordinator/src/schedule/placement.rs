@@ -17,7 +17,8 @@ use std::{
 use bucketworks_curves::{CHUNK_POINTS, Digest};
 use lru::LruCache;
 
-/// One takes 16 bytes for each chunk, so these take 16 MiB if all are of 2^28 points.
+/// How many placements are remembered. One takes 16 bytes for each chunk, so they take 16 MiB if
+/// all are of 2^28 points.
 const REMEMBERED: NonZeroUsize = NonZeroUsize::new(64).unwrap();
 /// This many hashes take about as long as moving to another thread.
 const QUICK_HASHES: u64 = 256;
@@ -70,7 +71,7 @@ impl Placements {
     }
 }
 
-/// How much a chunk wants to be on the worker with this name.
+/// The rendezvous hash of a chunk and a worker's name. A chunk prefers the highest.
 pub(super) fn affinity(chunk: &Digest, name: &str) -> u64 {
     let hash = blake3::keyed_hash(&chunk.0, name.as_bytes());
     u64::from_le_bytes(hash.as_bytes().as_chunks().0[0])

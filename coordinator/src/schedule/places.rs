@@ -5,13 +5,13 @@
 //! job has had the least work done for it, and its client is told to try again.
 //!
 //! A party's oldest job is never displaced, and a party with no job may displace even a more urgent
-//! one. So every party gets on, as long as there are more places than parties.
+//! one. So every party makes progress, as long as there are more places than parties.
 
 use std::collections::HashMap;
 
 use super::{Party, Queue, Ticket};
 
-/// The jobs and uploads in progress. As a [`Queue`], it names those that have been displaced.
+/// The jobs and uploads in progress. [`Queue::next_due`] returns those that have been displaced.
 pub(crate) struct Places {
     capacity: usize,
     /// Oldest first.

@@ -1,8 +1,10 @@
 //! Cutting an MSM into shares: by points, by windows, or not at all.
 //!
-//! By points, each scalar travels once and each worker needs only its own bases, but the windows
-//! narrow as the shares shrink. By windows they stay wide, but every worker needs every base. So
-//! windows must win by a margin, which they do when a job is small for its fleet.
+//! A *share* is one worker's part: some of the points, or some bits of every scalar. Split by
+//! points, each scalar travels once and each worker needs only its own bases, but the windows
+//! narrow as the shares shrink. By windows they stay wide, but every worker needs every base. So a
+//! split by windows is chosen only if it is faster by `WINDOWS_MARGIN`, as happens when a job is
+//! small for its fleet.
 
 use std::{cmp::Reverse, ops::Range};
 
@@ -34,7 +36,7 @@ pub struct BaseRange<'a> {
 pub(super) struct PlannedShare {
     /// A position in the list of workers.
     pub(super) worker: usize,
-    /// They ascend, and none crosses the end of a chunk.
+    /// Ranges of bases, in rising order. None crosses the end of a chunk.
     pub(super) spans: Vec<Range<u64>>,
     /// Which bits.
     pub(super) bits: Range<u32>,
@@ -59,8 +61,8 @@ pub(super) fn shares(
     }
     let (points, bits) = ((range.end - range.start) as f64, group.scalar_bits());
 
-    // A job that needs few workers takes those that would finish it first, and among equals the
-    // ones likely to be warm.
+    // A job that needs few workers takes those that would finish it first. Among equals it takes
+    // those that its first chunk prefers, which are likely to have its bases and tables.
     let (whole, first) =
         (Cost(*group).task(points, bits.into()), &chunks[range.start as usize / CHUNK_POINTS]);
     let finish = |worker: &WorkerEstimate<'_>| worker.backlog + whole / worker.speed;

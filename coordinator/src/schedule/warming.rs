@@ -6,7 +6,8 @@ use bucketworks_proto::v1::Split;
 
 use super::{BaseRange, Placements, WorkerEstimate, placement::spans, split::shares};
 
-/// A larger job that leaves a worker out does so for its slowness, and so does it every time.
+/// Up to this size, a job that leaves some workers out may go to different ones each time. A larger
+/// job leaves a worker out only because it is slow, and so always does.
 const SPREAD_POINTS: u64 = 1 << 21;
 
 /// The spans that each worker, by its position, may get of a job on these bases. A job that is small,

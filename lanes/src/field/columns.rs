@@ -1,7 +1,8 @@
 //! Products of limb vectors, as columns of partial products with no carries between them.
 //!
-//! Column k of `a * b` is the sum of `a[i] * b[k - i]`. A split multiplier adds each high half to
-//! the next column, so there are 2L columns. The caller makes sure that none overflows.
+//! Column k of `a * b` is the sum of `a[i] * b[k - i]`. A *split* multiplier (AVX-512 IFMA) returns
+//! a product in two halves, and adds each high half to the next column, so there are 2L columns.
+//! The caller makes sure that none overflows.
 
 use crate::{enter, inlined, unroll, vector::Vector};
 
@@ -40,7 +41,8 @@ pub(super) fn square<V: Vector, const L: usize>(a: &[V; L]) -> Columns<V, L> {
     }
 }
 
-/// A call rather than three copies, which would not fit the instruction cache.
+/// One of the three half-size products of a 28-limb product. It is a call, since three inlined
+/// copies would not fit the instruction cache.
 #[inline(always)]
 fn half_product<V: Vector>(a: &[V; 14], b: &[V; 14]) -> Columns<V, 14> {
     enter!(a[0], { karatsuba::<V, 14, 7>(a, b, inlined!(|a, b| schoolbook(a, b)),) })

@@ -24,7 +24,8 @@ type Wide<F, const D: usize> = [<F as Field>::Wide; D];
 impl<F: Field, const D: usize> Extension<F, D> {
     /// The field in which `u^D` is `nonresidue`, from -32 to 32, if the CPU can run the multiplier.
     pub fn new(modulus: &BigUint, nonresidue: i32) -> Option<Self> {
-        // The heaviest sum: a signed difference times an element, or a row of `matrix_product`.
+        // The heaviest sum of products (see [`Field`] for weights) is a signed difference times an
+        // element, or a row of `matrix_product`.
         const { assert!(F::HEADROOM >= if D == 1 { 4 } else { 2 * (D - 1) + 3 }) };
         Some(Self { base: Prime::new(modulus, D)?, nonresidue })
     }

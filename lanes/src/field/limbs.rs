@@ -1,5 +1,8 @@
 //! The vector multiplier: L limbs of W bits, with limb j of every lane's element in register j.
 //!
+//! R is the Montgomery radix `2^(L W)`. The multiplier is *split* if it returns a product in two
+//! halves, as AVX-512 IFMA does; see [`Vector::SPLIT`].
+//!
 //! # Bounds
 //!
 //! | Type | Each limb | Value |
@@ -34,7 +37,8 @@ pub struct Limbs<V, const L: usize, const W: u32> {
     complement: [V; L],
     /// `2^-W` modulo p.
     fold: [V; L],
-    /// Multiples of p that cover one element and two.
+    /// Multiples of p from which one element, or two, can be subtracted with no limb going
+    /// negative.
     covers: [[V; L]; 2],
     /// `2^W - 1`. As a constant it would take up a register.
     mask: V,
@@ -96,7 +100,8 @@ impl<V: Vector, const L: usize, const W: u32> Limbs<V, L, W> {
         limbs
     }
 
-    /// A split multiplier would ignore the excess of a limb.
+    /// Makes a sum or difference fit to multiply. A split multiplier would ignore the bits of a
+    /// limb above W, so for it they are carried first.
     #[inline(always)]
     fn lazy(&self, limbs: [V; L]) -> [V; L] {
         if V::SPLIT { self.carry(limbs) } else { limbs }
@@ -127,9 +132,9 @@ impl<V: Vector, const L: usize, const W: u32> Limbs<V, L, W> {
         }
     }
 
-    /// Montgomery's reduction of some columns and what `supply` adds to them, minus up to two elements.
-    /// Before row i it must have completed column i, so a product can be interleaved with its
-    /// reduction and never needs more than L + 1 registers.
+    /// Montgomery's reduction of some columns, minus up to two elements. `supply(i, columns)` is
+    /// called before row i, and must complete column i. So a product can be interleaved with its
+    /// reduction, and never needs more than L + 1 registers.
     ///
     /// Each row clears one column. The last two are Montgomery's, and add less than p. The others
     /// use `2^-W mod p`, whose multiplier is the column itself: that saves a multiplication and
@@ -191,7 +196,7 @@ impl<V: Vector, const L: usize, const W: u32> Limbs<V, L, W> {
         [[self.splat(0); L]; 2]
     }
 
-    /// Columns that do not fit the registers are reduced where they are.
+    /// Reduces columns in memory, for sizes whose columns do not fit the registers.
     #[inline(always)]
     fn reduce_in_place<const K: usize>(
         &self,
@@ -231,7 +236,8 @@ impl<V: Vector, const L: usize, const W: u32> Limbs<V, L, W> {
         sum
     }
 
-    /// Limbs as they are stored. If the radix is packed, the last of these is not.
+    /// Converts limbs to the words that are stored. A packed radix stores one word fewer than it
+    /// has limbs, so the last result is then unused.
     #[inline(always)]
     fn packed(limbs: &[V; L]) -> [V; L] {
         if const { !Self::RADIX.is_packed() } {
@@ -461,8 +467,9 @@ impl<V: Vector, const L: usize, const W: u32> Field for Limbs<V, L, W> {
         );
     }
 
-    /// If `a = kp`, then the lowest limb gives k away. A lane that is not zero passes for one with
-    /// probability `lazy_bound / 2^W`, so the exact test seldom runs.
+    /// If `a = kp`, then k follows from the lowest limb alone, and is below `lazy_bound`. A lane
+    /// that is not zero passes that test with probability `lazy_bound / 2^W`, so the exact test
+    /// seldom runs.
     #[inline(always)]
     fn zeros(&self, a: &[V; L]) -> Mask {
         let zero = self.splat(0);
@@ -524,7 +531,8 @@ impl<V: Vector, const L: usize, const W: u32> Field for Limbs<V, L, W> {
         });
     }
 
-    /// Rows start at multiples of 16 bytes if their length is one, so a short one has two lines.
+    /// A row whose length is a multiple of 16 bytes also starts at one, so a short row spans at
+    /// most two cache lines.
     #[inline(always)]
     fn prefetch(&self, row: &[u64], cache: Cache) {
         for line in 0..(row.len() - 2).div_ceil(8) {

@@ -21,7 +21,7 @@ mod tests;
 
 pub use radix::Radix;
 
-/// A multiplier.
+/// A *multiplier*: the arithmetic of a prime field, for one instruction set and size of modulus.
 ///
 /// Values have a *weight*, which bounds their limbs: an [`Elem`](Self::Elem) weighs 1, and each
 /// method that returns a [`Lazy`](Self::Lazy) states its weight. A product weighs the product of

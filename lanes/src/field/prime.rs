@@ -94,8 +94,8 @@ impl<F: Field> Prime<F> {
         })
     }
 
-    /// Whether a stored pair has room for every element, which may be almost 3p. Where limbs are packed
-    /// into four words, it has not for a modulus above a third of `2^256`.
+    /// Whether a stored pair has room for every element, which may be almost 3p. That is false only
+    /// where limbs are packed into four words and the modulus is above a third of `2^256`.
     pub fn stores_any_element(&self) -> bool {
         !F::RADIX.is_packed() || (&self.modulus * 3u8).bits() <= 256
     }
@@ -105,7 +105,7 @@ impl<F: Field> Prime<F> {
         broadcast(&self.field, &integer(&(value * F::RADIX.power() % &self.modulus)))
     }
 
-    /// Zeros over one.
+    /// A fraction whose numerators are zero and whose denominator is one.
     pub fn fraction<const N: usize>(&self) -> Fraction<F, N> {
         Fraction { numerators: [*self.zero; N], denominator: *self.one, quotients: [self.zero; N] }
     }
@@ -200,8 +200,9 @@ impl<F: Field> Prime<F> {
         8 * self.modulus.bits().div_ceil(64) as usize
     }
 
-    /// Multiplies the last fraction's denominator into the running product. Each call waits on the
-    /// one before, so callers do other work in between.
+    /// The forward step of [`Self::divide`]: multiplies the last fraction's denominator into the
+    /// running product of those before it. Each call waits on the one before, so callers do other
+    /// work in between.
     #[inline(always)]
     pub fn link<const N: usize>(&self, fractions: &mut [Fraction<F, N>]) {
         if let [earlier @ .., last] = fractions {
@@ -214,8 +215,9 @@ impl<F: Field> Prime<F> {
         }
     }
 
-    /// Divides fractions that were each linked in turn, by Montgomery's trick: one inversion in
-    /// all, and `3 + N` multiplications for each. No denominator may be zero in any lane.
+    /// Divides fractions that have each been through [`Self::link`] in turn, by Montgomery's trick:
+    /// one inversion in all, and `3 + N` multiplications for each. No denominator may be zero in
+    /// any lane.
     pub fn divide<const N: usize>(&self, fractions: &mut [Fraction<F, N>]) {
         let (mut first, mut second) = (self.invert(self.running_product(fractions)), self.one);
         enter!(self, {

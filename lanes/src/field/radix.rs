@@ -34,9 +34,11 @@ pub(super) fn set_bits(words: &mut Integer, from: usize, limb: u64) {
     words[from / 64 + 1] |= (both >> 64) as u64;
 }
 
+/// How an element is cut into limbs, and how a pair of elements is stored.
+///
 /// Limbs of up to 32 bits share words: word j has limb j of the first element in its low half and
-/// of the second in its high half. Wider limbs alternate between the two elements, and so do the
-/// words of a radix that is packed.
+/// of the second in its high half. Wider limbs alternate between the two elements. Five 52-bit
+/// limbs are first *packed* into four words, which alternate likewise.
 #[derive(Clone, Copy)]
 pub struct Radix {
     /// The limbs of one element.
@@ -95,7 +97,8 @@ impl Radix {
         bits_at(value, index * self.bits as usize, self.bits)
     }
 
-    /// Inlined where the radix is a constant, every shift is one too.
+    /// Reads a stored pair as two integers. Once inlined with a constant radix, every shift is a
+    /// constant.
     #[inline(always)]
     pub(super) fn unpack(self, row: &[u64]) -> [Integer; 2] {
         let mut pair = [Integer::default(); 2];

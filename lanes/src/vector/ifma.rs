@@ -67,7 +67,7 @@ impl Vector for Ifma {
         Self(unsafe { _mm512_madd52hi_epu64(self.0, a.0, b.0) })
     }
 
-    /// With 32 registers and few limbs, reading early does no harm.
+    /// A plain read: with 32 registers and few limbs, reading early does no harm.
     #[inline(always)]
     fn fetch(&self) -> Self {
         *self

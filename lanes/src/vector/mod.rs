@@ -12,7 +12,7 @@ pub mod ifma;
 #[cfg(any(test, feature = "stand-in"))]
 pub mod plain;
 
-/// No vector is wider.
+/// The most lanes that any vector has.
 pub const MAX_LANES: usize = 8;
 
 /// One bit per lane, lane 0 lowest.

@@ -50,7 +50,8 @@ fn head_bytes(blob: usize) -> Option<usize> {
     (size + allocated(blob - head) < allocated(whole)).then_some(head)
 }
 
-/// Writes a blob that ends with its stamp. The stamp stays at the end of the key's own value.
+/// Writes a blob that ends with its timestamp, as a head and a tail if that saves memory. The
+/// timestamp stays at the end of the head, where listings read it.
 pub(super) async fn set(
     connection: &RedisConnection,
     key: String,
@@ -71,7 +72,8 @@ pub(super) async fn set(
     connection.run(&hashing(blob_bytes, command).await?).await
 }
 
-/// What [`set`] was given. If a part is lost or damaged, the blob fails its own checksum.
+/// Reads the value that [`set`] was given. If its head or tail is damaged, or its tail is lost, the
+/// blob fails its own checksum.
 pub(super) async fn get(connection: &RedisConnection, key: String) -> Result<Option<Bytes>, Error> {
     let Some(tail_key) = tail_key(&key) else {
         return connection.run(redis::pipe().get(key)).await.map(|(value,)| value);

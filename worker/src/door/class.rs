@@ -1,4 +1,4 @@
-//! What work is, and how it ranks.
+//! The classes and kinds of work on a worker, and the queues that it waits in.
 
 use bucketworks_proto::v1::Priority;
 use strum::{IntoStaticStr, VariantArray};
@@ -49,7 +49,8 @@ impl QueueId {
         Class::VARIANTS.iter().flat_map(|&class| [false, true].map(|small| Self { class, small }))
     }
 
-    /// Its part of the memory for tasks, as a weight. Tables are made one at a time, with a ticket for large work.
+    /// The queue's part of the memory for tasks, as a weight. The queue for small table work gets
+    /// none, since all table work takes a ticket for large work.
     pub(super) fn memory_weight(self) -> u64 {
         match (self.class, self.small) {
             (Class::High | Class::Normal | Class::Low, false) => 4,

@@ -1,9 +1,10 @@
-//! The one door to a worker's threads and memory. Sums, validation, loading and table building all
-//! get a [`Ticket`] here, reserve their bytes on it, and run through it.
+//! The *door* is the only way to a worker's threads and memory. Sums, validation, loading and table
+//! building all get a [`Ticket`] here, reserve their bytes on it, and run through it.
 //!
-//! Each queue has its own places, memory and threads, so work waits only behind work of its own class
-//! and size. Classes take [`turns`] on the cores, by pausing each other in mid-run. The small and the
-//! large work of one class run side by side, and the operating system shares the cores between them.
+//! There is a queue for each [`Class`] and size of work. Each has its own places (the tickets that
+//! it may have out), memory and threads, so work waits only behind work of its own class and size.
+//! Classes take [`turns`] on the cores, by pausing each other in mid-run. The small and the large
+//! work of one class run side by side, and the operating system shares the cores between them.
 
 use std::{
     collections::HashMap,
@@ -28,7 +29,7 @@ mod turns;
 pub(crate) use class::{Class, Kind, QueueId};
 use running::Running;
 
-/// How often work that is on threads looks whether the turn should pass.
+/// How often running work checks whether another class should get the turn.
 const TICK: Duration = Duration::from_millis(10);
 /// A queue has this many times as many places for small work as for large.
 const SMALL_PLACES: usize = 8;
@@ -47,9 +48,9 @@ struct Queue {
     /// Its share of the memory, in permits, and those of them that are free.
     share: u32,
     memory: Arc<Semaphore>,
-    /// Permits to be on its threads.
+    /// Limits how many pieces of work run on its threads at once.
     slots: Arc<Semaphore>,
-    /// Most workers see few classes, so the threads start with the queue's first work.
+    /// The queue's own threads. Most workers see few classes, so they start with its first work.
     backend: Mutex<Option<Arc<dyn Backend>>>,
 }
 
@@ -60,11 +61,11 @@ pub(crate) struct Ticket {
     queue: QueueId,
     _place: OwnedSemaphorePermit,
     memory: Option<OwnedSemaphorePermit>,
-    /// What it counts for in the metrics.
+    /// The bytes that it has added to the gauge of reserved memory.
     bytes: u64,
 }
 
-/// What work runs with.
+/// What running work is given: its queue's backend, and its flag for cancelling and pausing.
 pub(crate) struct Threads<'a> {
     pub(crate) backend: &'a dyn Backend,
     /// Checking it waits while the work is paused.
@@ -169,8 +170,8 @@ impl Ticket {
         }
     }
 
-    /// Takes this much beyond its queue's share, all of which it must have reserved. So each queue has
-    /// at most one overdraft, and there is nothing to wait for.
+    /// Takes `bytes` beyond the queue's share of memory, without waiting. The ticket must hold the
+    /// whole share already, so at most one ticket of each queue is over the limit.
     pub(crate) fn overdraw(&mut self, bytes: u64) {
         let share = u64::from(self.door.queues[&self.queue].share) * PERMIT_BYTES;
         debug_assert_eq!(self.bytes, share, "it does not have its queue's memory to itself");
@@ -188,7 +189,8 @@ impl Ticket {
         kind: Kind,
         work: impl FnOnce(Threads<'_>) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Failure> {
-        // Loading is short, and a task has many chunks. Behind large work, each would wait anew.
+        // Loading a chunk is short, and a task loads many. In the queue for large work each load
+        // would wait behind another sum, so loads use the threads for small work.
         let short = matches!(kind, Kind::Load) && self.queue.class != Class::Table;
         let queue = QueueId { small: self.queue.small || short, ..self.queue };
         let (asked, guard) = (Instant::now(), CancelOnDrop(Cancel::default()));

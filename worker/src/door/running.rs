@@ -1,4 +1,4 @@
-//! The work that is on threads now, of which all is paused but that of the class with the turn.
+//! The work that is on threads now. Only the class that has the turn runs; the rest is paused.
 
 use std::{
     collections::HashMap,
@@ -23,7 +23,7 @@ pub(super) struct Started<'a> {
     running: &'a Running,
     number: u64,
     class: Class,
-    /// The time for which its class had had the turn when it started.
+    /// The total time for which its class had held the turn when this work started.
     held_before: Duration,
 }
 

@@ -1,8 +1,9 @@
 //! Which class of work has the turn to compute. This is a pure state machine.
 //!
-//! The most urgent class that has work gets the turn, and all others are paused. So that none is
-//! paused for good, a class that keeps others waiting runs up a debt, and pays it by lending them the
-//! turn: 50 ms after every 350 ms. Work that is more urgent than the lender ends a loan at once.
+//! The most urgent class that has work gets the turn, and all others are paused. So that none
+//! starves, the time for which a class keeps others waiting counts as its *debt*. It repays the
+//! debt with a *loan* of the turn to a waiting class: 50 ms after every 350 ms. Work that is more
+//! urgent than the lender ends a loan at once.
 
 use std::time::{Duration, Instant};
 
@@ -23,7 +24,7 @@ pub(super) struct Turns {
     lender: Option<Class>,
     debt: Duration,
     updated: Instant,
-    /// By class: how long it has had the turn in all, and when it last had it.
+    /// For each class, the total time that it has held the turn, and when it last held it.
     held: [(Duration, Instant); CLASSES],
 }
 
@@ -33,7 +34,7 @@ impl Turns {
         Self { holder: None, in_the_way: false, lender: None, debt, updated: now, held }
     }
 
-    /// How long a class had had the turn at the last update.
+    /// The total time that a class has held the turn, as of the last update.
     pub(super) fn time_held(&self, class: Class) -> Duration {
         self.held[class as usize].0
     }

@@ -4,7 +4,7 @@ use bucketworks_backend::{Layout, Planner};
 
 use crate::Config;
 
-/// A table is rebuilt only for this much more speed.
+/// A table is rebuilt in another layout only if that is faster by this factor.
 const REBUILD_GAIN: f32 = 1.03;
 
 /// A worker's memory for bases and for tables, in bytes. The two together never take more than the sum.

@@ -1,6 +1,10 @@
-//! The shared cache of columns. Whatever goes wrong with it is counted, and looks like a miss.
+//! The cache of table columns that workers share. Any fault of it is counted, and treated as a
+//! miss.
 //!
 //! Columns are `raw` points under their stripe's digest, so any backend can use them, for any set.
+//!
+//! A worker *claims* a stripe's columns while it builds them, so that others wait for them instead
+//! of building the same.
 
 use std::{
     collections::HashSet,

@@ -9,8 +9,8 @@ use bucketworks_proto::{Failure, worker::v1::ForgetRequest};
 use super::cache::ColumnCache;
 use crate::{State, stripes::StripeKey};
 
-/// Bases and columns are kept by content, and other sets may have the same. So only those go that the
-/// request names.
+/// Frees a set's tables, and the bases and cached columns of the chunks that the request names.
+/// Other sets may share chunks, so the coordinator names only those that no set still uses.
 pub(crate) async fn forget(state: Arc<State>, request: ForgetRequest) -> Result<(), Failure> {
     let ForgetRequest { set, group, chunk_digests } = request;
     state.tables.forget(&set);

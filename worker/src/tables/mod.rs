@@ -1,4 +1,8 @@
-//! The tables of a worker: looking them up for tasks, and reporting how warm they are.
+//! The tables of a worker: looking them up for tasks, and reporting their *warmth*, which is how
+//! many of a set's points have one.
+//!
+//! A set gets tables if an operator prepares it, if a kind of table is forced, or if a timed
+//! [`trial`] shows that they pay.
 //!
 //! Tasks only ever look a table up. All trials, planning, loading and building are in the background.
 //! A task holds its columns by reference count, so shrinking never takes one from under it.
@@ -32,10 +36,11 @@ use set::{Demand, SetTables, StripeTable};
 pub(crate) use trial::{Sample, hold_trials};
 pub(crate) use warm::Warmer;
 
-/// Where a method is forced, a set gets its table once its stripes have been used this many times over.
+/// Where a kind of table is forced, a set gets tables once its tasks add up to this many times its
+/// points.
 const USES_BEFORE_FORCED_TABLE: u64 = 3;
 
-/// A stripe that a task has come across. It does not keep the stripe alive.
+/// A stripe that a task uses. The reference is weak, so it does not keep the stripe in memory.
 pub(crate) struct Visit {
     key: StripeKey,
     stripe: Weak<Stripe>,
@@ -56,11 +61,11 @@ impl Visit {
 #[derive(Default)]
 pub(crate) struct Tables {
     sets: Mutex<HashMap<Bytes, SetTables>>,
-    /// Tells the background that the plans may be out of date.
+    /// Wakes the [`Warmer`], because the planned layouts may be out of date.
     changed: Notify,
-    /// Tells it that a set has a sample for a trial.
+    /// Wakes the loop of trials, because a set has a sample to try.
     sampled: Notify,
-    /// Tells it that the table which it is trying or making may be of no more use.
+    /// Tells both that a set was forgotten, so that they can stop working on its tables.
     forgot: Notify,
     /// Whether a method is forced, which asks for tables whatever they gain.
     forced: bool,
@@ -75,8 +80,8 @@ impl Tables {
         self.sets.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Notes that a task computes `terms` on these stripes of a set, or that none does and they are
-    /// to be prepared. Returns the tables that they have.
+    /// Notes that a task sums `terms` terms on these stripes of a set. `None` means that the
+    /// stripes are to be prepared instead. Returns the table of each stripe that has one.
     pub(crate) fn visit(
         &self,
         set: &Bytes,

@@ -1,20 +1,22 @@
 //! Whether a table that nobody has asked for is worth making.
 //!
-//! The rule is rent or buy: make the table once the time that it would have saved so far has reached
-//! its price. Both come from a [trial](super::trial), which takes time too. So trials are held only
-//! when the work on a set has reached a first threshold, and then each time that it has doubled.
+//! The rule is rent or buy: make the table once the time that it would have saved so far has
+//! reached its price. Both come from a [trial](super::trial), which takes time too. So a trial is
+//! held only when the work on a set reaches a first threshold, and then each time that this work
+//! doubles.
 
 use std::time::Duration;
 
 use bucketworks_curves::Group;
 
 /// The first trial comes after this many additions for each point of the set and bit of a scalar.
-/// Building takes about one doubling for each, so a table that saves an eighth repays it about then.
-/// It is some 120 MSMs on all of 2^20 points, beside which a trial's six are cheap.
+/// Building a table takes about one doubling for each point and bit, so a table that saves an
+/// eighth of the work would have paid for itself by then. On a set of 2^20 points that is some 120
+/// MSMs, beside which the six MSMs of a trial are cheap.
 const FIRST_TRIAL: u64 = 8;
 
 /// The additions of an MSM that a table might save. No table saves a term's first addition, so
-/// scalars that fit one window count for little, and bits for nothing.
+/// scalars that fit one window count for little, and scalars of 0 or 1 for nothing.
 pub(super) fn work(terms: u64, additions: u64) -> u64 {
     additions.saturating_sub(terms)
 }
@@ -23,12 +25,12 @@ pub(super) fn work(terms: u64, additions: u64) -> u64 {
 #[derive(Default)]
 pub(super) struct Usage {
     pub(super) work: u64,
-    /// What it was at the last trial.
+    /// The value of `work` at the last trial.
     tried_at: u64,
 }
 
 impl Usage {
-    /// Whether a trial is due for a set of this many points. It says so once for each trial.
+    /// Whether a trial is due for a set of this many points. It returns true once for each trial.
     pub(super) fn take_trial(&mut self, group: Group, points: u64) -> bool {
         let first = FIRST_TRIAL * u64::from(group.scalar_bits()) * points;
         let due = self.work >= first.max(self.tried_at.saturating_mul(2));
@@ -42,10 +44,10 @@ impl Usage {
 /// What a trial has measured.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Findings {
-    /// The time of its task without the table, and with it.
+    /// The time of the trial's MSM without the table, and with it.
     pub(super) plain: Duration,
     pub(super) with_table: Duration,
-    /// The [`work`] of that task without the table.
+    /// The [`work`] of that MSM without the table.
     pub(super) work: u64,
     /// The time that it takes to make the table, which is zero if the set has it.
     pub(super) price: Duration,

@@ -11,7 +11,7 @@ use super::{
     set::{Demand, SetTables, StripeTable},
 };
 
-/// Where memory is short, a stripe that has been idle this long gives its table up.
+/// Where memory is short, a stripe that has been idle this long loses its table.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// A set that should have a table, copied out so that planning need not hold the lock.
@@ -24,12 +24,13 @@ struct WantedSet {
     present: Layout,
 }
 
-/// What there is to plan for one kind of demand.
+/// The sets with one [`Demand`], which are planned together.
 #[derive(PartialEq)]
 struct Claims {
     sets: Vec<WantedSet>,
-    /// The bytes of the bases that their tables must not evict. A table that was asked for spares
-    /// those of all such sets, and one that was earned also spares every stripe that is not idle.
+    /// The bytes of bases that these sets' tables must not evict. Tables that were asked for spare
+    /// the bases of all sets that asked. Earned tables spare those of all sets with any demand, and
+    /// every stripe that is not idle.
     bases: u64,
 }
 
@@ -80,15 +81,16 @@ impl Tables {
         self.planned_bytes(Demand::None)
     }
 
-    /// What the layouts take, of the sets that have at least this demand.
+    /// The bytes that the planned layouts take, over the sets with at least this demand.
     fn planned_bytes(&self, least: Demand) -> u64 {
         let sets = self.sets();
         let bytes = |set: &SetTables| set.size().1 * set.layout.columns().count() as u64;
         sets.values().filter(|set| set.demand >= least).map(bytes).sum()
     }
 
-    /// Plans the sets of one demand within the `room` that some bytes of bases leave. If their best
-    /// tables do not all fit, idle stripes go first.
+    /// Chooses the layouts of the sets with one demand. `room` gives the memory for their tables,
+    /// from the bytes of bases that must stay. If their best tables do not all fit, idle stripes
+    /// are dropped first.
     fn divide(
         &self,
         demand: Demand,
@@ -122,7 +124,8 @@ impl Tables {
         self.sets().retain(|_, set| {
             let before = set.stripes.len();
             set.stripes.retain(|_, entry| !is_idle(entry));
-            // Sets that were planned a moment ago have counted the memory that this frees.
+            // Plan again: the sets that were planned a moment ago could not use the memory that
+            // this frees.
             if set.stripes.len() < before {
                 self.changed.notify_one();
             }

@@ -1,4 +1,4 @@
-//! Handing the background the next table to make, and taking the result back.
+//! Choosing the next table for the [`Warmer`](super::Warmer) to make, and storing the result.
 
 use std::{collections::HashMap, sync::Arc};
 

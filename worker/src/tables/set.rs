@@ -13,7 +13,7 @@ pub(super) enum Demand {
     None,
     /// Its last trial has found that the table pays.
     Earned,
-    /// By `bases prepare`, or by forcing a method.
+    /// `bases prepare` has asked for it, or a kind of table is forced.
     Asked,
 }
 
@@ -22,10 +22,10 @@ pub(super) struct SetTables {
     /// The terms that tasks have computed on it.
     pub(super) terms: u64,
     pub(super) usage: Usage,
-    /// A pass that waits to be repeated in a trial.
+    /// A finished pass of a task, which the next trial will repeat.
     pub(super) sample: Option<Sample>,
     pub(super) demand: Demand,
-    /// Whether `layout` was planned for the present stripes.
+    /// Whether `layout` was chosen for the stripes that the set has now.
     pub(super) planned: bool,
     pub(super) layout: Layout,
     pub(super) failure: Option<String>,
@@ -33,12 +33,12 @@ pub(super) struct SetTables {
 
 /// One stripe of a set, and its table if it has one.
 pub(super) struct StripeTable {
-    /// The base cache decides how long the bases stay.
+    /// Weak, so that the cache of stripes alone decides how long the bases stay.
     pub(super) stripe: Weak<Stripe>,
     /// The stripe's points and bytes.
     pub(super) size: (u64, u64),
     pub(super) table: Option<Table>,
-    /// Whether the shared cache has had the chance to take the table.
+    /// Whether the table's columns have been offered to the shared cache.
     pub(super) offered: bool,
     pub(super) used: Instant,
 }
@@ -48,7 +48,7 @@ impl StripeTable {
         self.table.as_ref().is_some_and(|table| table.layout() == layout)
     }
 
-    /// Whether the background still has to make its table, or to offer that to the shared cache.
+    /// Whether the stripe's table is still to be made, or to be offered to the shared cache.
     pub(super) fn is_pending(&self, layout: Layout) -> bool {
         layout != Layout::NONE
             && self.stripe.strong_count() > 0
@@ -73,8 +73,9 @@ impl SetTables {
         sizes.fold((0, 0), |sum, size| (sum.0 + size.0, sum.1 + size.1))
     }
 
-    /// Switches to a layout. Tables that have all its columns drop the others at once. Of the rest,
-    /// those that are no larger serve until they are replaced.
+    /// Switches to a layout. A table that has all the columns of the new layout drops its others at
+    /// once. Any other table stays in use until it is replaced, unless it is larger than the new
+    /// layout.
     pub(super) fn adopt(&mut self, layout: Layout) {
         self.layout = layout;
         let fits = |table: &Table| table.columns().len() <= layout.columns().count();

@@ -1,9 +1,11 @@
 //! Measuring on this worker what a table gains on a set's tasks, and what it costs to make.
 //!
-//! A trial repeats the pass that made it due, on random scalars, with and without the table. Passes
+//! A *pass* is one call of the backend: a whole task, or as much of one as fits in memory. A
+//! *trial* repeats the pass that made it due, on random scalars, with and without the table. Passes
 //! are thus sampled in proportion to their work. Until the table exists, other stripes of the pass
-//! stand in for its columns: the sum is wrong, but the additions are the same, and it takes no memory.
-//! Stand-ins are kinder to the CPU's caches than real columns, so later trials test the real ones too.
+//! stand in for its columns: the sum is wrong, but the additions are the same, and it takes no
+//! memory. Stand-ins are kinder to the CPU's caches than real columns, so later trials test the
+//! real ones too.
 
 use std::{
     convert::Infallible,
@@ -31,9 +33,10 @@ use crate::{
     stripes::StripeKey,
 };
 
-/// Each way is timed this many times, in turn. The least time counts, since other work only adds to it.
+/// The pass is timed this many times with the table and without, alternately. The least time
+/// counts, since other work only adds to it.
 const ROUNDS: usize = 3;
-/// The doublings of one stripe that are timed, to price all the others.
+/// How many doublings of one stripe are timed, to estimate the time to build the whole table.
 const TIMED_DOUBLINGS: u32 = 16;
 /// Converting a column and checking it take about as long as this many doublings.
 const COLUMN_DOUBLINGS: u32 = 10;
@@ -43,7 +46,7 @@ pub(crate) struct Sample {
     /// The bases of each span, within its stripe.
     pub(crate) spans: Vec<(StripeKey, Range<usize>)>,
     pub(crate) scalar_words: usize,
-    /// The memory that it takes.
+    /// The memory that the pass takes.
     pub(crate) bytes: u64,
 }
 
@@ -95,7 +98,8 @@ impl Tables {
         Some(Trial { sample, stripes, tables, size: set.size(), memory: memory / (rivals + 1) })
     }
 
-    /// Grants a set its table or takes that away, and says which. One that was asked for stays.
+    /// Gives a set a table if the findings say that it pays, and otherwise takes an earned one
+    /// away. A table that was asked for stays. Returns whether it pays.
     fn decide(&self, id: &Bytes, findings: &Findings) -> bool {
         let mut sets = self.sets();
         let Some(set) = sets.get_mut(id) else { return false };
@@ -141,7 +145,7 @@ impl Trial {
         self.sample.spans[0].0.group
     }
 
-    /// `None` if the planner has no table to try.
+    /// Runs the trial. Returns `None` if the planner finds no table worth trying.
     async fn hold(self: Arc<Self>, state: &Arc<State>) -> Result<Option<Findings>, Failure> {
         let (tables, price) = match &self.tables {
             Some(tables) => (tables.clone(), Duration::ZERO),
@@ -170,7 +174,8 @@ impl Trial {
         Ok(spawn_blocking(plan).await?.layout)
     }
 
-    /// A table for each span, whose columns are the next stripes of the same length, round and round.
+    /// A fake table for each span. Its columns are the following stripes of the same length,
+    /// wrapping round.
     fn stand_ins(&self, layout: Layout) -> Vec<Table> {
         let table = |(index, own): (usize, &Arc<Stripe>)| {
             let next = self.stripes.iter().cycle().skip(index + 1);
@@ -206,8 +211,9 @@ impl Trial {
         sum.await
     }
 
-    /// The time that the whole set's table takes to load, if the cache has the layout's `last` column
-    /// for the longest stripe, and otherwise to build. Either is scaled from a little of it on that stripe.
+    /// Estimates the time to make the whole set's table, from a little of that work on the longest
+    /// stripe. If the shared cache has the layout's `last` column for that stripe, it times
+    /// loading, and otherwise building.
     async fn price(
         &self,
         state: &State,

@@ -1,4 +1,5 @@
-//! The background of a worker, which makes one table at a time: from the cache, or by building.
+//! The background task that makes a worker's tables, one stripe at a time. It loads each column
+//! from the shared cache if it can, and otherwise builds it.
 
 use std::{collections::HashMap, convert::Infallible, mem::take, sync::Arc, time::Duration};
 
@@ -24,9 +25,10 @@ use crate::{
 /// Beside the columns, which the plan has room for, a builder holds this many times its stripe's
 /// size: the copy that it doubles, the column in `raw` form, and those on their way to the cache.
 pub(super) const SCRATCH_COPIES: u64 = 8;
-/// How often it looks for the columns that another worker is building, or for the end of evicted bases.
+/// How often the warmer looks whether another worker has finished its columns, or whether evicted
+/// bases have been freed.
 const POLL: Duration = Duration::from_millis(250);
-/// How often it plans even if nothing has changed, so that idle stripes give their memory up.
+/// How often the warmer plans even if nothing has changed, so that idle stripes lose their tables.
 const REVIEW: Duration = Duration::from_secs(600);
 
 pub(crate) struct Warmer<'a> {
@@ -46,7 +48,8 @@ impl<'a> Warmer<'a> {
         let mut partial = HashMap::new();
         let mut changed = false;
         loop {
-            // A request takes its stripe's columns along, so none may be open during a plan.
+            // A request holds references to its stripe's columns, so a plan could not free them.
+            // Plan only between requests.
             if take(&mut changed) | tables.changed.notified().now_or_never().is_some() {
                 partial.clear();
                 self.plan().await;
@@ -74,7 +77,7 @@ impl<'a> Warmer<'a> {
         }
     }
 
-    /// Returns when the bases have left the memory that the new plan has for tables.
+    /// Plans the layouts again, and waits until the bases that had to make room for them are freed.
     async fn plan(&self) {
         let state = self.state.clone();
         let planned = spawn_blocking(move || {
@@ -93,7 +96,8 @@ impl<'a> Warmer<'a> {
         }
     }
 
-    /// The table, unless another worker is building what it lacks, or its set has been forgotten.
+    /// Makes one stripe's table. Returns `None` if another worker is building the columns that it
+    /// lacks, or if its set has been forgotten.
     async fn make(&mut self, request: &mut TableRequest) -> Result<Option<Table>, Failure> {
         let TableRequest { key, layout, .. } = *request;
         debug_assert!(layout != Layout::NONE);
@@ -133,7 +137,7 @@ impl<'a> Warmer<'a> {
         Ok(Table::new(layout, |column| request.kept.get(&column).cloned()))
     }
 
-    /// Each column goes to the cache while the next is built.
+    /// Builds these columns. Each goes to the shared cache while the next is built.
     async fn build(
         &mut self,
         ticket: &Arc<Ticket>,

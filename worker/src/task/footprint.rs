@@ -1,8 +1,8 @@
-//! The memory that a task takes, estimated from above before any of its data has come.
+//! An upper estimate of the memory that a task takes, made before any of its data has come.
 
 use bucketworks_curves::Group;
 
-/// The CPU maps the bases of an MSM of up to this many terms by the endomorphism, and keeps the images.
+/// For an MSM of up to this many terms, the CPU uses GLV and holds an image of each base.
 const MOST_IMAGES: u64 = 1 << 18;
 /// Before one thread's buckets take this many bytes, the CPU cuts their window into parts.
 const THREAD_BUCKET_BYTES: u64 = 12 << 20;
@@ -11,33 +11,35 @@ const THREAD_BUCKET_BYTES: u64 = 12 << 20;
 #[derive(Clone, Copy)]
 pub(super) struct Footprint {
     pub(super) group: Group,
-    /// Of one scalar as it is sent.
+    /// The size of one scalar as it is sent.
     pub(super) scalar_bytes: u64,
     pub(super) threads: u64,
-    /// Whether it may find tables.
+    /// Whether the task may use tables.
     pub(super) tables: bool,
     /// The width of the digits whose sums it returns, or zero.
     pub(super) digit_bits: u32,
 }
 
 impl Footprint {
-    /// Of loaded points. SIMD lanes leave bits of each word unused, and the Edwards form has a third
-    /// coordinate, so they take up to twice their `raw` size.
+    /// The memory of `count` loaded points. SIMD lanes leave bits of each word unused, and the
+    /// Edwards form has more coordinates, so they take up to twice their `raw` size.
     pub(super) fn points(self, count: u64) -> u64 {
         2 * count * self.group.point_bytes() as u64
     }
 
-    /// Of a chunk on its way in: its `raw` points as they are joined, and then beside the loaded ones.
+    /// The memory for loading a chunk: its `raw` points while their messages are joined, and then
+    /// beside the loaded ones.
     pub(super) fn loading(self, count: u64) -> u64 {
         2 * self.points(count)
     }
 
-    /// Of one pass: its scalars, a recoded copy, and what the backend makes of them.
+    /// The memory of one pass: its scalars, a recoded copy, and the backend's scratch and buckets.
     pub(super) fn pass(self, terms: u64) -> u64 {
         // Windows have about a bucket for every 32 terms, on each thread, and wider ones with a table.
         let buckets = (terms * self.threads / 16).min(2 * terms);
         let buckets = if self.tables { buckets.max(terms / 2) } else { buckets };
-        // A window may be as wide as a digit, where a narrower one would leave a rest.
+        // For digit sums, a window may be as wide as a digit, where narrower ones would not divide
+        // it.
         let buckets = buckets.max(self.threads * terms.min((1 << self.digit_bits) / 2));
         let buckets = self.points(buckets).min(self.threads * THREAD_BUCKET_BYTES);
         // With a table, Luo's digits take twice the room of a scalar, and sorted digits four times.
@@ -52,8 +54,8 @@ impl Footprint {
     }
 }
 
-/// The memory for tasks with which a large one of this many terms runs in one pass, without tables.
-/// Such a task has two ninths of it.
+/// The [`Config::task_memory`](crate::Config::task_memory) with which a large task of this many
+/// terms runs in one pass, without tables. Such a task's queue gets two ninths of that memory.
 pub fn task_memory(group: Group, threads: usize, terms: u64) -> u64 {
     let (scalar_bytes, threads) = (group.scalar_bytes() as u64, threads as u64);
     Footprint { group, scalar_bytes, threads, tables: false, digit_bits: 0 }.pass(terms) / 2 * 9

@@ -1,10 +1,11 @@
 //! One task, from its header to its partial sum.
 //!
-//! A task holds no data until it has reserved its memory. If its queue's share is less than it needs,
-//! it is cut into [`passes`], and reads the data of each when the one before has been freed.
+//! A task holds no data until it has reserved its memory. If its queue's share is less than it
+//! needs, it is cut into [`passes`], each of which is one call of the backend. The data of a pass
+//! is read only when that of the one before has been freed.
 //!
-//! All scalars come before any point, so those whose chunks are missing must be held until the chunks
-//! come. That is the one part of a task which cannot be cut.
+//! The coordinator sends all scalars before any points, so the scalars of missing chunks must be
+//! held until the chunks come. That is the one part of a task which cannot be cut.
 
 use std::{collections::HashMap, mem::take, ops::Range, sync::Arc};
 
@@ -101,7 +102,7 @@ impl AdmittedTask {
         if let Some(compile) = &config.compile {
             state.compilations.wait(compile, group, check).await;
         }
-        // Any stripe may be evicted during the wait, so it asks for room to fetch them all.
+        // Any stripe may be evicted while the task waits, so reserve enough to fetch them all.
         let reserved = ticket.reserve(needed_bytes(&header, footprint, header.spans.iter())).await;
 
         let mut distinct: Vec<_> = keys.iter().zip(0..).collect();
@@ -195,7 +196,8 @@ impl AdmittedTask {
         passes.finish(header.task, first).await
     }
 
-    /// Takes the chunks, and starts on their tables. Only the cache holds the stripes.
+    /// Serves a request to prepare a set: loads the missing chunks, and asks for their tables. It
+    /// keeps no reference to the stripes, so the cache may evict them.
     async fn prepare(mut self, mut reader: Reader<RunTaskRequest>) -> Result<Sum, Failure> {
         let cached = self.chunks.iter().filter_map(|(key, stripe)| Some((*key, stripe.as_ref()?)));
         let mut visits: Vec<_> = cached.map(|(key, stripe)| Visit::new(key, stripe)).collect();

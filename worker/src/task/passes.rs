@@ -25,8 +25,8 @@ pub(super) struct ReadySpan {
     pub(super) terms: Range<u64>,
 }
 
-/// What the passes so far have come to. It travels with the one that runs, so that a task is counted
-/// once, when its arithmetic has stopped.
+/// A task's sums so far, and the spans of its next pass. It moves to the thread that runs a pass,
+/// so a cancelled task is counted in the metrics only when its arithmetic has stopped.
 pub(super) struct Passes {
     state: Arc<State>,
     ticket: Arc<Ticket>,
@@ -40,12 +40,14 @@ pub(super) struct Passes {
     spans: Vec<ReadySpan>,
     terms: u64,
     uncached_bytes: u64,
-    /// The sums that it returns. A pass that cannot give digit sums leaves only the whole.
+    /// Which digit sums the task returns. If any pass cannot give them, it returns only the whole
+    /// sum.
     digits: Digits,
     partials: Vec<Partial>,
     additions: u64,
     time: Duration,
-    /// How the task ends if nothing more happens, once it has reached the backend.
+    /// The outcome that the metrics get if the task is dropped now. `None` until it reaches the
+    /// backend.
     ending: Option<Ending>,
 }
 
@@ -101,7 +103,8 @@ impl Passes {
         let ticket = self.ticket.clone();
         let sum = ticket.run(Kind::Sum, move |threads| {
             let mut passes = self.compute(&threads)?;
-            // The doublings within each sum's bits are done here, so only those below them are left.
+            // Fold the backend's partial sums into one point for each digit. The coordinator shifts
+            // those.
             let sums = passes.digits.gather(passes.footprint.group, take(&mut passes.partials));
             let point = sums.into_iter().flat_map(|sum| sum.point).collect();
             let (seconds, additions) = (passes.time.as_secs_f64(), passes.additions);
@@ -163,7 +166,7 @@ impl Passes {
         tables
     }
 
-    /// Counts a pass towards a table for its set.
+    /// Counts a pass as use of its set, which may make a trial of a table due.
     fn record(&self, spans: &[ReadySpan], additions: u64) {
         let Some(set) = &self.set else { return };
         let bases = |span: &ReadySpan| {
@@ -185,7 +188,7 @@ impl Drop for Passes {
     }
 }
 
-/// The backend counts scalars within a pass, and the caller within the task.
+/// Converts the index of a bad scalar from its position in the pass to its position in the task.
 fn index_in_task(error: Error, spans: &[ReadySpan]) -> Error {
     let Error::Input(InputError::Scalar { index }) = error else { return error };
     let mut indices = spans.iter().flat_map(|span| span.terms.clone());
