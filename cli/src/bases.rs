@@ -1,6 +1,9 @@
 //! `bucketworks bases`.
 
-use std::path::PathBuf;
+use std::{
+    io::{IsTerminal, stdout},
+    path::PathBuf,
+};
 
 use anyhow::{Context, Result};
 use bucketworks_client::{BaseSet, Client, Error, Failure, Key, Pruning, Reason, Removal, Upload};
@@ -42,8 +45,12 @@ enum Command {
         #[arg(long, requires = "name")]
         replace: bool,
     },
-    /// List the sets: id, group, count, size, when added, when last used, and names, `(leased)` or `(orphaned)`
-    List,
+    /// List the sets: id, group, count and names
+    List {
+        /// Also show size, when added, when last used, and `(leased)` or `(orphaned)` [default: on a terminal]
+        #[arg(long, short)]
+        long: bool,
+    },
     /// Have the workers make their tables for a set or a key, and wait until those are warm
     Prepare {
         /// Its name or id
@@ -132,7 +139,10 @@ impl Args {
                     .map_err(|error| locate(error, &file, &path, 0))?;
                 Output { json: report::json(&set), text: set.id }
             }
-            Command::List => report::list(&connect.await?.list_bases().await?),
+            Command::List { long } => {
+                // Scripts rely on the names being in the fourth column.
+                report::list(&connect.await?.list_bases().await?, long || stdout().is_terminal())
+            }
             Command::Prepare { name } => {
                 let client = &connect.await?;
                 let prepare =
@@ -164,7 +174,7 @@ impl Args {
             Command::Prune { unnamed, dry_run } => {
                 let mut pruning = Pruning::default();
                 (pruning.unnamed, pruning.dry_run) = (unnamed, dry_run);
-                report::list(&connect.await?.prune_bases(&pruning).await?)
+                report::list(&connect.await?.prune_bases(&pruning).await?, true)
             }
         })
     }

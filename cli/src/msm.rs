@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use bucketworks_client::{
     Bases, Group, Job, Msm, PointEncoding, Points, Provider, Scalars, Share, Split, Sum, Timings,
 };
-use bucketworks_provers::{Error, ScalarFormat, read_scalar_file};
+use bucketworks_provers::{Error, ScalarFormat, ScalarOptions, read_scalar_file};
 use serde_json::{Value, json};
 
 use crate::{
@@ -110,7 +110,9 @@ impl Args {
         let offset = self.offset.unwrap_or(0);
         let (most, takes_all) =
             (bases.saturating_sub(offset), self.points.is_some() && self.offset.is_none());
-        let read = read_scalar_file(&self.scalars, self.scalar_format, group, self.reduce, most);
+        let mut options = ScalarOptions::default();
+        (options.reduce, options.most) = (self.reduce, Some(most));
+        let read = read_scalar_file(&self.scalars, self.scalar_format, group, &options);
         let count = match read {
             Ok(scalars) if offset > bases || takes_all && scalars.count() < bases => {
                 scalars.count().to_string()

@@ -15,7 +15,7 @@ use bucketworks_curves::PointCodec;
 use bucketworks_decoder::Decoder;
 use bucketworks_packing::{Order, Packing, Piece};
 use bucketworks_provers::{
-    Error, PointFile, PointFormat, PointOptions, ScalarFormat, groth16::ZkeyProver,
+    Error, PointFile, PointFormat, PointOptions, ScalarFormat, ScalarOptions, groth16::ZkeyProver,
     read_scalar_file, read_scalars,
 };
 use strum::VariantArray;
@@ -152,7 +152,11 @@ fn scalars(choice: usize, content: &[u8], path: &Path) {
     match read_scalars(content.to_vec(), format, group, reduce) {
         Ok(scalars) => {
             let count = scalars.count();
-            let read = |most| read_scalar_file(path, format, group, reduce, most);
+            let read = |most| {
+                let mut options = ScalarOptions::default();
+                (options.reduce, options.most) = (reduce, Some(most));
+                read_scalar_file(path, format, group, &options)
+            };
             assert!(canonical(read(count).unwrap()) == canonical(scalars));
             assert!(count == 0 || read(count - 1).is_err());
         }

@@ -19,7 +19,7 @@ mod sections;
 mod text;
 
 pub use points::{PointFile, PointFormat, PointOptions};
-pub use scalars::{ScalarFormat, read_scalar_file, read_scalars};
+pub use scalars::{ScalarFormat, ScalarOptions, read_scalar_file, read_scalars};
 
 /// Why a file cannot be read, or a proof made. No error holds the value of a scalar.
 #[derive(Debug, thiserror::Error)]
@@ -41,8 +41,9 @@ pub enum Error {
         problem: String,
     },
     /// The file as a whole does not fit the format, group or section that was asked for. If other
-    /// options would read it, a last clause after a semicolon says which: "give the group", "give no
-    /// encoding", or "try group \`bn254-g1\` and encoding \`arkworks\`".
+    /// options would read it, the message says which.
+    // The CLI turns these last clauses into its flags: "give the group", "give no encoding", and
+    // "try group `bn254-g1` and encoding `arkworks`".
     #[error("{0}")]
     Mismatch(String),
     /// A file has more scalars than the caller can use. It has not been read to its end.

@@ -80,17 +80,25 @@ pub fn read_scalars(
     Reader { format, group, reduce, most: u64::MAX }.read(content.into(), true)
 }
 
-/// Reads a file as [`read_scalars`] does, if it has at most `most` scalars. A longer one is refused
-/// with [`Error::TooManyScalars`], by its size or as soon as that many have been counted, and takes
-/// no memory unless it is a pipe.
+/// How to read a file of scalars. Start from the default.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ScalarOptions {
+    /// Reduces a scalar that is not below the group's order, instead of refusing it.
+    pub reduce: bool,
+    /// A file with more scalars is refused with [`Error::TooManyScalars`], by its size or as soon as
+    /// that many have been counted. It then takes no memory unless it is a pipe.
+    pub most: Option<u64>,
+}
+
+/// Reads a file as [`read_scalars`] does.
 pub fn read_scalar_file(
     path: &Path,
     format: ScalarFormat,
     group: Group,
-    reduce: bool,
-    most: u64,
+    &ScalarOptions { reduce, most }: &ScalarOptions,
 ) -> Result<Scalars, Error> {
-    Reader { format, group, reduce, most }.read(Region::open(path)?, true)
+    Reader { format, group, reduce, most: most.unwrap_or(u64::MAX) }.read(Region::open(path)?, true)
 }
 
 /// Reads a witness, as a `wtns` file or as JSON. Their first bytes differ, so there is no doubt which.

@@ -189,7 +189,7 @@ fn leases_are_refused_at_the_limit_until_one_ends() {
         lease(count).unwrap();
     }
     assert_eq!(refusal(lease(3)), Reason::LimitExceeded);
-    assert!(dev.shell.ok("bases list").lines().all(|line| line.ends_with("(leased)")));
+    assert!(dev.shell.ok("bases list --long").lines().all(|line| line.ends_with("(leased)")));
 
     dev.add("key", 0..1);
     lease(3).unwrap();

@@ -97,11 +97,17 @@ fn a_coordinator_shows_its_new_certificate_unless_that_is_bad() {
     let dev = start(&shell, "dev --workers 1 --tls-cert @secret/cert --tls-key @secret/key");
     let trusts = |ca: &str| shell.run(&format!("status --server {} --ca {ca}", dev.address));
     shell.write("cut", &fs::read(shell.path("foreign")).unwrap()[..200]);
+    // The parser's own error would quote this file's one line.
+    shell.write(
+        "flat.key",
+        fs::read_to_string(shell.path("foreign.key")).unwrap().replace('\n', " "),
+    );
     for (chain, key, cause) in [
         ("foreign", "good.key", "cannot set TLS up with"),
         ("expired", "expired.key", "the certificate expired on"),
         ("tokens", "good.key", "no PEM CERTIFICATE"),
-        ("cut", "foreign.key", "section end"),
+        ("cut", "foreign.key", "cert: it is not well-formed PEM"),
+        ("foreign", "flat.key", "key: it is not well-formed PEM"),
     ] {
         mount(&shell, &[("cert", chain), ("key", key)]);
         dev.signal(Signal::HUP);

@@ -104,7 +104,7 @@ fn prove_uses_a_stored_key_and_the_old_one_is_pruned_after_a_rotation() {
     assert_eq!(listed(shell, "id"), old, "a refused key stores nothing");
     shell.ok("bases add circuit.zkey --name live --replace --trusted");
     shell.refuses(&format!("{PROVE} --bases live"), "has had no subgroup check");
-    assert_eq!(shell.ok("bases list").matches("(orphaned)").count(), 5);
+    assert_eq!(shell.ok("bases list --long").matches("(orphaned)").count(), 5);
     assert_eq!(shell.ok("bases prune").lines().count(), 5);
     assert!(listed(shell, "id").iter().all(|id| !old.contains(id)));
     shell.ok(&format!("{PROVE} --bases live --trusted"));
@@ -153,7 +153,7 @@ fn a_listing_tells_what_can_go_and_pruning_takes_only_that() {
     let row = shell.ok("bases prune --dry-run");
     let columns = [&*orphan, "bn254-g1", "50", "3.1KiB", &added, &used, "(orphaned)"];
     assert_eq!(row.split_whitespace().collect::<Vec<_>>(), columns);
-    assert!(shell.ok("bases list").contains(&row));
+    assert!(shell.ok("bases list --long").contains(&row));
 
     assert_eq!(shell.ok("bases prune"), row);
     assert_eq!(listed(shell, "id"), [&*unnamed, &named]);

@@ -43,8 +43,11 @@ pub(super) fn json(set: &BaseSet) -> Value {
 }
 
 /// A line for each set. No column but the last has a space in it.
-pub(super) fn list(sets: &[BaseSet]) -> Output {
+pub(super) fn list(sets: &[BaseSet], long: bool) -> Output {
     let row = |set @ BaseSet { id, group, count, .. }: &BaseSet| {
+        if !long {
+            return format!("{id}  {group:12}  {count:>9}  {}", set.names.join(" "));
+        }
         let (size, [added, used]) = (ByteSize(bytes(set)).to_string().replace(' ', ""), dates(set));
         let names = match set {
             BaseSet { leased: true, .. } => "(leased)".to_owned(),

@@ -194,7 +194,10 @@ mod tests {
     use bucketworks_store::Store;
 
     use super::*;
-    use crate::catalog::interleavings::{add, key, set, unindex};
+    use crate::catalog::{
+        interleavings::{add, key, set, unindex},
+        names::name_key,
+    };
 
     #[tokio::test]
     async fn the_sweep_takes_only_old_unfinished_uploads() {
@@ -214,6 +217,29 @@ mod tests {
                 );
             }
         }
+    }
+
+    #[tokio::test]
+    async fn the_sweep_spares_named_chunks_beside_folder_objects_and_without_a_manifest() {
+        let catalog = Catalog::new(Store::open("memory:").unwrap());
+        let id = add(&catalog, set(0), "key", false).await.unwrap().id;
+        for folder in ["chunks", "names", "sets"] {
+            catalog.store.put(folder, Default::default()).await.unwrap();
+        }
+        for _ in 0..2 {
+            catalog.sweep(SystemTime::now() + RESUME_WITHIN).await.unwrap();
+            assert!(catalog.chunk(&id.to_string(), 0, Check::Curve).await.unwrap().is_some());
+            catalog.store.delete(&set_key(id)).await.unwrap();
+        }
+    }
+
+    #[tokio::test]
+    async fn a_damaged_name_keeps_its_set_when_another_is_removed() {
+        let catalog = Catalog::new(Store::open("memory:").unwrap());
+        let id = add(&catalog, set(0), "old", false).await.unwrap().id;
+        add(&catalog, set(0), "new", false).await.unwrap();
+        catalog.store.put(&name_key("new"), "no name".into()).await.unwrap();
+        assert_eq!(catalog.remove("old").await.unwrap().kept, [id]);
     }
 
     #[tokio::test]

@@ -1,5 +1,5 @@
 # The image that you built from deploy/Dockerfile, with its registry and a tag or digest.
-image: bucketworks:0.1.0
+image: bucketworks:0.1.1
 # As in a pod: a list of `name: SECRET`.
 imagePullSecrets: []
 

@@ -131,7 +131,7 @@ class Upgrades(unittest.TestCase):
 
         pod = selected({"bucketworks/pool": "gpu"}, workers)[0]
         (container,), env = pod["spec"]["containers"], variables(pod)
-        self.assertEqual(container["image"], "bucketworks:0.1.0-gpu")
+        self.assertEqual(container["image"], "bucketworks:0.1.1-gpu")
         self.assertEqual(container["resources"]["limits"]["nvidia.com/gpu"], "1")
         self.assertEqual(pod["spec"]["runtimeClassName"], "nvidia")
         self.assertEqual(pod["spec"]["tolerations"][0]["key"], "nvidia.com/gpu")

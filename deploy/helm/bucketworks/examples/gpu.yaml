@@ -3,7 +3,7 @@ pools:
   gpu:
     replicas: 2
     # Built from the `gpu` target of deploy/Dockerfile.
-    image: bucketworks:0.1.0-gpu
+    image: bucketworks:0.1.1-gpu
     env:
       BUCKETWORKS_BACKEND: cuda
       # A pod sees only the GPU that it was given.
