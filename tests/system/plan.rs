@@ -12,9 +12,10 @@ fn seconds(plan: &Value) -> f64 {
     plan["seconds"].as_f64().unwrap()
 }
 
-/// Each time is from docs/benchmarks.md. Nothing is timed here.
+/// The times were measured on a Zen 4 for `ifma`, a Zen 3 for the other CPU rows, and an H100.
+/// Nothing is timed here.
 #[test]
-fn predictions_are_within_a_factor_of_one_and_a_half_of_the_published_times() {
+fn predictions_are_within_a_factor_of_one_and_a_half_of_measured_times() {
     let shell = Shell::new();
     for (machine, group, log_size, millis) in [
         ("ifma --threads 2", "bn254-g1", 12, 8.27),

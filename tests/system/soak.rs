@@ -8,7 +8,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use bucketworks_client::{Client, Split};
+use bucketworks_client::{
+    Check, Client, ConnectOptions, Error, Job, Msm, PointEncoding, Points, Priority,
+    ScalarEncoding, Scalars, Split, Upload,
+};
 use bucketworks_curves::reference;
 use bucketworks_proto::{
     Failure, Reason,
@@ -36,6 +39,28 @@ pub(crate) fn lasting(rounds: usize) -> impl FnMut() -> bool {
     move || rounds.next().is_some() || Instant::now() < end
 }
 
+/// Brings in one of some sets, by a lease or under a name that it then removes, and checks a sum on it.
+async fn upload_and_use(client: &Client, round: usize) -> Result<(), Error> {
+    let (first, scalars) = (round % 97, reference::uniform_scalars(BN254, round as u64, 100));
+    let raw = known(BN254).points(first..first + 100);
+    let (points, mut upload) =
+        (Points::from_bytes(BN254, PointEncoding::Raw, raw)?, Upload::default());
+    (upload.name, upload.replace) = (Some("passing".to_owned()), true);
+    let named = round.is_multiple_of(2);
+    let bases = match named {
+        true => client.add_bases(&points, &upload).await?.id.into(),
+        false => client.lease_points(&points, Check::Subgroup).await?,
+    };
+    let (mut job, expected) = (Job::default(), known(BN254).msm(first, &scalars));
+    let vector = job.vector(Scalars::new(BN254, ScalarEncoding::Le, scalars)?);
+    job.msm(Msm::new(vector, bases));
+    assert_eq!(client.compute(job).await?[0].point, expected, "a wrong point");
+    if named {
+        client.remove_bases("passing").await?;
+    }
+    Ok(())
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn faults_give_no_wrong_point_and_leak_nothing() {
     let (mut redis, shell) = (Redis::start(""), Shell::new());
@@ -43,24 +68,30 @@ async fn faults_give_no_wrong_point_and_leak_nothing() {
     let mut workers = [0, 1, 2].map(|index| Server::start(&format!("{flags} {index}")));
     let addresses = workers.each_ref().map(|worker| worker.address.clone());
     let store = format!(
-        "--hedge-after 0.3 --audit-rate 0.1 --store file://{}",
+        "--hedge-after 0.3 --audit-rate 1 --lease-time 2 --store file://{}",
         shell.path("store").display()
     );
     let front = |listen: &str| {
         coordinator(&addresses.each_ref().map(String::as_str), &format!("{store} {listen}"))
     };
     let (lasting_front, mut doomed) = (front(""), front(""));
-    let client =
-        Client::connect(&format!("{},{}", doomed.address, lasting_front.address)).await.unwrap();
+    let addresses_of_fronts = format!("{},{}", doomed.address, lasting_front.address);
+    let connect = async |priority| {
+        let mut options = ConnectOptions::default();
+        options.priority = priority;
+        Client::connect_with(&addresses_of_fronts, &options).await.unwrap()
+    };
+    let client = connect(Priority::Low).await;
     let canaries = [
-        Canary::small(client.clone()).await,
+        Canary::small(connect(Priority::High).await).await,
         Canary::wide(crate::canary::client(&lasting_front.address).await, 3).await,
+        Canary::small(client.clone()).await,
     ];
 
     let (running, ended) = (Arc::new(AtomicBool::new(true)), Arc::<AtomicUsize>::default());
     let callers = (0..4).map(|caller| {
         let (canary, running, ended) =
-            (canaries[caller % 2].clone(), running.clone(), ended.clone());
+            (canaries[[0, 1, 2, 1][caller]].clone(), running.clone(), ended.clone());
         tokio::spawn(async move {
             let mut counts = [0, 0];
             for split in [Split::Auto, Split::Points, Split::Windows]
@@ -73,6 +104,18 @@ async fn faults_give_no_wrong_point_and_leak_nothing() {
             }
             counts
         })
+    });
+    let uploader = tokio::spawn({
+        let running = running.clone();
+        async move {
+            let mut counts = [0, 0];
+            for round in (0..).take_while(|_| running.load(SeqCst)) {
+                let result = upload_and_use(&client, round).await;
+                assert!(matches!(result, Ok(()) | Err(Error::Failed(_))), "{result:?}");
+                counts[usize::from(result.is_err())] += 1;
+            }
+            counts
+        }
     });
     let (callers, mut random, mut going) =
         (callers.collect::<Vec<_>>(), StdRng::seed_from_u64(1), lasting(12));
@@ -116,6 +159,9 @@ async fn faults_give_no_wrong_point_and_leak_nothing() {
     running.store(false, SeqCst);
     let counts: Vec<_> = futures::future::try_join_all(callers).await.unwrap();
     let [right, failed] = [0, 1].map(|kind| counts.iter().map(|counts| counts[kind]).sum::<u32>());
+    let [uploads, failed_uploads]: [u32; 2] = uploader.await.unwrap();
+    println!("{uploads} uploads with a right sum, {failed_uploads} typed errors");
+    assert!(uploads > failed_uploads);
     let (early, late) = (samples[samples.len() / 2], samples[samples.len() - 1]);
     println!(
         "{} faults, {right} right, {failed} typed errors; MiB and descriptors halfway {early:?}, at the end {late:?}",

@@ -213,17 +213,24 @@ fn the_cluster_cannot_pass_other_points_off_as_those_of_a_compressed_file() {
     let liar = Liar::start();
     let [client, plain] =
         [verifying(&liar.address, VerifyKey::in_memory()), Client::connect(&liar.address).unwrap()];
+    // The cluster is asked only about a file of several chunks. These two differ in their second.
+    let first = known(BN254).points(0..8).repeat(CHUNK_POINTS / 8);
     let [mine, other] = [0..8, 8..16].map(|range| known(BN254).points(range));
-    let (digest, encoding) = (Digest::of(&other), PointEncoding::ArkworksCompressed);
+    let digests = [Digest::of(&first).0, Digest::of(&other).0].concat();
+    let [mine, other] = [mine, other].map(|second| [&first[..], &second].concat());
+    let encoding = PointEncoding::ArkworksCompressed;
     let other = client.add_bases(&raw(BN254, other), &Upload::default()).unwrap();
     liar.rewrite("RecogniseBases", move |reply: &mut v1::RecogniseBasesResponse| {
-        reply.chunk_digests = digest.0.to_vec().into();
+        reply.chunk_digests = digests.clone().into();
     });
     let compressed = PointCodec::new(BN254, encoding).unwrap().encode(&mine);
     let points = Points::from_bytes(BN254, encoding, compressed).unwrap();
     assert_eq!(plain.register_points(&points, Check::Subgroup).unwrap().id(), Some(&*other.id));
-    check(&client, client.register_points(&points, Check::Subgroup).unwrap(), 0..8).unwrap();
-    check(&client, client.add_bases(&points, &Upload::default()).unwrap().id, 0..8).unwrap();
+    let registered = client.register_points(&points, Check::Subgroup).unwrap();
+    let own = plain.add_bases(&raw(BN254, mine), &Upload::default()).unwrap().id;
+    assert_eq!(registered.id(), Some(&*own));
+    assert_eq!(client.add_bases(&points, &Upload::default()).unwrap().id, own);
+    check(&client, registered, 0..8).unwrap();
 }
 
 #[test]
@@ -268,7 +275,8 @@ fn lost_tags_are_made_again_but_never_from_other_points() {
         dev.shell.ok(&format!("bases remove {}", set.id));
     }
     check(&client, bases.clone(), count - 9..count).unwrap();
-    assert_eq!(client.list_bases().unwrap(), sets);
+    let again = client.list_bases().unwrap().into_iter().map(|set| (set.id, set.leased));
+    assert!(again.eq(sets.iter().map(|set| (set.id.clone(), true))));
 
     let tags = sets.iter().find(|set| Some(&*set.id) != bases.id()).unwrap();
     dev.shell.ok(&format!("bases remove {}", tags.id));

@@ -27,7 +27,7 @@ pub(super) enum Kind {
 }
 
 impl Kind {
-    /// The cost model's additions a second, from the times of `bn254-g1` in docs/benchmarks.md. A
+    /// The cost model's additions a second, from measured times of `bn254-g1`. A
     /// worker states a rounder and higher figure, which only has to rank it among others.
     fn speed(self, threads: usize) -> f64 {
         match self {

@@ -134,16 +134,23 @@ impl<'a> Lock<'a> {
 
     /// Runs `work`, and then gives the lock up. If a write is in doubt, the lock is left to expire
     /// instead, so that the write cannot land under the next holder.
-    pub(super) async fn release_after<T>(&self, work: impl Future<Output = T>) -> T {
-        let result = work.await;
-        if !self.write_in_doubt.load(Relaxed) {
-            for mark in &self.marks {
-                if let Err(error) = self.store.unmark(mark).await {
-                    tracing::warn!(%error, "cannot release a lock; it will expire");
+    pub(super) fn release_after<T>(
+        &self,
+        work: impl Future<Output = T>,
+    ) -> impl Future<Output = T> {
+        // These futures are large, and an `async fn` would hold its argument twice.
+        let work = Box::pin(work);
+        async move {
+            let result = work.await;
+            if !self.write_in_doubt.load(Relaxed) {
+                for mark in &self.marks {
+                    if let Err(error) = self.store.unmark(mark).await {
+                        tracing::warn!(%error, "cannot release a lock; it will expire");
+                    }
                 }
             }
+            result
         }
-        result
     }
 }
 
