@@ -100,7 +100,10 @@ impl Args {
             options.multiplier = engine.backend().parse().unwrap_or_default();
             Box::new(engine)
         } else {
-            let client = self.server.connect_blocking().context("`--local` needs no cluster")?;
+            let client = self
+                .server
+                .connect_blocking()
+                .context("proving needs a cluster, or else `--local`")?;
             options.stored = self.bases.as_ref().map(|name| client.get_key(name)).transpose()?;
             // One bar cannot show the jobs of several proofs, so those get a line each instead.
             Box::new(if self.witnesses.is_empty() { client } else { client.with_progress(drop) })

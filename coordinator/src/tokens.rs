@@ -122,7 +122,8 @@ impl FromStr for Tokens {
     /// skipped.
     fn from_str(text: &str) -> Result<Self, TokensError> {
         let mut entries = HashMap::<_, Entry<'_>>::new();
-        for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
+        let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
+        for (line, number) in lines.zip(1..) {
             match line.split_whitespace().collect::<Vec<_>>()[..] {
                 [] => {}
                 [comment, ..] if comment.starts_with('#') => {}
@@ -165,7 +166,7 @@ mod tests {
     #[test]
     fn a_file_as_people_save_it_gives_the_same_tokens() {
         let clean = tokens("compute 0123456789abcdef max-priority=low\nmanage 0123456789abcdef");
-        let saved = "\u{feff}# provers\r\n\r\n  Compute\t0123456789abcdef \r\nMANAGE 0123456789abcdef Max-Priority=LOW\r\n";
+        let saved = "\u{feff}# provers\r\n\r\n# old Macs\r  Compute\t0123456789abcdef \r\nMANAGE 0123456789abcdef Max-Priority=LOW\r\n";
         assert_eq!(tokens(saved), Ok(clean.unwrap()));
         assert_eq!(tokens("\n0123456789abcdef"), Err(TokensError::Line(2)));
         assert_eq!(tokens("compute short"), Err(TokensError::Weak(1)));

@@ -32,7 +32,10 @@ fn check_proofs(project: &GoProject, cluster: &Cluster) {
     for (system, msms) in PROOFS {
         let arguments = format!("{system} {LOG_SIZE} keys");
         project.ok(&format!("mkdir -p keys; ./stock setup {arguments}"));
-        for (variables, place) in [("", "in process"), (&through(cluster), "on the cluster")] {
+        let verified = format!("{} BUCKETWORKS_VERIFY=1", through(cluster));
+        let remote = [through(cluster), verified];
+        let remote = remote.iter().map(|variables| (&**variables, "on the cluster"));
+        for (variables, place) in [("", "in process")].into_iter().chain(remote) {
             let before = jobs();
             let prove = format!("rm -f keys/proof; echo | {variables} ./linked prove {arguments}");
             let log = project.ok(&prove).stderr;
