@@ -50,5 +50,5 @@ pub(crate) fn head(columns: &[&str]) {
 
 /// Prints the head of a table of [`row`]s.
 pub(crate) fn head_of_rows() {
-    head(&["Case", "Timed, ms", "Compared with, ms", "Speed-up", "Target"]);
+    head(&["Case", "Timed, ms", "Compared with, ms", "Times as long", "Target"]);
 }

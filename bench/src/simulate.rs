@@ -42,24 +42,24 @@ const FLEETS: [usize; 7] = [2, 4, 8, 16, 32, 64, 128];
 /// Numbers of coordinators, with the Gbit/s of each one's link.
 const FRONTS: [(usize, f64); 4] = [(1, 10.0), (1, 25.0), (1, 100.0), (4, 100.0)];
 
-/// The defaults for an addition, relaying and placing were measured on two busy cores of a Zen 4 with
+/// The defaults for an addition, a task, relaying and placing were measured on two cores of a Zen 5 with
 /// AVX-512 IFMA. `targets anatomy` and `service` give all the costs of another machine.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// One addition on one core, all included
-    #[arg(long, default_value = "82")]
+    #[arg(long, default_value = "67")]
     addition_nanos: f64,
     /// What a task costs beside its bytes and its arithmetic
-    #[arg(long, default_value = "1.2")]
+    #[arg(long, default_value = "1.8")]
     task_millis: f64,
     /// A coordinator's CPU time for a byte, in and out together. The default is with TLS
-    #[arg(long, default_value = "1.66")]
+    #[arg(long, default_value = "1.42")]
     relay_nanos: f64,
     /// Placing a range for the first time, for each chunk and worker
-    #[arg(long, default_value = "180")]
+    #[arg(long, default_value = "138")]
     first_placement_nanos: f64,
     /// Placing it again, for each chunk
-    #[arg(long, default_value = "34")]
+    #[arg(long, default_value = "20")]
     placement_nanos: f64,
     /// The cores of each coordinator
     #[arg(long, default_value = "16")]
@@ -413,11 +413,11 @@ mod tests {
     #[test]
     fn some_published_cells_still_hold() {
         let cells = [
-            ((24, 2, 1, 10.0), "0.51"),
-            ((24, 32, 1, 100.0), "0.07"),
-            ((28, 2, 1, 25.0), "3.50"),
-            ((28, 32, 1, 100.0), "0.95"),
-            ((28, 8, 4, 100.0), "0.78"),
+            ((24, 2, 1, 10.0), "0.46"),
+            ((24, 32, 1, 100.0), "0.05"),
+            ((28, 2, 1, 25.0), "3.08"),
+            ((28, 32, 1, 100.0), "0.81"),
+            ((28, 8, 4, 100.0), "0.65"),
         ];
         let found = cells.map(|((log_size, workers, coordinators, gigabits), _)| {
             format!("{:.2}", seconds("", Scenario { log_size, workers, coordinators, gigabits }).1)
