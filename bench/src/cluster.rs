@@ -109,6 +109,46 @@ impl Session {
     }
 }
 
+/// A coordinator and its workers, each a process, with a client.
+pub(crate) struct Fleet {
+    /// The coordinator is first.
+    pub(crate) processes: Vec<Process>,
+    pub(crate) session: Session,
+}
+
+impl Fleet {
+    /// The workers have no tables.
+    pub(crate) fn start(
+        workers: usize,
+        worker_flags: &str,
+        coordinator_flags: &str,
+        input: &Input,
+    ) -> Result<Self> {
+        let start = |index| {
+            Process::server(&format!("worker --table-memory 0 --name {index} {worker_flags}"))
+        };
+        let (mut processes, addresses): (Vec<_>, Vec<_>) =
+            (0..workers).map(start).collect::<Result<_>>()?;
+        let addresses = addresses.join(",");
+        let (coordinator, address) =
+            Process::server(&format!("coordinator --worker {addresses} {coordinator_flags}"))?;
+        processes.insert(0, coordinator);
+        let session = Session::new(&address, input)?;
+        ensure!(
+            session.runtime.block_on(session.client.status())?.workers.len() == workers,
+            "a worker is missing"
+        );
+        Ok(Self { processes, session })
+    }
+
+    pub(crate) fn contestant<'a>(self, input: &'a Input, name: &str) -> Contestant<'a> {
+        input.contestant(name, move || {
+            let _alive = &self.processes;
+            self.session.run()
+        })
+    }
+}
+
 /// One process, whose one worker has every core and no tables.
 pub(crate) fn contestant<'a>(input: &'a Input, name: &str) -> Result<Contestant<'a>> {
     let (server, address) = Process::server("dev --workers 1 --table-memory 0")?;

@@ -16,7 +16,9 @@ mod checks;
 mod circom;
 mod cluster;
 mod compare;
+mod cores;
 mod gnark;
+mod gpu_worker;
 mod input;
 mod large;
 mod links;
@@ -63,6 +65,8 @@ enum Suite {
     },
     /// The engine on 2^24 points: the cost of a point, memory, and how many threads share the work
     Large(large::Args),
+    /// How an MSM scales over this machine's cores, in one process and over workers
+    Cores(cores::Args),
     /// The cost of the service, and its scaling on this machine
     Service {
         /// Run only these parts
@@ -97,6 +101,8 @@ enum Suite {
     Simulate(simulate::Args),
     /// The CUDA backend beside sppark. Run it through `scripts/bench-sppark`
     Sppark(sppark::Args),
+    /// A CUDA worker, with and without audits, beside the same card in process
+    GpuWorker(gpu_worker::Args),
     /// Precomputed tables
     Tables {
         /// Run only these parts
@@ -156,6 +162,8 @@ fn main() -> Result<()> {
         Suite::Compare(args) => args.run(repeats.get()),
         Suite::Targets { parts } => targets::run(&parts, repeats.get()),
         Suite::Large(args) => args.run(repeats.get()),
+        Suite::Cores(args) => args.run(repeats.get()),
+        Suite::GpuWorker(args) => args.run(repeats.get()),
         Suite::Tables { parts } => tables::run(&parts, repeats.get()),
         Suite::Service { parts } => service::run(&parts, repeats.get()),
         Suite::Links(args) => args.run(repeats.get()),

@@ -9,7 +9,7 @@ use clap::ValueEnum;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::{
-    cluster::{self, Process, Session},
+    cluster::{self, Fleet, Process, Session},
     input::{Input, Shape},
     race::{Spread, race},
     relay,
@@ -69,30 +69,13 @@ fn overhead(repeats: usize) -> Result<String> {
     ))
 }
 
-/// A coordinator first, then its one-thread workers, which have no tables.
-fn processes(workers: usize, input: &Input) -> Result<(Vec<Process>, Session)> {
-    let start =
-        |index| Process::server(&format!("worker --threads 1 --table-memory 0 --name {index}"));
-    let (mut processes, addresses): (Vec<_>, Vec<_>) =
-        (0..workers).map(start).collect::<Result<_>>()?;
-    let (coordinator, address) =
-        Process::server(&format!("coordinator --worker {}", addresses.join(",")))?;
-    processes.insert(0, coordinator);
-    let session = Session::new(&address, input)?;
-    ensure!(
-        session.runtime.block_on(session.client.status())?.workers.len() == workers,
-        "a worker is missing"
-    );
-    Ok((processes, session))
-}
-
 fn scaling(repeats: usize) -> Result<()> {
     for (case, group, log_size, jobs) in
         [("bn254-g1, 2^20", BN254, 20, 1), ("64 blob-sized jobs, 8 at a time", BLS12_381, 12, 64)]
     {
         let input = &Input::new(group, log_size, Shape::Uniform)?;
         let [two, one] = [(2, "two workers"), (1, "one worker")].map(|(workers, name)| {
-            let (processes, session) = processes(workers, input)?;
+            let Fleet { processes, session } = Fleet::start(workers, "--threads 1", "", input)?;
             anyhow::Ok(input.contestant(name, move || {
                 let (_alive, Session { runtime, client, job, .. }) = (&processes, &session);
                 let sums = stream::repeat_with(|| client.compute(job.clone()))
@@ -130,7 +113,7 @@ fn placement(repeats: usize) -> String {
 
 fn large() -> Result<String> {
     let input = Input::new(BN254, 24, Shape::Uniform)?;
-    let (processes, session) = processes(2, &input)?;
+    let Fleet { processes, session } = Fleet::start(2, "--threads 1", "", &input)?;
     let [cold, warm] = [(); 2].map(|()| {
         let start = Instant::now();
         ensure!(session.run()? == input.expected, "the cluster returned a wrong point");
