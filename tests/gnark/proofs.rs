@@ -69,12 +69,12 @@ fn check_sums(project: &GoProject, cluster: &Cluster) {
     }
 }
 
-/// An error of the library reaches the prover's caller, and no proof is written.
+/// An error of the library stops even a caller that would ignore it, and no proof is written.
 fn check_failure(project: &GoProject) {
     let variables = "BUCKETWORKS_SERVER=127.0.0.1:0 BUCKETWORKS_RETRIES=0 BUCKETWORKS_FALLBACK=0";
     let prove =
         format!("rm keys/proof; echo | {variables} ./linked prove kzg bn254 {LOG_SIZE} keys");
-    project.refuses(&prove, "error: bucketworks: ");
+    project.refuses(&prove, "panic: bucketworks: ");
     assert!(!project.dir.join("keys/proof").exists());
 }
 

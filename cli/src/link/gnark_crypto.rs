@@ -28,8 +28,7 @@ const HOOK_PACKAGE: [(&str, &str); 3] = [
 const PUREGO: &str = "github.com/ebitengine/purego v0.10.2";
 
 /// What goes after the opening brace of `MultiExp`.
-const CALL: &str = " if done, err := p.bucketworksMultiExp(points, scalars, config); \
-                    err != nil { return nil, err } else if done { return p, nil };";
+const CALL: &str = " if p.bucketworksMultiExp(points, scalars, config) { return p, nil };";
 
 /// With `purego`, the hook also works in a build with no cgo, and needs one more module.
 pub(super) fn hook(library: &Installation, purego: bool) -> Result<Vec<HookStep>> {

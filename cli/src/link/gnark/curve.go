@@ -8,18 +8,18 @@ import (
 	"github.com/consensys/gnark-crypto/internal/bucketworks"
 )
 
-func (p *G1Jac) bucketworksMultiExp(points []G1Affine, scalars []fr.Element, config ecc.MultiExpConfig) (bool, error) {
-	sum, err := bucketworks.MultiExp("bn254-g1", points, scalars, config.NbTasks)
+func (p *G1Jac) bucketworksMultiExp(points []G1Affine, scalars []fr.Element, config ecc.MultiExpConfig) bool {
+	sum := bucketworks.MultiExp("bn254-g1", points, scalars, config.NbTasks)
 	if sum != nil {
 		p.FromAffine(sum)
 	}
-	return sum != nil, err
+	return sum != nil
 }
 
-func (p *G2Jac) bucketworksMultiExp(points []G2Affine, scalars []fr.Element, config ecc.MultiExpConfig) (bool, error) {
-	sum, err := bucketworks.MultiExp("bn254-g2", points, scalars, config.NbTasks)
+func (p *G2Jac) bucketworksMultiExp(points []G2Affine, scalars []fr.Element, config ecc.MultiExpConfig) bool {
+	sum := bucketworks.MultiExp("bn254-g2", points, scalars, config.NbTasks)
 	if sum != nil {
 		p.FromAffine(sum)
 	}
-	return sum != nil, err
+	return sum != nil
 }

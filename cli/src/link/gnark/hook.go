@@ -50,23 +50,26 @@ func memory[T any](values []T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(&values[0])), len(values)*int(unsafe.Sizeof(values[0])))
 }
 
-// MultiExp returns the sum as an affine point. It returns neither a sum nor an error if the call is
-// left to gnark-crypto, which then gives its own answer to input that the library does not take.
-func MultiExp[Point, Scalar any](group string, points []Point, scalars []Scalar, tasks int) (*Point, error) {
+// MultiExp returns the sum as an affine point. It returns nil if the call is left to gnark-crypto,
+// which then gives its own answer to input that the library does not take.
+//
+// It panics if the library fails. gnark-crypto's MultiExp fails only on bad arguments, so parts of
+// gnark ignore its error, and would go on with infinity for the sum.
+func MultiExp[Point, Scalar any](group string, points []Point, scalars []Scalar, tasks int) *Point {
 	if len(points) < fewestTerms || len(points) != len(scalars) || tasks > mostTasks {
-		return nil, nil
+		return nil
 	}
 	if err := open(); err != nil {
-		return nil, err
+		panic(err)
 	}
 	sum := make([]Point, 1)
 	switch failed := msmPoints(group, memory(points), memory(scalars), memory(sum)); {
 	case failed.invalidTerm:
-		return nil, nil
+		return nil
 	case failed.err != nil:
-		return nil, failed.err
+		panic(failed.err)
 	}
-	return &sum[0], nil
+	return &sum[0]
 }
 
 // FFT takes coefficients in bit-reversed order to values on a coset, or back. If it returns false,
