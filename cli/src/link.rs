@@ -158,8 +158,12 @@ fn write_link(dir: &Path, prover: &str, fill: impl FnOnce(&Path) -> Result<()>) 
     let links = dir.join(LINKS);
     let (link, failed) = (links.join(prover), || format!("cannot write in {}", links.display()));
     fs::create_dir_all(&links).with_context(failed)?;
-    fs::write(links.join(".gitignore"), "*\n").with_context(failed)?;
     let scratch = tempfile::tempdir_in(&links).with_context(failed)?;
+    // A rename replaces a symbolic link, where a write would follow it out of the folder.
+    let ignore = scratch.path().join("ignore");
+    fs::write(&ignore, "*\n")
+        .and_then(|()| fs::rename(ignore, links.join(".gitignore")))
+        .with_context(failed)?;
     let draft = scratch.path().join("new");
     fs::create_dir(&draft).with_context(failed)?;
     fill(&draft)?;
@@ -173,6 +177,18 @@ fn write_link(dir: &Path, prover: &str, fill: impl FnOnce(&Path) -> Result<()>) 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_link_is_not_written_through_a_symbolic_link() {
+        let dir = tempfile::tempdir().unwrap();
+        let (other, links) = (dir.path().join("other"), dir.path().join(LINKS));
+        fs::write(&other, "kept").unwrap();
+        fs::create_dir(&links).unwrap();
+        std::os::unix::fs::symlink(&other, links.join(".gitignore")).unwrap();
+        write_link(dir.path(), "gnark", |_| Ok(())).unwrap();
+        let read = |path| fs::read_to_string(path).unwrap();
+        assert_eq!([read(other), read(links.join(".gitignore"))], ["kept", "*\n"]);
+    }
 
     #[test]
     fn a_shell_reads_back_any_exported_value() {
