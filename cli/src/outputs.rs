@@ -47,7 +47,7 @@ enum Destination {
 
 impl<'a, const N: usize> OutputFiles<'a, N> {
     /// Refuses outputs that would destroy something. It writes nothing, so it can come before the
-    /// work.
+    /// work. The first output is the proof.
     pub(crate) fn check(outputs: [&'a Path; N], inputs: &InputFiles) -> Result<Self> {
         let mut checked: Vec<(&Path, Destination)> = Vec::new();
         for path in outputs {
@@ -61,7 +61,8 @@ impl<'a, const N: usize> OutputFiles<'a, N> {
             });
             ensure!(!is_input && !is_output, "{} is named twice, and would be overwritten", name());
             if path.is_file()
-                && let Some(content) = protected(path, &destination).with_context(name)?
+                && let Some(content) =
+                    protected(path, &destination, checked.is_empty()).with_context(name)?
             {
                 bail!(
                     "{} holds {content}, and would be overwritten; name another output, or remove it",
@@ -159,7 +160,11 @@ fn same_file(a: &Path, b: &Path) -> bool {
 
 /// What a file holds, if that may be a key or a witness. Most of their formats have no magic bytes,
 /// so this goes by the kind of content.
-fn protected(path: &Path, destination: &Destination) -> io::Result<Option<&'static str>> {
+fn protected(
+    path: &Path,
+    destination: &Destination,
+    for_proof: bool,
+) -> io::Result<Option<&'static str>> {
     // A standard stream is written where the shell left it, and nothing in it is replaced.
     if matches!(destination, Destination::Standard(_)) {
         return Ok(None);
@@ -176,12 +181,17 @@ fn protected(path: &Path, destination: &Destination) -> io::Result<Option<&'stat
     let digits = word.trim_start_matches("0x").trim_start_matches("0X");
     // The fields of a proof of snarkjs, for Groth16, PLONK and FFLONK.
     let is_proof = ["\"pi_a\"", "\"Wxi\"", "\"polynomials\""].iter().any(|key| text.contains(key));
+    // An exported witness is a list. So are the public inputs, whose output may therefore replace one.
+    let guarded_json = if for_proof { &['{', '['][..] } else { &['{'] };
     Ok(if text.contains(is_binary) {
         Some("binary data, such as a key or a witness")
     } else if !digits.is_empty() && digits.chars().all(|digit| digit.is_ascii_hexdigit()) {
         Some("numbers, such as a setup or scalars")
-    } else if text.starts_with('{') && text.contains(|c: char| c.is_ascii_digit()) && !is_proof {
-        Some("JSON that is no proof, such as a key or a circuit's inputs")
+    } else if text.starts_with(guarded_json)
+        && text.contains(|c: char| c.is_ascii_digit())
+        && !is_proof
+    {
+        Some("JSON that is no proof, such as a key, a witness or a circuit's inputs")
     } else {
         text.contains("-----BEGIN ").then_some("a key or a certificate")
     })

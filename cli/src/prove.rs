@@ -36,7 +36,7 @@ pub(crate) struct Args {
     /// The witness, or its export as JSON
     #[arg(value_name = "WITNESS.wtns", required_unless_present = "witnesses")]
     witness: Option<PathBuf>,
-    /// Where the proof goes, once it has been verified. A key or a witness is never overwritten
+    /// Where the proof goes, once it has been verified. It never replaces a key or a witness
     #[arg(value_name = "PROOF.json", required_unless_present = "witnesses")]
     proof: Option<PathBuf>,
     /// Where its public inputs go

@@ -62,6 +62,17 @@ fn no_key_or_witness_is_overwritten_in_any_format() {
 }
 
 #[test]
+fn a_glob_of_exported_witnesses_overwrites_none() {
+    let shell = shell();
+    ["2.json", "3.json"].iter().for_each(|name| shell.write(name, "[\n \"1\",\n \"33\"\n]"));
+    changes_nothing(
+        &shell,
+        &format!("{PROVE} 2.json 3.json"),
+        "2.json holds JSON that is no proof",
+    );
+}
+
+#[test]
 fn no_file_is_both_read_and_written_or_written_twice_by_any_path() {
     let shell = shell();
     fs::hard_link(shell.path("witness.wtns"), shell.path("hard")).unwrap();
