@@ -166,3 +166,72 @@ impl StoreCopy<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    use bucketworks_curves::{Check, Digest, Group};
+    use tokio::{runtime::Handle, task::block_in_place};
+
+    use super::*;
+
+    /// Stores a set of one point under a name.
+    async fn add(catalog: &Catalog, tag: u8, name: &str) {
+        let raw = vec![tag; Group::Pallas.point_bytes()];
+        let set = Manifest::new(Group::Pallas, 1, Check::Subgroup, vec![Digest::of(&raw)]);
+        let mut draft = catalog.draft(set).await.unwrap();
+        draft.put_chunk(0, raw.into()).await.unwrap();
+        draft.finish(Ok(()), Some(name), true).await.unwrap();
+    }
+
+    /// Copies the sets `a` and `b`. `meanwhile` gets the source and the target just before the set
+    /// with this position in the copy is finished.
+    async fn copy_with(
+        position: usize,
+        meanwhile: impl AsyncFn([Catalog; 2]) + Sync,
+    ) -> CopyReport {
+        let stores = [(); 2].map(|()| Store::open("memory:").unwrap());
+        let (catalogs, sets) = (stores.clone().map(Catalog::new), AtomicUsize::new(0));
+        add(&catalogs[0], 0, "a").await;
+        add(&catalogs[0], 1, "b").await;
+        let progress = |_: &CopyReport| {
+            if sets.fetch_add(1, Relaxed) == position {
+                block_in_place(|| Handle::current().block_on(meanwhile(catalogs.clone())));
+            }
+        };
+        copy_store(stores, false, &progress).await.unwrap()
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_pruning_of_the_target_spares_a_set_whose_name_is_still_to_come() {
+        let prune = async |[_, target]: [Catalog; 2]| {
+            assert_eq!(target.list().await.unwrap().len(), 1);
+            assert_eq!(target.prune(false, false).await.unwrap().0, []);
+        };
+        let report = copy_with(1, prune).await;
+        assert_eq!((report.sets, report.names, report.faults), (2, 2, vec![]));
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_name_that_moves_to_a_new_set_during_the_copy_is_reported() {
+        let replace = async |[source, _]: [Catalog; 2]| {
+            add(&source, 2, "a").await;
+            add(&source, 3, "b").await;
+            assert_eq!(source.prune(false, false).await.unwrap().0.len(), 2);
+        };
+        let report = copy_with(0, replace).await;
+        assert_eq!((report.sets, report.names, report.faults.len()), (1, 1, 1));
+        assert!(report.faults[0].to_string().contains("moved during the copy"), "{report:?}");
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_set_that_is_removed_during_the_copy_is_no_fault() {
+        let remove = async |[source, _]: [Catalog; 2]| {
+            source.remove("a").await.unwrap();
+            source.remove("b").await.unwrap();
+        };
+        let report = copy_with(0, remove).await;
+        assert_eq!((report.sets, report.names, report.faults), (1, 1, vec![]));
+    }
+}

@@ -21,8 +21,9 @@
 //!    every chunk. A name is written after the manifests of all its sets, under their locks and
 //!    its own.
 //! 2. A name is deleted only under its own lock and its sets', after being read under both. A
-//!    manifest is deleted only under its set's lock, after a listing under that lock has shown that
-//!    no name is left. By rule 1, none can have appeared since.
+//!    manifest is deleted only under its set's lock, after a listing has shown that no name is left.
+//!    The listing is made under that lock, or else the set's [`notes`] show under it that no name
+//!    has come since the listing. By rule 1, none can appear while the lock is held.
 //! 3. A chunk is deleted only under its set's lock, after a read under that lock has shown that no
 //!    manifest needs it, or that it is damaged. By rule 1, no manifest can have appeared since.
 //!

@@ -8,8 +8,8 @@
 //! A coordinator of a release that has no notes rewrites a manifest whenever it names its set, and
 //! leaves the notes out. Whoever finds no notes, or finds the manifest damaged, therefore reads all
 //! the names. If a manifest is lost and the set is added again, its notes lack the earlier names
-//! until the next sweep. **No set is deleted on the word of its notes**: a removal reads all the
-//! names.
+//! until the next sweep. **No set is deleted on the word of its notes alone**: a removal first reads
+//! all the names.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 

@@ -10,13 +10,13 @@ use super::{
     lease::LIMIT_LOCK,
     lock::Lock,
     names::{Target, name_key},
-    notes::StoredSet,
+    notes::{Notes, StoredSet},
     set_key, skip_damaged, unknown,
     usage::used_key,
 };
 use crate::manifest::Manifest;
 
-/// How many sets a pruning locks at once. It reads all the names once for each such batch.
+/// How many sets a pruning locks at once.
 const PRUNED_AT_ONCE: usize = 16;
 
 /// What a removal has done to the sets that it was about.
@@ -124,14 +124,15 @@ impl Catalog {
         unused.retain(|(set, notes)| {
             !set.leased && names.of(set.id).is_empty() && (unnamed || !notes.names.is_empty())
         });
-        let mut ids: Vec<_> = unused.into_iter().map(|(set, _)| set.id).collect();
-        ids.sort_by_cached_key(BasesId::to_string);
+        let mut unused: Vec<_> = unused.into_iter().map(|(set, notes)| (set.id, notes)).collect();
+        unused.sort_by_cached_key(|(id, _)| id.to_string());
         if dry_run {
-            return Ok((self.plan_pruning(&ids, unnamed).await?.0, Removal::default()));
+            return Ok((self.plan_pruning(&unused, unnamed).await?.0, Removal::default()));
         }
         let (mut pruned, mut whole) = (Vec::new(), Removal::default());
-        for batch in ids.chunks(PRUNED_AT_ONCE) {
-            let keys: Vec<_> = batch.iter().map(set_key).chain([LIMIT_LOCK.into()]).collect();
+        for batch in unused.chunks(PRUNED_AT_ONCE) {
+            let keys: Vec<_> =
+                batch.iter().map(|&(id, _)| set_key(id)).chain([LIMIT_LOCK.into()]).collect();
             let lock = self.locks.acquire(&keys).await?;
             let turn = async {
                 let (sets, plan) = self.plan_pruning(batch, unnamed).await?;
@@ -147,17 +148,28 @@ impl Catalog {
         Ok((pruned, whole))
     }
 
-    /// Those of these sets that a pruning takes, as the store is now.
+    /// Those of these sets that a pruning takes, as the store is now. Each comes with the notes that
+    /// it had just after a reading of all the names had found none for it.
+    ///
+    /// A name that was bound since then is either in those notes, which are checked here, or has
+    /// changed them. So an orphan with the same notes needs no second reading of all the names. Any
+    /// other set does, since a sweep may have given it empty notes after an older release named it.
     async fn plan_pruning(
         &self,
-        ids: &[BasesId],
+        unused: &[(BasesId, Notes)],
         unnamed: bool,
     ) -> Result<(Vec<BaseSet>, RemovalPlan), Failure> {
-        let (names, mut sets) = (self.names_by_set().await?, Vec::new());
+        let (mut names, mut sets) = (None, Vec::new());
         let mut plan = RemovalPlan { spares_leases: true, ..Default::default() };
-        for &id in ids.iter().filter(|&&id| names.of(id).is_empty()) {
+        for &(id, ref earlier) in unused {
             let stored = skip_damaged(self.stored(id).await)?.filter(|set| !set.manifest.leased);
             let Some(StoredSet { manifest, notes }) = stored else { continue };
+            if names.is_none() && (earlier.names.is_empty() || notes.as_ref() != Some(earlier)) {
+                names = Some(self.names_by_set().await?);
+            }
+            if names.as_ref().is_some_and(|names| !names.of(id).is_empty()) {
+                continue;
+            }
             let notes = notes.unwrap_or_default();
             let (never_named, leased) = (notes.names.is_empty(), notes.lease_wanted);
             let set = self.describe_with(&manifest, notes, &[]).await?;
@@ -216,10 +228,15 @@ impl Catalog {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    };
+
     use bucketworks_store::Store;
 
     use super::*;
-    use crate::catalog::interleavings::{add, key, lease, set, tomorrow};
+    use crate::catalog::interleavings::{add, key, lease, set, tomorrow, unindex};
 
     fn catalog() -> Catalog {
         Catalog::new(Store::open("memory:").unwrap())
@@ -247,6 +264,41 @@ mod tests {
         assert_eq!(catalog.prune(true, false).await, Ok(Default::default()));
         catalog.remove("damaged").await.unwrap();
         assert_eq!(catalog.prune(false, false).await.unwrap().1.removed.len(), 1);
+    }
+
+    #[tokio::test]
+    async fn the_names_of_other_sets_cost_a_pruning_the_same_however_many_sets_go() {
+        let calls_to_prune = async |orphans: u8, names: u8| {
+            let calls = Arc::new(AtomicUsize::new(0));
+            let counted = calls.clone();
+            let count = move |_, _| _ = counted.fetch_add(1, Relaxed);
+            let catalog = Catalog::new(Store::open("memory:").unwrap().observed(count));
+            for tag in 0..=orphans {
+                add(&catalog, set(tag), "moving", true).await.unwrap();
+            }
+            for name in 0..names {
+                add(&catalog, set(orphans), &name.to_string(), false).await.unwrap();
+            }
+            calls.store(0, Relaxed);
+            assert_eq!(catalog.prune(false, false).await.unwrap().0.len(), usize::from(orphans));
+            calls.load(Relaxed)
+        };
+        for orphans in [1, 3 * PRUNED_AT_ONCE as u8] {
+            let added = calls_to_prune(orphans, 20).await - calls_to_prune(orphans, 0).await;
+            assert_eq!(added, 20, "{orphans} orphans");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_pruning_spares_a_set_that_an_older_coordinator_has_named_meanwhile() {
+        let catalog = catalog();
+        add(&catalog, set(0), "moving", false).await.unwrap();
+        let surveyed = [(set(0).id, catalog.notes(set(0).id).await.unwrap())];
+        add(&catalog, set(1), "moving", true).await.unwrap();
+        assert_eq!(catalog.plan_pruning(&surveyed, true).await.unwrap().0.len(), 1);
+        add(&catalog, set(0), "late", false).await.unwrap();
+        unindex(&catalog, &set(0)).await;
+        assert_eq!(catalog.plan_pruning(&surveyed, true).await.unwrap().0, []);
     }
 
     #[tokio::test]
