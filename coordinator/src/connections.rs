@@ -5,11 +5,21 @@
 
 use std::sync::Arc;
 
-use bucketworks_proto::transport::Peer;
+use bucketworks_proto::{transport::Peer, worker::v1::TaskHeader};
 use tonic::transport::Channel;
 
 /// One for each of the large calls that a class may have in flight on a worker.
 const BULK_CONNECTIONS: usize = 2;
+
+/// A fast worker sums a hundred megabytes of scalars in the time of a small task. So a small task with
+/// more bytes than this travels as a large one does.
+const BULKY_BYTES: u64 = 4 << 20;
+
+/// Whether a task needs a bulk connection.
+pub(crate) fn is_bulky(task: &TaskHeader) -> bool {
+    let terms: u64 = task.spans.iter().map(|span| u64::from(span.length)).sum();
+    !task.small || terms * u64::from(task.high_bit - task.low_bit) / 8 > BULKY_BYTES
+}
 
 /// One worker's connections. Each is opened at its first use.
 pub(crate) struct Connections {
@@ -33,9 +43,20 @@ impl Connections {
 
 #[cfg(test)]
 mod tests {
+    use bucketworks_proto::worker::v1::Span;
     use tonic::transport::Endpoint;
 
     use super::*;
+
+    #[test]
+    fn a_quick_task_with_many_scalars_is_bulky() {
+        let task = |small, spans, high_bit| {
+            let spans = vec![Span { length: 1 << 14, ..Default::default() }; spans];
+            is_bulky(&TaskHeader { small, spans, high_bit, ..Default::default() })
+        };
+        assert!(task(false, 1, 254) && task(true, 16, 254));
+        assert!(!task(true, 1, 254) && !task(true, 16, 64));
+    }
 
     #[tokio::test]
     async fn tasks_in_flight_get_different_connections() {

@@ -23,6 +23,7 @@ use crate::{
     State,
     budget::Reservation,
     catalog::{chunks_missing, timed_read},
+    connections::is_bulky,
     manifest::Manifest,
     member::Member,
     record::effort,
@@ -118,7 +119,7 @@ impl ChunkSource {
         scalars: BoxStream<'static, Part>,
     ) -> Result<Sum, Failure> {
         let (points, queued) = mpsc::channel(2);
-        let connection = member.task_connection(!header.small);
+        let connection = member.task_connection(is_bulky(&header));
         let parts =
             stream::iter([Part::Header(header)]).chain(scalars).chain(ReceiverStream::new(queued));
         let request = parts.map(RunTaskRequest::from).boxed();
