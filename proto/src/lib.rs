@@ -6,6 +6,8 @@
 //! or a worker needs, which is all internal.
 
 #[cfg(feature = "server")]
+mod allowance;
+#[cfg(feature = "server")]
 mod buffers;
 mod convert;
 mod failure;

@@ -16,6 +16,7 @@ use std::{
 use bytes::{Buf, Bytes};
 use http_body::Frame;
 use http_body_util::BodyExt;
+use tokio::time::{Instant, timeout};
 use tonic::{
     Status, Streaming,
     body::Body,
@@ -23,7 +24,7 @@ use tonic::{
     server::NamedService,
 };
 
-use crate::{Buffers, Failure, Reason, Request};
+use crate::{Buffers, Failure, Reason, Request, allowance::Allowance};
 
 /// A message that has more bytes than this beside its known fields is copied without them.
 const SPARE_BYTES: usize = 64;
@@ -104,16 +105,20 @@ impl<M: Request> Messages<M> {
         let (shared, buffers) =
             shared.ok_or_else(|| unreadable(Reason::Internal, "its body is not shared"))?;
         let body = take(&mut *shared.lock());
-        Ok(Self { body, rest: Bytes::new(), buffers, message: PhantomData })
+        Ok(Self::of_body(body, buffers))
+    }
+
+    pub(crate) fn of_body(body: Body, buffers: Buffers) -> Self {
+        Self { body, rest: Bytes::new(), buffers, message: PhantomData }
     }
 
     /// The next message, whose data keeps hardly more memory alive than its own length.
-    pub(crate) async fn next(&mut self) -> Result<Option<M>, Failure> {
-        if !self.fill().await? {
+    pub(crate) async fn next(&mut self, allowance: &mut Allowance) -> Result<Option<M>, Failure> {
+        if !self.fill(allowance).await? {
             return Ok(None);
         }
         let mut prefix = Vec::new();
-        self.read(5, &mut prefix).await?;
+        self.read(5, &mut prefix, allowance).await?;
         let (compressed, length) = (prefix[0] != 0, (&prefix[1..]).get_u32() as usize);
         if compressed {
             return Err(unreadable(Reason::InvalidRequest, "a message is compressed"));
@@ -124,7 +129,7 @@ impl<M: Request> Messages<M> {
             return Err(Failure::new(Reason::LimitExceeded, cause));
         }
         let mut buffer = self.buffers.take(length);
-        self.read(length, &mut buffer).await?;
+        self.read(length, &mut buffer, allowance).await?;
         let decode =
             |bytes: Bytes| M::decode(bytes).map_err(|why| unreadable(Reason::InvalidRequest, why));
         match decode(Bytes::from_owner(buffer))? {
@@ -136,9 +141,14 @@ impl<M: Request> Messages<M> {
     }
 
     /// Fills `out` up to this length.
-    async fn read(&mut self, length: usize, out: &mut Vec<u8>) -> Result<(), Failure> {
+    async fn read(
+        &mut self,
+        length: usize,
+        out: &mut Vec<u8>,
+        allowance: &mut Allowance,
+    ) -> Result<(), Failure> {
         while out.len() < length {
-            if !self.fill().await? {
+            if !self.fill(allowance).await? {
                 return Err(unreadable(Reason::WrongLength, "it ends within a message"));
             }
             let count = self.rest.len().min(length - out.len());
@@ -149,11 +159,14 @@ impl<M: Request> Messages<M> {
     }
 
     /// Waits for bytes, and returns whether there are any.
-    async fn fill(&mut self) -> Result<bool, Failure> {
+    async fn fill(&mut self, allowance: &mut Allowance) -> Result<bool, Failure> {
         while self.rest.is_empty() {
-            let Some(frame) = self.body.frame().await else { return Ok(false) };
+            let start = Instant::now();
+            let frame = timeout(allowance.left, self.body.frame()).await;
+            let Some(frame) = frame.map_err(|_| allowance.used_up())? else { return Ok(false) };
             let frame = frame.map_err(|status| unreadable(Reason::Cancelled, status.message()))?;
             self.rest = frame.into_data().unwrap_or_default();
+            allowance.update(start.elapsed(), self.rest.len());
         }
         Ok(true)
     }

@@ -3,8 +3,6 @@
 //! A cancelled stream can look like one that ended cleanly, so only those counts say whether the
 //! data is whole.
 
-use std::time::Duration;
-
 use bucketworks_curves::Group;
 use bucketworks_packing::Order;
 use bytes::Bytes;
@@ -16,35 +14,11 @@ use tokio::{
 use tonic::Streaming;
 
 use crate::{
-    Buffers, Failure, Item, Reason, Request, StreamPart, messages::Messages, v1::ScalarPiece,
+    Buffers, Failure, Item, Reason, Request, StreamPart,
+    allowance::{Allowance, IDLE},
+    messages::Messages,
+    v1::ScalarPiece,
 };
-
-/// How long a sender may stay silent in the middle of its data.
-const IDLE: Duration = Duration::from_secs(30);
-
-/// How much longer a sender may keep its reader waiting. Waiting uses the time up, and each byte
-/// that arrives earns some back, up to [`IDLE`]. Time in which nobody asks for data does not count.
-struct Allowance {
-    left: Duration,
-    /// In bytes a second. With zero, any byte earns all the time back.
-    min_rate: u64,
-}
-
-impl Allowance {
-    fn update(&mut self, waited: Duration, bytes: usize) {
-        let earned = Duration::try_from_secs_f64(bytes as f64 / self.min_rate as f64);
-        self.left =
-            self.left.saturating_sub(waited).saturating_add(earned.unwrap_or(IDLE)).min(IDLE);
-    }
-
-    fn used_up(&self) -> Failure {
-        let message = match self.left == IDLE {
-            true => format!("no data came for {IDLE:?}"),
-            false => format!("the data came at less than {} bytes a second", self.min_rate),
-        };
-        Failure::new(Reason::Stalled, message)
-    }
-}
 
 /// What has come and has not been taken yet. It is never empty.
 enum Unread {
@@ -70,7 +44,8 @@ impl<M: Request> Reader<M> {
         let (messages, allowance) =
             (Messages::new(request)?, Allowance { left: IDLE, min_rate: 0 });
         let mut reader = Self { messages, unread: None, allowance, unpacking: None };
-        match timeout(IDLE, reader.next()).await.map_err(|_| reader.allowance.used_up())?? {
+        let header = timeout(IDLE, reader.next(&mut allowance.clone())).await;
+        match header.map_err(|_| allowance.used_up())?? {
             Some(StreamPart::Header(header)) => Ok((header, reader)),
             _ => Err(Failure::invalid("the stream must start with a header")),
         }
@@ -140,15 +115,25 @@ impl<M: Request> Reader<M> {
         self.next_piece().await?.map_or(Ok(()), |_| Err(surplus(Item::Scalar)))
     }
 
-    /// Waits for data, and returns whether there is any. Empty messages buy a sender no time.
+    /// Waits for data, and returns whether there is any.
+    ///
+    /// A message may take longer than the allowance, since its bytes earn time as they come. Once it
+    /// is whole, the sender keeps only what its data has earned. So empty messages and padding buy
+    /// no time.
     pub async fn fill(&mut self) -> Result<bool, Failure> {
-        if self.unread.is_none() {
-            let start = Instant::now();
-            let bytes = timeout(self.allowance.left, self.skip_to_data()).await;
-            let bytes = bytes.map_err(|_| self.allowance.used_up())??;
+        while self.unread.is_none() {
+            let (start, mut on_credit) = (Instant::now(), self.allowance);
+            let Some((bytes, unread)) = self.next_part(&mut on_credit).await? else {
+                return Ok(false);
+            };
             self.allowance.update(start.elapsed(), bytes);
+            self.allowance.left = self.allowance.left.min(on_credit.left);
+            if self.allowance.left.is_zero() {
+                return Err(self.allowance.used_up());
+            }
+            self.unread = (bytes > 0).then_some(unread);
         }
-        Ok(self.unread.is_some())
+        Ok(true)
     }
 
     async fn next_data(&mut self) -> Result<Option<Unread>, Failure> {
@@ -165,34 +150,32 @@ impl<M: Request> Reader<M> {
         Ok(Some(Unread::Whole(Item::Scalar, scalars.await?)))
     }
 
-    /// Returns the size of the data that it has found, which is zero at the end of the stream.
-    async fn skip_to_data(&mut self) -> Result<usize, Failure> {
-        loop {
-            let (bytes, unread) = match self.next().await? {
-                Some(StreamPart::Data(item, data)) => (data.len(), Unread::Whole(item, data)),
-                Some(StreamPart::Piece(piece)) => {
-                    let kinds = piece.packing.as_ref().map(|packing| &packing.kinds);
-                    if piece.scalars.is_empty() && kinds.is_none_or(Bytes::is_empty) {
-                        return Err(Failure::invalid("a piece has no scalars"));
-                    }
-                    (piece.encoded_len(), Unread::Piece(piece))
+    /// The data of the next message, with its size. There is none at the end of the stream.
+    async fn next_part(
+        &mut self,
+        allowance: &mut Allowance,
+    ) -> Result<Option<(usize, Unread)>, Failure> {
+        match self.next(allowance).await? {
+            Some(StreamPart::Data(item, data)) => Ok(Some((data.len(), Unread::Whole(item, data)))),
+            Some(StreamPart::Piece(piece)) => {
+                let kinds = piece.packing.as_ref().map(|packing| &packing.kinds);
+                if piece.scalars.is_empty() && kinds.is_none_or(Bytes::is_empty) {
+                    return Err(Failure::invalid("a piece has no scalars"));
                 }
-                Some(StreamPart::Header(_)) => {
-                    return Err(Failure::invalid("the stream has a second header"));
-                }
-                None => return Ok(0),
-            };
-            if bytes > 0 {
-                self.unread = Some(unread);
-                return Ok(bytes);
+                Ok(Some((piece.encoded_len(), Unread::Piece(piece))))
             }
+            Some(StreamPart::Header(_)) => Err(Failure::invalid("the stream has a second header")),
+            None => Ok(None),
         }
     }
 
-    async fn next(&mut self) -> Result<Option<StreamPart<M::Header>>, Failure> {
+    async fn next(
+        &mut self,
+        allowance: &mut Allowance,
+    ) -> Result<Option<StreamPart<M::Header>>, Failure> {
         let part =
             |message: M| message.into_part().ok_or_else(|| Failure::invalid("a message is empty"));
-        self.messages.next().await?.map(part).transpose()
+        self.messages.next(allowance).await?.map(part).transpose()
     }
 }
 
@@ -211,26 +194,61 @@ pub fn surplus(item: Item) -> Failure {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use std::time::Duration;
 
-    /// How many messages of this size are read, up to 100, if each takes 20 s to come.
-    fn messages(min_rate: u64, bytes: usize) -> usize {
-        let (mut allowance, pause) = (Allowance { left: IDLE, min_rate }, Duration::from_secs(20));
-        // What was sent fast earlier buys no more than the usual time.
-        allowance.update(Duration::ZERO, 1 << 30);
-        let in_time = |_: &usize| {
-            let in_time = pause < allowance.left;
-            allowance.update(pause, bytes);
-            in_time
-        };
-        (0..100).take_while(in_time).count()
+    use futures::{StreamExt, stream};
+    use http_body::Frame;
+    use http_body_util::StreamBody;
+    use tonic::{Status, body::Body};
+
+    use super::*;
+    use crate::v1::{ComputeRequest, compute_request::Part};
+
+    const MIB: usize = 1 << 20;
+
+    /// Reads `count` messages that each have this much data and padding, and come at `rate` bytes a
+    /// second.
+    async fn read(
+        [data, padding]: [usize; 2],
+        count: usize,
+        rate: usize,
+        min_rate: u64,
+    ) -> Result<(), Failure> {
+        let mut message = ComputeRequest::from(Part::Points(vec![0; data].into())).encode_to_vec();
+        prost::encoding::bytes::encode(99, &vec![0; padding], &mut message);
+        let framed = [&[0][..], &(message.len() as u32).to_be_bytes(), &message].concat();
+        let seconds: Vec<_> =
+            framed.repeat(count).chunks(rate).map(Bytes::copy_from_slice).collect();
+        let frames = stream::iter(seconds).then(async |bytes| {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            Ok::<_, Status>(Frame::data(bytes))
+        });
+        let messages = Messages::<ComputeRequest>::of_body(
+            Body::new(StreamBody::new(frames)),
+            Buffers::new(0),
+        );
+        let allowance = Allowance { left: IDLE, min_rate };
+        let mut reader = Reader { messages, unread: None, allowance, unpacking: None };
+        reader.take(Item::Point, 1, 0, data * count).await?;
+        reader.finish().await
     }
 
-    #[test]
-    fn a_sender_below_the_rate_runs_out_of_time() {
-        assert_eq!(messages(1000, 1), 1);
-        assert_eq!(messages(1000, 19_000), 10);
-        assert_eq!(messages(1000, 20_000), 100);
-        assert_eq!(messages(0, 1), 100);
+    #[tokio::test(start_paused = true)]
+    async fn a_long_message_may_come_as_slowly_as_the_least_rate_allows() {
+        for (rate, min_rate) in [(32 << 10, 32 << 10), (9000, 8000), (4000, 0)] {
+            assert_eq!(read([MIB, 0], 4, rate, min_rate).await, Ok(()), "{rate}");
+        }
+        assert_eq!(
+            read([MIB, 0], 4, 24 << 10, 32 << 10).await.unwrap_err().reason,
+            Reason::Stalled
+        );
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn padding_and_empty_messages_buy_no_time() {
+        for (data, min_rate) in [(1, 1000), (0, 1000), (0, 0)] {
+            let failure = read([data, 10_000], 100, 10_000, min_rate).await.unwrap_err();
+            assert_eq!(failure.reason, Reason::Stalled, "{data} bytes at {min_rate}");
+        }
     }
 }
