@@ -7,6 +7,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use bucketworks_client::{BaseSet, Client, Error, Failure, Key, Pruning, Reason, Removal, Upload};
+use bucketworks_provers::KeyFile;
 use clap::builder::Resettable::Reset;
 use serde_json::json;
 
@@ -125,13 +126,17 @@ impl Args {
             Command::Add { file: path, layout, name, replace } => {
                 let mut upload = Upload::default();
                 (upload.name, upload.replace, upload.check) = (name, replace, layout.check());
-                if upload.name.is_some()
-                    && let Some(sections) = layout.open_sections(&path)?
-                {
-                    let key = connect.await?.add_key(&sections, &upload).await;
-                    return key.map(added_key).with_context(|| path.display().to_string());
-                }
-                let file = layout.open(&path)?;
+                let file = match upload.name {
+                    Some(_) => layout.open_whole(&path)?,
+                    None => KeyFile::Single(layout.open(&path)?),
+                };
+                let file = match file {
+                    KeyFile::Single(file) => file,
+                    KeyFile::Sections(sections) => {
+                        let key = connect.await?.add_key(&sections, &upload).await;
+                        return key.map(added_key).with_context(|| path.display().to_string());
+                    }
+                };
                 let set = connect
                     .await?
                     .add_bases(file.points(), &upload)

@@ -9,10 +9,10 @@ use std::{
 
 use anyhow::{Context, Result};
 use bucketworks_client::{
-    Check, Client, ConnectOptions, Error, Group, PointEncoding, Points, Priority, Progress, Reason,
+    Check, Client, ConnectOptions, Error, Group, PointEncoding, Priority, Progress, Reason,
     VerifyKey, blocking,
 };
-use bucketworks_provers::{PointFile, PointFormat, PointOptions};
+use bucketworks_provers::{KeyFile, PointFile, PointFormat, PointOptions};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use strum::VariantArray;
@@ -80,7 +80,9 @@ pub(crate) struct Server {
 }
 
 pub(crate) fn seconds(text: &str) -> Result<Duration> {
-    Ok(Duration::try_from_secs_f64(text.parse()?)?)
+    // A century is as good as for ever, and the clock overflows if a much longer time is added to it.
+    const LONGEST: Duration = Duration::from_secs(u32::MAX as u64);
+    Ok(Duration::try_from_secs_f64(text.parse()?)?.min(LONGEST))
 }
 
 impl Server {
@@ -168,8 +170,8 @@ impl PointFlags {
     }
 
     /// Every section, if the file is a Groth16 key and none is asked for.
-    pub(crate) fn open_sections(&self, path: &Path) -> Result<Option<Vec<(&'static str, Points)>>> {
-        self.read(path, PointFile::open_sections)
+    pub(crate) fn open_whole(&self, path: &Path) -> Result<KeyFile> {
+        self.read(path, KeyFile::open)
     }
 
     fn read<T>(
@@ -209,4 +211,15 @@ pub(crate) fn locate(mut error: Error, file: &PointFile, path: &Path, first: u64
         _ => return error.into(),
     };
     anyhow::Error::from(error).context(place)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_time_that_a_flag_takes_can_be_added_to_the_clock() {
+        assert_eq!(seconds("1.5").unwrap(), Duration::from_millis(1500));
+        assert!(std::time::Instant::now().checked_add(seconds("1e19").unwrap()).is_some());
+    }
 }

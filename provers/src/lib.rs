@@ -20,6 +20,7 @@ mod text;
 
 pub use points::{PointFile, PointFormat, PointOptions};
 pub use scalars::{ScalarFormat, ScalarOptions, read_scalar_file, read_scalars};
+pub use sections::KeyFile;
 
 /// Why a file cannot be read, or a proof made. No error holds the value of a scalar.
 #[derive(Debug, thiserror::Error)]

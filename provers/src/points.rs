@@ -5,7 +5,7 @@ use std::{fmt, path::Path, str::FromStr};
 use bucketworks_client::{Check, Group, PointEncoding, Points};
 use strum::VariantArray;
 
-use crate::{Error, keys, plain, recognise::Kind, region::Region};
+use crate::{Error, keys, plain, recognise::FileKind, region::Region};
 
 /// How a file holds its points.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -119,13 +119,20 @@ impl PointFile {
     /// Opens a file, and checks its structure. Powers of tau and Lagrange bases are also checked not
     /// to be something else. The points stay in the file until they are read.
     pub fn open(path: &Path, format: PointFormat, options: &PointOptions) -> Result<Self, Error> {
-        let file = Region::open(path)?;
+        Self::read(&Region::open(path)?, format, options)
+    }
+
+    pub(crate) fn read(
+        file: &Region,
+        format: PointFormat,
+        options: &PointOptions,
+    ) -> Result<Self, Error> {
         let binary = |points| Self { points, lines: Vec::new() };
         let opened = match format {
             PointFormat::Plain(encoding) => {
                 plain::read(file.clone(), encoding, options).map(binary)
             }
-            PointFormat::EthSetup => keys::eth_setup::read(&file, options),
+            PointFormat::EthSetup => keys::eth_setup::read(file, options),
             PointFormat::Ptau => keys::ptau::read(file.clone(), options).map(binary),
             PointFormat::Zkey => keys::zkey::read(file.clone(), options).map(binary),
             PointFormat::Halo2Params => keys::halo2::read(file.clone(), options).map(binary),
@@ -140,8 +147,8 @@ impl PointFile {
         let good =
             |opened: &Self| keys::starts_well(&opened.points, 8, Check::Curve).unwrap_or(false);
         if !opened.as_ref().is_ok_and(good)
-            && let Some(found) = Kind::of(&file)
-            && let Some(error) = found.instead_of(Kind::Points(format), true)
+            && let Some(found) = FileKind::of(file)
+            && let Some(error) = found.instead_of(FileKind::Points(format), true)
         {
             return Err(error);
         }

@@ -9,7 +9,7 @@ const HEAD_BYTES: u64 = 1024;
 const UNPACK: &str = "unpack it first";
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Kind {
+pub(crate) enum FileKind {
     Points(PointFormat),
     Scalars(ScalarFormat),
     /// Text that may belong to any of the formats that are text.
@@ -19,35 +19,35 @@ pub(crate) enum Kind {
 }
 
 /// Magic bytes, each after its offset.
-const SIGNATURES: [(usize, &[u8], Kind); 16] = [
-    (0, b"ptau", Kind::Points(PointFormat::Ptau)),
-    (0, b"zkey", Kind::Points(PointFormat::Zkey)),
-    (0, b"wtns\x02\0\0\0", Kind::Scalars(ScalarFormat::Wtns)),
-    (0, b"wtns", Kind::Scalars(ScalarFormat::Wtns)),
-    (0, b"r1cs", Kind::Other("a constraint system of circom", None)),
-    (0, b"\0asm", Kind::Other("a WebAssembly module", None)),
+const SIGNATURES: [(usize, &[u8], FileKind); 16] = [
+    (0, b"ptau", FileKind::Points(PointFormat::Ptau)),
+    (0, b"zkey", FileKind::Points(PointFormat::Zkey)),
+    (0, b"wtns\x02\0\0\0", FileKind::Scalars(ScalarFormat::Wtns)),
+    (0, b"wtns", FileKind::Scalars(ScalarFormat::Wtns)),
+    (0, b"r1cs", FileKind::Other("a constraint system of circom", None)),
+    (0, b"\0asm", FileKind::Other("a WebAssembly module", None)),
     (
         0,
         b"version https://git-lfs",
-        Kind::Other("a Git LFS pointer", Some("fetch its content with `git lfs pull`")),
+        FileKind::Other("a Git LFS pointer", Some("fetch its content with `git lfs pull`")),
     ),
     (
         0,
         b"/annex/objects/",
-        Kind::Other("a git-annex pointer", Some("fetch its content with `git annex get`")),
+        FileKind::Other("a git-annex pointer", Some("fetch its content with `git annex get`")),
     ),
-    (0, b"\x1f\x8b\x08", Kind::Other("a gzip archive", Some(UNPACK))),
-    (0, b"\x28\xb5\x2f\xfd", Kind::Other("a zstd archive", Some(UNPACK))),
-    (0, b"\xfd7zXZ\0", Kind::Other("an xz archive", Some(UNPACK))),
-    (4, b"1AY&SY", Kind::Other("a bzip2 archive", Some(UNPACK))),
-    (0, b"\x04\x22\x4d\x18", Kind::Other("an LZ4 archive", Some(UNPACK))),
-    (0, b"7z\xbc\xaf\x27\x1c", Kind::Other("a 7z archive", Some(UNPACK))),
-    (0, b"PK\x03\x04", Kind::Other("a zip archive", Some(UNPACK))),
-    (257, b"ustar", Kind::Other("a tar archive", Some(UNPACK))),
+    (0, b"\x1f\x8b\x08", FileKind::Other("a gzip archive", Some(UNPACK))),
+    (0, b"\x28\xb5\x2f\xfd", FileKind::Other("a zstd archive", Some(UNPACK))),
+    (0, b"\xfd7zXZ\0", FileKind::Other("an xz archive", Some(UNPACK))),
+    (4, b"1AY&SY", FileKind::Other("a bzip2 archive", Some(UNPACK))),
+    (0, b"\x04\x22\x4d\x18", FileKind::Other("an LZ4 archive", Some(UNPACK))),
+    (0, b"7z\xbc\xaf\x27\x1c", FileKind::Other("a 7z archive", Some(UNPACK))),
+    (0, b"PK\x03\x04", FileKind::Other("a zip archive", Some(UNPACK))),
+    (257, b"ustar", FileKind::Other("a tar archive", Some(UNPACK))),
 ];
 
-const PLONK_VERIFYING_KEY: Kind =
-    Kind::Other("a gnark PLONK verifying key", Some("the bases are in the proving key"));
+const PLONK_VERIFYING_KEY: FileKind =
+    FileKind::Other("a gnark PLONK verifying key", Some("the bases are in the proving key"));
 
 /// Whether a file has the start, or the structure, of a format.
 type Fits = fn(&Region) -> bool;
@@ -61,7 +61,7 @@ const STRUCTURES: [(PointFormat, Fits); 5] = [
     (PointFormat::ArkworksGroth16, keys::arkworks::fits),
 ];
 
-impl Kind {
+impl FileKind {
     /// The kind of a file that could not be read as what was asked for.
     pub(crate) fn of(file: &Region) -> Option<Self> {
         let head = file.peek(HEAD_BYTES).ok()?;
@@ -111,17 +111,17 @@ impl Kind {
     }
 }
 
-fn by_signature(head: &[u8], least_bytes: usize) -> Option<Kind> {
-    let matches = |&(offset, magic, _): &(usize, &[u8], Kind)| {
+fn by_signature(head: &[u8], least_bytes: usize) -> Option<FileKind> {
+    let matches = |&(offset, magic, _): &(usize, &[u8], FileKind)| {
         magic.len() >= least_bytes && head.get(offset..).is_some_and(|rest| rest.starts_with(magic))
     };
     SIGNATURES.into_iter().find(matches).map(|(_, _, kind)| kind)
 }
 
-fn by_text(head: &[u8]) -> Option<Kind> {
+fn by_text(head: &[u8]) -> Option<FileKind> {
     let head = text::trim_start(head);
     if is_web_page(head) {
-        return Some(Kind::Other("a web page", Some("download the file itself")));
+        return Some(FileKind::Other("a web page", Some("download the file itself")));
     }
     if !head.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace()) {
         return None;
@@ -136,11 +136,11 @@ fn by_text(head: &[u8]) -> Option<Kind> {
     let first_item = text.strip_prefix('[').map(|list| list.trim_start().trim_start_matches('"'));
     let has_array = keys::eth_setup::ARRAYS.iter().any(|name| text.contains(name));
     Some(if is_setup || text.starts_with('{') && has_array {
-        Kind::Points(PointFormat::EthSetup)
+        FileKind::Points(PointFormat::EthSetup)
     } else if first_item.is_some_and(|item| item.starts_with(|c: char| c.is_ascii_digit())) {
-        Kind::Scalars(ScalarFormat::Json)
+        FileKind::Scalars(ScalarFormat::Json)
     } else if text.len() >= 16 {
-        Kind::Text(if text.starts_with(['{', '[']) { "JSON" } else { "text" })
+        FileKind::Text(if text.starts_with(['{', '[']) { "JSON" } else { "text" })
     } else {
         return None;
     })

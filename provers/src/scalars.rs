@@ -10,7 +10,7 @@ use num_bigint::BigUint;
 use crate::{
     Error,
     iden3::{self, Container},
-    recognise::Kind,
+    recognise::FileKind,
     region::Region,
     text,
 };
@@ -126,8 +126,9 @@ impl Reader {
             let first = &bytes[..bytes.len().min(16 * group.scalar_bytes())];
             ScalarCodec { group, encoding, reduce }.decode(first, 0).is_ok()
         });
-        let found = if good { Kind::of_long_magic(&file) } else { Kind::of(&file) };
-        if let Some(error) = found.and_then(|kind| kind.instead_of(Kind::Scalars(format), options))
+        let found = if good { FileKind::of_long_magic(&file) } else { FileKind::of(&file) };
+        if let Some(error) =
+            found.and_then(|kind| kind.instead_of(FileKind::Scalars(format), options))
         {
             return Err(error);
         }

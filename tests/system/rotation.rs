@@ -1,8 +1,10 @@
 //! Replacing one circuit's key with the next: whole keys, listings, pruning, and what a removal frees.
 
+use std::{fs, io::Write, process::Stdio};
+
 use bucketworks_client::{Check, blocking::Client};
 use bucketworks_curves::{CHUNK_POINTS, PointCodec, PointEncoding};
-use bucketworks_provers::{PointFile, PointFormat, PointOptions};
+use bucketworks_provers::{KeyFile, PointFormat, PointOptions};
 use serde_json::{Value, json};
 
 use crate::{
@@ -56,6 +58,24 @@ fn each_tools_key_is_stored_and_removed_whole() {
         server.wait_for_log(&format!("removed bases id={}", &lines[0][..64]));
     }
     assert!(server.log().contains("change{label=\"default\"}: removed a name name=\"v7\""));
+}
+
+#[test]
+fn a_piped_file_is_added_under_a_name_as_the_file_itself_is() {
+    let Dev { shell, .. } = &Dev::start("");
+    Ceremony::bn254().write_groth16(shell);
+    shell.write("gnark.pk", gnark_keys::groth16(&Ceremony::bn254(), PointEncoding::Gnark, false));
+    shell.write("points", known(BN254).points(0..4));
+    for (file, format) in
+        [("circuit.zkey", "zkey"), ("gnark.pk", "gnark-groth16"), ("points", "raw")]
+    {
+        let flags = format!("--format {format} --group bn254-g1 --name {format}");
+        let mut command = shell.command(&format!("bases add /dev/stdin {flags}"));
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(&fs::read(shell.path(file)).unwrap()).unwrap();
+        let piped = String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap();
+        assert_eq!(piped.trim_end(), shell.ok(&format!("bases add {file} {flags}")));
+    }
 }
 
 #[test]
@@ -119,7 +139,9 @@ fn removing_a_key_spares_what_a_name_or_a_lease_uses() {
     let Dev { shell, server } = &Dev::start("");
     Ceremony::bn254().write_groth16(shell);
     let (path, options) = (shell.path("circuit.zkey"), PointOptions::default());
-    let sections = PointFile::open_sections(&path, PointFormat::Zkey, &options).unwrap().unwrap();
+    let Ok(KeyFile::Sections(sections)) = KeyFile::open(&path, PointFormat::Zkey, &options) else {
+        panic!("it is a Groth16 key")
+    };
     let client = Client::connect(&server.address).unwrap();
     let leased = client.lease_points(&sections[0].1, Check::Subgroup).unwrap();
     shell.ok("bases add circuit.zkey --name v7");

@@ -19,6 +19,7 @@ use ark_relations::{
 use ark_std::rand::{CryptoRng, Rng};
 use bucketworks_client::{Check, PointEncoding, Points, Provider, ark::Curve};
 use bucketworks_curves::typed::{le_scalars, raw_points};
+use rayon::prelude::*;
 
 use super::{
     Groups, expect_variables,
@@ -143,8 +144,8 @@ impl<E: Groups, P: Provider, Qap: R1CSToQAP> Prover<E, P, Qap> {
         s: E::ScalarField,
     ) -> Result<Proof<E>, Error> {
         expect_variables(witness.len(), self.key.a.count)?;
-        let mut terms = matrices.iter().flatten().flatten();
-        if matrices.len() != 3 || terms.any(|&(_, variable)| variable >= witness.len()) {
+        let strays = |row: &Vec<(_, usize)>| row.iter().any(|&(_, index)| index >= witness.len());
+        if matrices.len() != 3 || matrices.par_iter().flatten().any(strays) {
             let problem = "there must be three matrices, on the variables of the witness";
             return Err(Error::Mismatch(problem.to_owned()));
         }

@@ -21,7 +21,7 @@ use super::{
 use crate::{
     Error, PointFormat,
     keys::zkey::{Query, Zkey},
-    recognise::Kind,
+    recognise::FileKind,
     region::Region,
     scalars::read_witness,
 };
@@ -54,8 +54,8 @@ impl ZkeyFile {
 
     fn new(file: Region) -> Result<Self, Error> {
         let zkey = Zkey::open(file.clone()).map_err(|error| {
-            let wanted = Kind::Points(PointFormat::Zkey);
-            Kind::of(&file).and_then(|found| found.instead_of(wanted, false)).unwrap_or(error)
+            let wanted = FileKind::Points(PointFormat::Zkey);
+            FileKind::of(&file).and_then(|found| found.instead_of(wanted, false)).unwrap_or(error)
         })?;
         // Every length is checked before anything is sent, or any memory is taken for it.
         for query in [Query::A, Query::B1, Query::B2, Query::C, Query::H] {
