@@ -52,6 +52,17 @@ impl Cancel {
     }
 }
 
+/// Raises the flag when it is dropped. Dropping a future cannot stop the blocking call that it awaits,
+/// so the future holds one of these.
+#[derive(Default)]
+pub struct CancelOnDrop(pub Cancel);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        self.0.cancel();
+    }
+}
+
 /// Holds work up: while it is set, [`Cancel::check`] waits until it is cleared or the work is
 /// cancelled. The waiting threads can do nothing else, so other work needs threads of its own.
 ///

@@ -45,7 +45,7 @@ pub use bases::Bases;
 pub use bucketworks_curves::{
     Check, Error as InputError, Group, PointEncoding, PointFault, ScalarEncoding,
 };
-pub use cancel::{Cancel, Pause};
+pub use cancel::{Cancel, CancelOnDrop, Pause};
 pub use cpu::{
     Cpu,
     lockstep::{Lockstep, PointList},

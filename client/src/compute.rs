@@ -31,9 +31,9 @@ const OVERLOAD_TIME: Duration = Duration::from_secs(2);
 /// that is accepted loses nothing, since it would only wait in a full queue.
 const SCALARS_HELD: Duration = Duration::from_millis(20);
 
-/// What a client has lately learnt of its coordinators.
+/// When a client's coordinators last refused its calls.
 #[derive(Default)]
-pub(crate) struct Sightings {
+pub(crate) struct RecentRefusals {
     /// When a coordinator last turned out to lack `ComputeInPieces`.
     old_coordinator: LastSeen,
     /// When a coordinator last refused a job as `Overloaded`.
@@ -132,7 +132,7 @@ impl Client {
         header: v1::ComputeHeader,
         job: &Job,
     ) -> Result<v1::ComputeResponse, Error> {
-        let Sightings { old_coordinator, overload } = &*self.sightings;
+        let RecentRefusals { old_coordinator, overload } = &*self.refusals;
         if job.scalars() >= LEAST_SCALARS_IN_PIECES
             && !old_coordinator.is_within(OLD_COORDINATOR_TIME)
         {
@@ -168,7 +168,7 @@ impl Client {
             header.join_key = rand::random::<[u8; v1::JOIN_KEY_BYTES]>().to_vec().into();
         }
         let (join_key, progress) = (header.join_key.clone(), self.progress.clone());
-        let hold = self.sightings.overload.is_within(OVERLOAD_TIME)
+        let hold = self.refusals.overload.is_within(OVERLOAD_TIME)
             && header.priority() != v1::Priority::High;
         let call = |parts| async move {
             match self.call_in_pieces((turn, link), (streams, join_key), parts).await {

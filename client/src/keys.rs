@@ -7,7 +7,7 @@ use bucketworks_proto::{Failure, Reason, v1};
 use crate::{
     BaseSet, Client, Error, Points, Upload,
     bases::{Service, base_set},
-    upload::RESENDS,
+    upload::{RESENDS, Registered},
 };
 
 /// A name for several sets, which are the sections of a proving key. A job names the section `a` of
@@ -26,6 +26,11 @@ fn key(key: Option<v1::Key>) -> Result<Key, Error> {
         key.ok_or_else(|| Failure::new(Reason::Internal, "the reply has no key"))?;
     let section = |v1::KeySection { name, bases }| Ok((name, base_set(bases)?));
     Ok(Key { name, sections: sections.into_iter().map(section).collect::<Result<_, Error>>()? })
+}
+
+/// A section is uploaded without a name.
+pub(crate) fn section_header(points: &Points, upload: &Upload) -> v1::UploadHeader {
+    v1::UploadHeader { points: Some(points.announce(upload.check)), ..Default::default() }
 }
 
 /// Says which section an error about a point is in.
@@ -51,16 +56,23 @@ impl Client {
         if let Some(verifier) = self.verifier() {
             return verifier.add_key(sections, upload).await;
         }
-        let mut request = self.offer_key(sections, upload).await?;
+        let request = self.offer_key(sections, upload).await?;
         let mut sets = Vec::new();
         for (section, points) in sections.iter().filter(|(_, points)| points.count() > 0) {
-            let points_header = Some(points.announce(upload.check));
-            let header = v1::UploadHeader { points: points_header, ..Default::default() };
-            let set =
-                self.hash(points, header).await.map_err(|error| in_section(error, section))?;
-            request.sections.insert(section.to_string(), set.id.clone());
-            sets.push((section, set));
+            let set = self.hash(points, section_header(points, upload)).await;
+            sets.push((*section, set.map_err(|error| in_section(error, section))?));
         }
+        self.store_key(request, &sets, upload).await
+    }
+
+    /// Stores the hashed sections of a key that has been offered, and names them.
+    pub(crate) async fn store_key(
+        &self,
+        mut request: v1::NameKeyRequest,
+        sets: &[(&str, Registered)],
+        upload: &Upload,
+    ) -> Result<Key, Error> {
+        request.sections.extend(sets.iter().map(|(name, set)| (name.to_string(), set.id.clone())));
         request.replace = upload.replace;
         self.name_key(&request).await?;
 
@@ -68,7 +80,7 @@ impl Client {
         // are then sent again.
         let (request, mut resends) = (v1::NameKeyRequest { dry_run: false, ..request }, RESENDS);
         loop {
-            for (section, set) in &sets {
+            for (section, set) in sets {
                 let stored = self.connection.call(|link| self.upload(link, set)).await;
                 stored.map_err(|error| in_section(error, section))?;
             }

@@ -97,7 +97,7 @@ fn seconds(seconds: f64) -> Duration {
 pub struct Client {
     connection: Arc<Connection>,
     progress: Arc<dyn Fn(Progress) + Send + Sync>,
-    sightings: Arc<compute::Sightings>,
+    refusals: Arc<compute::RecentRefusals>,
     #[cfg(feature = "engine")]
     verify_key: Option<VerifyKey>,
 }
@@ -115,7 +115,7 @@ impl Client {
         Ok(Self {
             connection: Connection::open(url, options).await?.into(),
             progress: Arc::new(|_| ()),
-            sightings: Arc::default(),
+            refusals: Arc::default(),
             #[cfg(feature = "engine")]
             verify_key: options.verify_key.clone(),
         })

@@ -209,6 +209,21 @@ fn a_name_means_what_the_key_says_whatever_the_cluster_does_with_it() {
 }
 
 #[test]
+fn a_name_that_passes_between_a_set_and_a_proving_key_keeps_no_old_meaning() {
+    let dev = Dev::start("");
+    let client = verifying(&dev.server.address, VerifyKey::in_memory());
+    let (points, upload) = (|range| raw(BN254, known(BN254).points(range)), named("v"));
+    let is_unknown = |name: &str, range| matches!(check(&client, name, range), Err(Error::Failed(failure)) if failure.reason == Reason::UnknownBases);
+    client.add_bases(&points(0..4), &upload).unwrap();
+    client.add_key(&[("a", points(0..8))], &upload).unwrap();
+    check(&client, "v/a", 0..8).unwrap();
+    assert!(is_unknown("v", 0..4));
+    client.add_bases(&points(0..4), &upload).unwrap();
+    check(&client, "v", 0..4).unwrap();
+    assert!(is_unknown("v/a", 0..8));
+}
+
+#[test]
 fn the_cluster_cannot_pass_other_points_off_as_those_of_a_compressed_file() {
     let liar = Liar::start();
     let [client, plain] =

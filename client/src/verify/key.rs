@@ -172,10 +172,9 @@ impl VerifyKey {
     /// Makes a name stand for a set that the key has, or for none.
     pub(super) fn name(&self, name: &str, id: Option<BasesId>) -> Result<(), Error> {
         self.storage().update(|Contents { sets, names, .. }| {
-            match id.map(|id| id.to_string()).filter(|id| sets.contains_key(id)) {
-                Some(id) => names.insert(name.to_owned(), id),
-                None => names.remove(name),
-            };
+            names.retain(|other, _| !is_under(other, name));
+            let id = id.map(|id| id.to_string()).filter(|id| sets.contains_key(id));
+            names.extend(id.map(|id| (name.to_owned(), id)));
         })
     }
 
@@ -186,11 +185,11 @@ impl VerifyKey {
         Ok(sections.map(|(_, id)| id.clone()).collect())
     }
 
-    /// Makes `name/section` stand for each of these sets, and forgets any other section of that name.
+    /// Makes `name/section` stand for each of these sets, and forgets what the name stood for.
     pub(super) fn name_sections(&self, name: &str, ids: &[(String, BasesId)]) -> Result<(), Error> {
         let prefix = format!("{name}/");
         self.storage().update(|Contents { names, .. }| {
-            names.retain(|other, _| !other.starts_with(&prefix));
+            names.retain(|other, _| !is_under(other, name));
             names
                 .extend(ids.iter().map(|(section, id)| (prefix.clone() + section, id.to_string())));
         })
@@ -204,6 +203,12 @@ impl VerifyKey {
             contents.names.retain(|_, named| *named != id);
         })
     }
+}
+
+/// Whether `other` is this name, or a section of it. A name stands for a set or for a proving key,
+/// never for both.
+fn is_under(other: &str, name: &str) -> bool {
+    other.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 fn replaced() -> Error {

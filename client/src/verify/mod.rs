@@ -14,7 +14,7 @@
 
 use std::sync::Arc;
 
-use bucketworks_engine::Cancel;
+use bucketworks_backend::{Cancel, CancelOnDrop};
 
 use crate::{Client, Error, threads, upload::Registered};
 
@@ -67,13 +67,7 @@ fn unverified(problem: impl Into<String>) -> Error {
 async fn in_background<T: Send + 'static>(
     work: impl FnOnce(&Cancel) -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
-    struct CancelOnDrop(Cancel);
-    impl Drop for CancelOnDrop {
-        fn drop(&mut self) {
-            self.0.cancel();
-        }
-    }
-    let guard = CancelOnDrop(Cancel::default());
+    let guard = CancelOnDrop::default();
     let cancel = guard.0.clone();
     let task = tokio::task::spawn_blocking(move || threads::install(|| work(&cancel)));
     task.await.map_err(Error::from_join)?

@@ -11,7 +11,8 @@ use futures::{FutureExt, future::BoxFuture};
 use super::{TaggedSet, Tags, Verifier, in_background, tagging::HashedPoints, unverified};
 use crate::{
     BaseSet, Bases, Check, Error, Failure, Key, Points, Reason, Removal, Upload, Warmth,
-    keys::in_section, upload::Registered,
+    keys::{in_section, section_header},
+    upload::Registered,
 };
 
 /// The cluster's description of a set, if it is that of the right one.
@@ -71,9 +72,7 @@ impl Verifier {
             .unary(|mut bases| async move { bases.find_missing_chunks(request.clone()).await })
             .await?;
 
-        let (set, kept) = self.tag(&hashed).await?;
-        let tags = hashed.registered_tags((&bases.header, check), &set, kept);
-        plain.connection.call(|link| plain.upload(link, &tags)).await?;
+        let set = self.store_tags(&hashed, &bases, check).await?;
         let stored = plain.connection.call(|link| plain.upload(link, &bases)).await?;
         let stored = confirm(stored, &set, &bases.id)?;
         if !name.is_empty() {
@@ -89,21 +88,18 @@ impl Verifier {
         upload: &'a Upload,
     ) -> BoxFuture<'a, Result<Key, Error>> {
         async move {
-            let name = self.plain.offer_key(sections, upload).await?.name;
-            let mut ids = Vec::new();
+            let request = self.plain.offer_key(sections, upload).await?;
+            let (name, mut ids, mut sets) = (request.name.clone(), Vec::new(), Vec::new());
             for (section, points) in sections.iter().filter(|(_, points)| points.count() > 0) {
-                let header = UploadHeader {
-                    points: Some(points.announce(upload.check)),
-                    ..Default::default()
-                };
                 let located = |error| in_section(error, section);
                 let hashed = self.hash(points).await.map_err(located)?;
-                let (set, kept) = self.tag(&hashed).await.map_err(located)?;
-                let tags = hashed.registered_tags((&header, upload.check), &set, kept);
-                self.plain.connection.call(|link| self.plain.upload(link, &tags)).await?;
+                let bases = hashed.registered(section_header(points, upload));
+                let set = self.store_tags(&hashed, &bases, upload.check).await.map_err(located)?;
                 ids.push(((*section).to_owned(), set.id));
+                sets.push((*section, bases));
             }
-            let stored = self.plain.add_key(sections, upload).await?;
+            let stored = self.plain.store_key(request, &sets, upload).await?;
+            let stored = Key { name: name.clone(), ..stored };
             self.with_key(move |key| key.name_sections(&name, &ids)).await?;
             self.confirm_key(stored).await
         }
@@ -202,6 +198,19 @@ impl Verifier {
     async fn hash(&self, points: &Points) -> Result<HashedPoints, Error> {
         let digests = self.plain.own_digests(points).await?.into();
         Ok(HashedPoints { points: points.clone(), digests })
+    }
+
+    /// Tags the points of `bases`, and stores the tags.
+    async fn store_tags(
+        &self,
+        hashed: &HashedPoints,
+        bases: &Registered,
+        check: Check,
+    ) -> Result<Arc<TaggedSet>, Error> {
+        let (set, kept) = self.tag(hashed).await?;
+        let tags = hashed.registered_tags((&bases.header, check), &set, kept);
+        self.plain.connection.call(|link| self.plain.upload(link, &tags)).await?;
+        Ok(set)
     }
 
     /// Tags points unless the key has them, and returns any chunks of tags that it has in memory.
