@@ -11,18 +11,18 @@ use std::{
 
 use tokio::sync::Notify;
 
-use crate::schedule::{Queue, Ticket};
+use crate::schedule::{Queue, QueueTicket};
 
 /// A queue that async tasks share. It wakes each task when its turn has come.
 pub(crate) struct Gate<Q> {
-    inner: Mutex<(Q, HashMap<Ticket, Arc<Notify>>)>,
+    inner: Mutex<(Q, HashMap<QueueTicket, Arc<Notify>>)>,
     tickets: AtomicU64,
 }
 
 /// One entry of a queue, which leaves it when dropped.
 pub(crate) struct Permit<Q: Queue> {
     gate: Arc<Gate<Q>>,
-    ticket: Ticket,
+    ticket: QueueTicket,
     due: Arc<Notify>,
 }
 
@@ -41,7 +41,7 @@ impl<Q: Queue> Gate<Q> {
 
 impl<Q: Queue> Permit<Q> {
     /// Changes the queue on this entry's behalf.
-    pub(crate) fn update<T>(&self, change: impl FnOnce(&mut Q, Ticket) -> T) -> T {
+    pub(crate) fn update<T>(&self, change: impl FnOnce(&mut Q, QueueTicket) -> T) -> T {
         let (queue, wakers) = &mut *self.gate.inner.lock().unwrap_or_else(PoisonError::into_inner);
         let result = change(queue, self.ticket);
         while let Some(ticket) = queue.next_due() {

@@ -89,7 +89,7 @@ pub struct Config {
     pub discovery: Discovery,
     /// Where bases and names are kept.
     pub store: Store,
-    /// A leased set is removed once no job has used it for this long.
+    /// What it refuses, and how much it holds.
     pub limits: Limits,
     /// The share of tasks that a second worker checks, from 0 to 1.
     pub audit_rate: f64,
@@ -234,7 +234,7 @@ impl Coordinator {
     pub async fn run(
         self,
         listener: TcpListener,
-        shutdown: impl Future<Output = ()>,
+        shutdown: impl Future<Output = ()> + Send + 'static,
     ) -> Result<(), ServeError> {
         let check = || TokenCheck(self.0.clone());
         let buffers = Buffers::new(self.0.limits.scalar_memory);

@@ -181,7 +181,7 @@ impl Worker {
     pub async fn run(
         self,
         listener: TcpListener,
-        shutdown: impl Future<Output = ()>,
+        shutdown: impl Future<Output = ()> + Send + 'static,
     ) -> Result<(), ServeError> {
         let service = WorkerServiceServer::new(self.clone());
         let service = service.max_decoding_message_size(MAX_MESSAGE_BYTES);

@@ -15,7 +15,7 @@ use strum::VariantArray;
 
 use crate::{
     Config,
-    door::{Class, Ending, Kind},
+    door::{Class, Ending, WorkKind},
     tables::Memory,
 };
 
@@ -41,7 +41,7 @@ impl DoorMetrics {
     /// Counts work that has run for `running` of the `total` time since it asked for threads.
     pub(crate) fn count_work(
         &self,
-        (kind, class): (Kind, Class),
+        (kind, class): (WorkKind, Class),
         ending: Ending,
         (running, total): (Duration, Duration),
     ) {
@@ -58,7 +58,7 @@ impl DoorMetrics {
             self.running_seconds.with_label_values(&[class]);
             self.waiting_seconds.with_label_values(&[class]);
         }
-        for kind in Kind::VARIANTS {
+        for kind in WorkKind::VARIANTS {
             for ending in Ending::VARIANTS {
                 self.work.with_label_values::<&str>(&[kind.into(), ending.into()]);
             }

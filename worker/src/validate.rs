@@ -6,7 +6,7 @@ use bucketworks_curves::{CHUNK_POINTS, PointEncoding};
 use bucketworks_proto::{Failure, worker::v1::CheckPointsRequest};
 use bytes::Bytes;
 
-use crate::door::{Class, Door, Kind, QueueId};
+use crate::door::{Class, Door, QueueId, WorkKind};
 
 /// Beside the points as they came, validation holds this many times their `raw` size: the result,
 /// and the scratch of the subgroup test.
@@ -31,7 +31,7 @@ pub(crate) async fn validate(
     let mut ticket = door.admit(QueueId { class, small })?;
     ticket.reserve((data.len() + RAW_COPIES * count * codec.group().point_bytes()) as u64).await;
     let ticket = Arc::new(ticket);
-    let validated = ticket.run(Kind::Validate, move |threads| {
+    let validated = ticket.run(WorkKind::Validate, move |threads| {
         let raw = threads.backend.validate(&codec, &data, first, check, threads.cancel)?;
         Ok(if unchanged { Bytes::new() } else { raw.into() })
     });

@@ -15,7 +15,7 @@ const H100_ROOM: u64 = 59 << 30;
 /// The machines whose speed has been measured.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum, strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
-pub(super) enum Kind {
+pub(super) enum MachineKind {
     /// A CPU without AVX2, at the speed of a Zen 3 that leaves it unused
     Portable,
     /// A CPU with AVX2, at the speed of a Zen 3
@@ -26,7 +26,7 @@ pub(super) enum Kind {
     H100,
 }
 
-impl Kind {
+impl MachineKind {
     /// The cost model's additions a second, from measured times of `bn254-g1`. A
     /// worker states a rounder and higher figure, which only has to rank it among others.
     fn speed(self, threads: usize) -> f64 {
@@ -78,7 +78,9 @@ impl Machine {
             name,
             threads,
             // A GPU measures itself.
-            speed: name.parse().map_or_else(|_| backend.speed(), |kind: Kind| kind.speed(threads)),
+            speed: name
+                .parse()
+                .map_or_else(|_| backend.speed(), |kind: MachineKind| kind.speed(threads)),
             base_bytes: backend.load(group, &group.generator(), Check::Subgroup)?.bytes as u64,
             card_room: table_room.checked_mul(2),
             backend: Some(backend),
@@ -86,12 +88,12 @@ impl Machine {
     }
 
     pub(super) fn described(
-        kind: Kind,
+        kind: MachineKind,
         threads: Option<NonZeroUsize>,
         group: Group,
     ) -> Result<Self> {
         let (name, base_bytes) = (kind.into(), kind.base_bytes(group));
-        if kind == Kind::H100 {
+        if kind == MachineKind::H100 {
             let (threads, card_room) = (threads.map_or(1, NonZeroUsize::get), Some(H100_ROOM));
             let speed = kind.speed(threads);
             return Ok(Self { name, threads, speed, base_bytes, backend: None, card_room });
@@ -117,7 +119,7 @@ mod tests {
             let mut options = Options::default();
             options.backend = backend;
             let Ok(cpu) = Cpu::new(&options) else { continue };
-            let kind: Kind = cpu.name().parse().unwrap();
+            let kind: MachineKind = cpu.name().parse().unwrap();
             for &group in Group::ALL {
                 let real = cpu.load(group, &group.generator(), Check::Subgroup).unwrap().bytes;
                 assert_eq!(kind.base_bytes(group), real as u64, "{backend} {group}");

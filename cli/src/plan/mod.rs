@@ -21,7 +21,7 @@ use crate::{
 mod machine;
 mod report;
 
-use machine::{Kind, Machine};
+use machine::{Machine, MachineKind};
 
 const MOST_WORKERS: u16 = 256;
 /// The links to choose from, in Gbit/s.
@@ -60,7 +60,7 @@ pub(crate) struct Args {
     link: Option<f64>,
     /// A worker is this machine, which need not be present. A CPU also needs --threads [default: the one that this runs on]
     #[arg(long, ignore_case = true, conflicts_with_all = ["backend", "form"])]
-    machine: Option<Kind>,
+    machine: Option<MachineKind>,
     /// A factor on the speed of a worker
     #[arg(long, value_name = "FACTOR", default_value = "1", value_parser = within(0.001, 1000.0))]
     speed: f64,

@@ -9,11 +9,11 @@
 
 use std::collections::HashMap;
 
-use super::{Queue, TaskSize, Ticket};
+use super::{Queue, QueueTicket, TaskSize};
 
 #[derive(Clone, Copy)]
 struct QueuedCall {
-    ticket: Ticket,
+    ticket: QueueTicket,
     label: usize,
     size: TaskSize,
     work: f64,
@@ -34,7 +34,7 @@ pub struct CallQueue {
 
 impl CallQueue {
     /// Queues a call of `work` additions, for a worker that does `speed` additions a second.
-    pub fn enter(&mut self, ticket: Ticket, label: usize, work: f64, speed: f64) {
+    pub fn enter(&mut self, ticket: QueueTicket, label: usize, work: f64, speed: f64) {
         if !self.waiting.iter().any(|call| call.label == label) {
             let sent = self.sent.entry(label).or_default();
             *sent = sent.max(self.front);
@@ -67,7 +67,7 @@ impl CallQueue {
 }
 
 impl Queue for CallQueue {
-    fn next_due(&mut self) -> Option<Ticket> {
+    fn next_due(&mut self) -> Option<QueueTicket> {
         let position = self.due(TaskSize::Large).or_else(|| self.due(TaskSize::Small))?;
         let call = self.waiting.remove(position);
         let sent = self.sent.entry(call.label).or_default();
@@ -77,7 +77,7 @@ impl Queue for CallQueue {
         Some(call.ticket)
     }
 
-    fn leave(&mut self, ticket: Ticket) {
+    fn leave(&mut self, ticket: QueueTicket) {
         self.in_flight.retain(|call| call.ticket != ticket);
         self.waiting.retain(|call| call.ticket != ticket);
         if self.in_flight.is_empty() && self.waiting.is_empty() {
@@ -102,7 +102,7 @@ mod tests {
     /// as the worker takes over its next call.
     fn share(labels: [(u64, f64); 2]) -> f64 {
         let (mut queue, mut done, mut sent) = (CallQueue::default(), [0.0; 2], Vec::new());
-        let label = |ticket: Ticket| (ticket % 2) as usize;
+        let label = |ticket: QueueTicket| (ticket % 2) as usize;
         let enter = |queue: &mut CallQueue, ticket| {
             queue.enter(ticket, label(ticket), labels[label(ticket)].1, SPEED);
             all_due(queue)

@@ -18,7 +18,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::{Class, Party, Queue, Ticket};
+use super::{Class, Party, Queue, QueueTicket};
 
 /// A group of accounts whose total has a ceiling.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -66,12 +66,12 @@ impl Totals {
 pub(crate) struct Memory {
     capacity: u64,
     several_labels: bool,
-    accounts: HashMap<Ticket, Account>,
+    accounts: HashMap<QueueTicket, Account>,
     /// The accounts that hold some of what they declared, but not all.
-    unfinished: BTreeSet<Ticket>,
+    unfinished: BTreeSet<QueueTicket>,
     totals: Totals,
     /// Oldest first, with the bytes that each asks for.
-    requests: Vec<(Ticket, u64)>,
+    requests: Vec<(QueueTicket, u64)>,
 }
 
 impl Memory {
@@ -86,7 +86,7 @@ impl Memory {
     }
 
     /// Opens an account. One that is larger than the whole budget counts as that.
-    pub(crate) fn open(&mut self, ticket: Ticket, party: Party, declared: u64) {
+    pub(crate) fn open(&mut self, ticket: QueueTicket, party: Party, declared: u64) {
         let (declared, several_labels) = (declared.min(self.capacity), self.several_labels);
         self.accounts.insert(ticket, Account { party, declared, held: 0, several_labels });
     }
@@ -94,7 +94,7 @@ impl Memory {
     /// Asks for more bytes, up to what was declared, and returns how many that is. An account has
     /// one request at a time. A request for zero bytes is not queued, so the caller must not wait
     /// for it.
-    pub(crate) fn request(&mut self, ticket: Ticket, bytes: u64) -> u64 {
+    pub(crate) fn request(&mut self, ticket: QueueTicket, bytes: u64) -> u64 {
         let Account { declared, held, .. } = self.accounts[&ticket];
         let bytes = bytes.min(declared - held);
         self.requests.extend((bytes > 0).then_some((ticket, bytes)));
@@ -160,7 +160,7 @@ impl Memory {
 
     /// Whether every account could finish if this one had `bytes` more. Those that have all they
     /// declared wait for nothing here, so they count as having left.
-    fn is_safe(&self, ticket: Ticket, bytes: u64) -> bool {
+    fn is_safe(&self, ticket: QueueTicket, bytes: u64) -> bool {
         let mut grown = self.accounts[&ticket];
         grown.held += bytes;
         if grown.held == grown.declared {
@@ -189,7 +189,7 @@ impl Memory {
 }
 
 impl Queue for Memory {
-    fn next_due(&mut self) -> Option<Ticket> {
+    fn next_due(&mut self) -> Option<QueueTicket> {
         let position = self.first_to_grant()?;
         let (ticket, bytes) = self.requests.remove(position);
         let account = self.accounts.get_mut(&ticket)?;
@@ -203,7 +203,7 @@ impl Queue for Memory {
         Some(ticket)
     }
 
-    fn leave(&mut self, ticket: Ticket) {
+    fn leave(&mut self, ticket: QueueTicket) {
         if let Some(Account { party, held, .. }) = self.accounts.remove(&ticket) {
             self.totals.subtract(party, held);
         }
@@ -224,7 +224,12 @@ mod tests {
     const NORMAL: Party = Party { label: 0, class: Class::Normal };
 
     /// Asks for one byte on each of these tickets, and returns how many are granted at once.
-    fn flood(memory: &mut Memory, tickets: Range<Ticket>, label: usize, class: Class) -> usize {
+    fn flood(
+        memory: &mut Memory,
+        tickets: Range<QueueTicket>,
+        label: usize,
+        class: Class,
+    ) -> usize {
         for ticket in tickets {
             memory.open(ticket, Party { label, class }, 1);
             memory.request(ticket, 1);
@@ -262,7 +267,7 @@ mod tests {
         assert_eq!(all_due(&mut memory), [1000]);
     }
 
-    fn ask(memory: &mut Memory, ticket: Ticket, party: Party, bytes: u64) -> Vec<Ticket> {
+    fn ask(memory: &mut Memory, ticket: QueueTicket, party: Party, bytes: u64) -> Vec<QueueTicket> {
         memory.open(ticket, party, bytes);
         memory.request(ticket, bytes);
         all_due(memory)
@@ -270,7 +275,7 @@ mod tests {
 
     #[test]
     fn a_large_request_is_not_starved_by_a_flood_of_small_ones() {
-        const LARGE: Ticket = 1000;
+        const LARGE: QueueTicket = 1000;
         let pairs = Class::ALL.into_iter().flat_map(|flood| Class::ALL.map(|large| (flood, large)));
         for ((flood, large), first_part) in pairs.flat_map(|pair| [(pair, 0), (pair, 5)]) {
             let (mut memory, party) = (Memory::new(64, false), |class| Party { label: 0, class });
@@ -316,7 +321,7 @@ mod tests {
     fn accounts_that_grow_in_any_order_all_finish_within_the_budget() {
         for seed in 0..200 {
             let (mut random, mut memory) = (StdRng::seed_from_u64(seed), Memory::new(64, true));
-            let mut runnable: Vec<Ticket> = (0..12).collect();
+            let mut runnable: Vec<QueueTicket> = (0..12).collect();
             for &ticket in &runnable {
                 let class = Class::ALL[random.random_range(0..4)];
                 let party = Party { label: random.random_range(0..2), class };

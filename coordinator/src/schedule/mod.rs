@@ -37,7 +37,7 @@ pub use forecast::{Forecast, Hardware};
 pub use load::{Load, WorkerEstimate, estimates};
 pub(crate) use load::{avoid_suspects, retry_hint};
 pub(crate) use memory::Memory;
-pub use party::{Class, Party, Queue, Ticket};
+pub use party::{Class, Party, Queue, QueueTicket};
 pub use placement::Placements;
 pub(crate) use places::Places;
 pub use split::BaseRange;

@@ -72,19 +72,19 @@ impl Party {
 }
 
 /// Names an entry of a [`Queue`]. The caller chooses it, and uses none twice.
-pub type Ticket = u64;
+pub type QueueTicket = u64;
 
 /// A state machine that decides who gets a scarce resource. Each implementation has its own method
 /// for adding entries.
 pub trait Queue {
     /// The next entry whose turn has come. After any change, call this until it returns `None`.
-    fn next_due(&mut self) -> Option<Ticket>;
+    fn next_due(&mut self) -> Option<QueueTicket>;
 
     /// An entry gives back what it holds, and stops waiting.
-    fn leave(&mut self, ticket: Ticket);
+    fn leave(&mut self, ticket: QueueTicket);
 }
 
 #[cfg(test)]
-pub(super) fn all_due(queue: &mut impl Queue) -> Vec<Ticket> {
+pub(super) fn all_due(queue: &mut impl Queue) -> Vec<QueueTicket> {
     std::iter::from_fn(|| queue.next_due()).collect()
 }

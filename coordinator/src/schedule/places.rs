@@ -9,14 +9,14 @@
 
 use std::collections::HashMap;
 
-use super::{Party, Queue, Ticket};
+use super::{Party, Queue, QueueTicket};
 
 /// The jobs and uploads in progress. [`Queue::next_due`] returns those that have been displaced.
 pub(crate) struct Places {
     capacity: usize,
     /// Oldest first.
-    taken: Vec<(Ticket, Party)>,
-    displaced: Vec<Ticket>,
+    taken: Vec<(QueueTicket, Party)>,
+    displaced: Vec<QueueTicket>,
 }
 
 impl Places {
@@ -34,7 +34,7 @@ impl Places {
     }
 
     /// Whether the newcomer gets a place.
-    pub(crate) fn enter(&mut self, ticket: Ticket, party: Party) -> bool {
+    pub(crate) fn enter(&mut self, ticket: QueueTicket, party: Party) -> bool {
         if self.is_full() {
             let Some(position) = self.to_displace(party) else { return false };
             self.displaced.push(self.taken.remove(position).0);
@@ -60,11 +60,11 @@ impl Places {
 }
 
 impl Queue for Places {
-    fn next_due(&mut self) -> Option<Ticket> {
+    fn next_due(&mut self) -> Option<QueueTicket> {
         self.displaced.pop()
     }
 
-    fn leave(&mut self, ticket: Ticket) {
+    fn leave(&mut self, ticket: QueueTicket) {
         self.taken.retain(|&(other, _)| other != ticket);
     }
 }
@@ -75,7 +75,13 @@ mod tests {
     use crate::schedule::{Class, party::all_due};
 
     /// How many of `count` jobs get a place.
-    fn offer(places: &mut Places, first: Ticket, count: u64, label: usize, class: Class) -> usize {
+    fn offer(
+        places: &mut Places,
+        first: QueueTicket,
+        count: u64,
+        label: usize,
+        class: Class,
+    ) -> usize {
         (first..first + count)
             .filter(|&ticket| places.enter(ticket, Party { label, class }))
             .count()

@@ -2,7 +2,7 @@
 
 use std::{io, time::Duration};
 
-use futures::{Stream, StreamExt};
+use futures::{FutureExt, Stream, StreamExt, future::BoxFuture};
 use tokio::{
     net::{TcpListener, TcpStream},
     sync::watch,
@@ -75,35 +75,49 @@ pub async fn serve(
     tls: Option<watch::Receiver<ServerTls>>,
     routes: Routes,
     descriptors: &'static [u8],
-    shutdown: impl Future<Output = ()>,
+    shutdown: impl Future<Output = ()> + Send + 'static,
 ) -> Result<(), ServeError> {
-    let (mut reporter, health) = tonic_health::server::health_reporter();
-    let reflection = || {
-        tonic_reflection::server::Builder::configure()
-            .register_encoded_file_descriptor_set(descriptors)
-            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-    };
-    let routes = routes
-        .add_service(health)
-        .add_service(reflection().build_v1()?)
-        .add_service(reflection().build_v1alpha()?);
-    let shutdown = async move {
-        shutdown.await;
-        reporter.set_service_status("", tonic_health::ServingStatus::NotServing).await;
-        // This ends the watch streams, which would otherwise hold the server open.
-        reporter.clear_service_status("").await;
-    };
-    Server::builder()
-        .initial_stream_window_size(STREAM_WINDOW)
-        .initial_connection_window_size(CONNECTION_WINDOW)
-        .max_concurrent_streams(CONNECTION_STREAMS)
-        .max_frame_size(FRAME)
-        .http2_keepalive_interval(Some(PING_INTERVAL))
-        .http2_keepalive_timeout(Some(PING_TIMEOUT))
-        // A cancelled job resets all its tasks at once, and the default of 20 would drop the connection.
-        .http2_max_pending_accept_reset_streams(Some(4 * CONNECTION_STREAMS as usize))
-        .add_routes(routes)
-        .serve_with_incoming_shutdown(connections(listener, tls), shutdown)
-        .await?;
-    Ok(())
+    serve_boxed(listener, tls, routes, descriptors, shutdown.boxed()).await
+}
+
+/// A generic or `async` function is compiled where it is called, and the command line is optimised
+/// only lightly. This one is neither, so HTTP/2 and TLS are compiled here, once and fully optimised.
+fn serve_boxed(
+    listener: TcpListener,
+    tls: Option<watch::Receiver<ServerTls>>,
+    routes: Routes,
+    descriptors: &'static [u8],
+    shutdown: BoxFuture<'static, ()>,
+) -> BoxFuture<'static, Result<(), ServeError>> {
+    Box::pin(async move {
+        let (mut reporter, health) = tonic_health::server::health_reporter();
+        let reflection = || {
+            tonic_reflection::server::Builder::configure()
+                .register_encoded_file_descriptor_set(descriptors)
+                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+        };
+        let routes = routes
+            .add_service(health)
+            .add_service(reflection().build_v1()?)
+            .add_service(reflection().build_v1alpha()?);
+        let shutdown = async move {
+            shutdown.await;
+            reporter.set_service_status("", tonic_health::ServingStatus::NotServing).await;
+            // This ends the watch streams, which would otherwise hold the server open.
+            reporter.clear_service_status("").await;
+        };
+        Server::builder()
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .max_concurrent_streams(CONNECTION_STREAMS)
+            .max_frame_size(FRAME)
+            .http2_keepalive_interval(Some(PING_INTERVAL))
+            .http2_keepalive_timeout(Some(PING_TIMEOUT))
+            // A cancelled job resets all its tasks at once, and the default of 20 would drop the connection.
+            .http2_max_pending_accept_reset_streams(Some(4 * CONNECTION_STREAMS as usize))
+            .add_routes(routes)
+            .serve_with_incoming_shutdown(connections(listener, tls), shutdown)
+            .await?;
+        Ok(())
+    })
 }

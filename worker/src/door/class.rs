@@ -29,7 +29,7 @@ impl From<Priority> for Class {
 /// What the work does.
 #[derive(Clone, Copy, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "lowercase")]
-pub(crate) enum Kind {
+pub(crate) enum WorkKind {
     Sum,
     Validate,
     Load,

@@ -1,5 +1,5 @@
 //! The *door* is the only way to a worker's threads and memory. Sums, validation, loading and table
-//! building all get a [`Ticket`] here, reserve their bytes on it, and run through it.
+//! building all get a [`WorkTicket`] here, reserve their bytes on it, and run through it.
 //!
 //! There is a queue for each [`Class`] and size of work. Each has its own places (the tickets that
 //! it may have out), memory and threads, so work waits only behind work of its own class and size.
@@ -12,7 +12,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use bucketworks_backend::{Backend, Cancel, Error};
+use bucketworks_backend::{Backend, Cancel, CancelOnDrop, Error};
 use bucketworks_proto::{Failure, Reason};
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
@@ -26,7 +26,7 @@ mod class;
 mod running;
 mod turns;
 
-pub(crate) use class::{Class, Kind, QueueId};
+pub(crate) use class::{Class, QueueId, WorkKind};
 use running::Running;
 
 /// How often running work checks whether another class should get the turn.
@@ -56,7 +56,7 @@ struct Queue {
 
 /// A place in a queue, and the memory that goes with it. Work that runs keeps its ticket, so neither
 /// is given away before the arithmetic has stopped.
-pub(crate) struct Ticket {
+pub(crate) struct WorkTicket {
     door: Arc<Door>,
     queue: QueueId,
     _place: OwnedSemaphorePermit,
@@ -77,15 +77,6 @@ impl Threads<'_> {
     /// How long the work has run, without the time for which it was paused.
     pub(crate) fn time_running(&self) -> Duration {
         self.started.time_running()
-    }
-}
-
-/// Dropping a future cannot stop a blocking call, so it raises the flag that the kernel polls.
-struct CancelOnDrop(Cancel);
-
-impl Drop for CancelOnDrop {
-    fn drop(&mut self) {
-        self.0.cancel();
     }
 }
 
@@ -119,20 +110,20 @@ impl Door {
     }
 
     /// A place in a queue, unless it is full.
-    pub(crate) fn admit(self: &Arc<Self>, queue: QueueId) -> Result<Ticket, Failure> {
+    pub(crate) fn admit(self: &Arc<Self>, queue: QueueId) -> Result<WorkTicket, Failure> {
         let full = |_| Failure::overloaded("the worker's queue is full", Duration::ZERO);
         Ok(self
             .ticket(queue, self.queues[&queue].places.clone().try_acquire_owned().map_err(full)?))
     }
 
     /// A place in a queue, once there is one.
-    pub(crate) async fn wait_for_place(self: &Arc<Self>, queue: QueueId) -> Ticket {
+    pub(crate) async fn wait_for_place(self: &Arc<Self>, queue: QueueId) -> WorkTicket {
         self.ticket(queue, acquire(&self.queues[&queue].places, 1).await)
     }
 
-    fn ticket(self: &Arc<Self>, queue: QueueId, place: OwnedSemaphorePermit) -> Ticket {
+    fn ticket(self: &Arc<Self>, queue: QueueId, place: OwnedSemaphorePermit) -> WorkTicket {
         self.metrics.count_tickets(queue.class, 1);
-        Ticket { door: self.clone(), queue, _place: place, memory: None, bytes: 0 }
+        WorkTicket { door: self.clone(), queue, _place: place, memory: None, bytes: 0 }
     }
 
     fn backend(&self, queue: QueueId) -> Result<Arc<dyn Backend>, Error> {
@@ -145,7 +136,7 @@ impl Door {
     }
 }
 
-impl Ticket {
+impl WorkTicket {
     pub(crate) fn queue(&self) -> QueueId {
         self.queue
     }
@@ -186,14 +177,14 @@ impl Ticket {
     /// Runs `work` on its queue's threads, in its class's turn. Dropping the future cancels it.
     pub(crate) async fn run<T: Send + 'static>(
         self: &Arc<Self>,
-        kind: Kind,
+        kind: WorkKind,
         work: impl FnOnce(Threads<'_>) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Failure> {
         // Loading a chunk is short, and a task loads many. In the queue for large work each load
         // would wait behind another sum, so loads use the threads for small work.
-        let short = matches!(kind, Kind::Load) && self.queue.class != Class::Table;
+        let short = matches!(kind, WorkKind::Load) && self.queue.class != Class::Table;
         let queue = QueueId { small: self.queue.small || short, ..self.queue };
-        let (asked, guard) = (Instant::now(), CancelOnDrop(Cancel::default()));
+        let (asked, guard) = (Instant::now(), CancelOnDrop::default());
         let slot = acquire(&self.door.queues[&queue].slots, 1).await;
         let (ticket, cancel) = (self.clone(), guard.0.clone());
         let mut result = spawn_blocking(move || {
@@ -215,7 +206,7 @@ impl Ticket {
     }
 }
 
-impl Drop for Ticket {
+impl Drop for WorkTicket {
     fn drop(&mut self) {
         self.count_bytes(0);
         self.door.metrics.count_tickets(self.queue.class, -1);

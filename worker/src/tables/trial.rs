@@ -29,7 +29,7 @@ use super::{
 };
 use crate::{
     State,
-    door::{Class, Kind, QueueId, Threads},
+    door::{Class, QueueId, Threads, WorkKind},
     stripes::StripeKey,
 };
 
@@ -253,7 +253,7 @@ async fn run<T: Send + 'static>(
 ) -> Result<T, Failure> {
     let mut ticket = state.door.wait_for_place(QueueId { class: Class::Low, small: false }).await;
     ticket.reserve(bytes).await;
-    Arc::new(ticket).run(Kind::Trial, move |threads| step(&threads)).await
+    Arc::new(ticket).run(WorkKind::Trial, move |threads| step(&threads)).await
 }
 
 /// The time that a call takes, without pauses, and its result.

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     Config, State,
-    door::{Class, Kind, QueueId, Ticket},
+    door::{Class, QueueId, WorkKind, WorkTicket},
 };
 
 /// Beside the columns, which the plan has room for, a builder holds this many times its stripe's
@@ -109,11 +109,12 @@ impl<'a> Warmer<'a> {
         for column in layout.columns() {
             if let Some(kept) = request.kept.get(&column).cloned() {
                 if self.cache.lacks(key, column, bytes).await {
-                    let raw = ticket.run(Kind::Load, move |threads| threads.backend.save(&kept));
+                    let raw =
+                        ticket.run(WorkKind::Load, move |threads| threads.backend.save(&kept));
                     self.cache.put(key, column, raw.await?).await;
                 }
             } else if let Some(raw) = self.cache.get(key, column, bytes).await {
-                let loaded = ticket.run(Kind::Load, move |threads| {
+                let loaded = ticket.run(WorkKind::Load, move |threads| {
                     threads.backend.load(key.group, &raw, key.check)
                 });
                 request.kept.insert(column, Arc::new(loaded.await?));
@@ -140,13 +141,13 @@ impl<'a> Warmer<'a> {
     /// Builds these columns. Each goes to the shared cache while the next is built.
     async fn build(
         &mut self,
-        ticket: &Arc<Ticket>,
+        ticket: &Arc<WorkTicket>,
         request: &mut TableRequest,
         columns: Vec<Column>,
     ) -> Result<(), Failure> {
         let (key, stripe, (sender, mut built)) =
             (request.key, request.stripe.clone(), mpsc::channel(1));
-        let building = ticket.run(Kind::Build, move |threads| {
+        let building = ticket.run(WorkKind::Build, move |threads| {
             let bases = (key.group, key.check);
             let mut builder = Builder::new(threads.backend, bases, &stripe, threads.cancel)?;
             columns.into_iter().try_for_each(|column| {

@@ -19,7 +19,7 @@ use bytes::Bytes;
 
 use crate::{
     State,
-    door::{Class, Kind, QueueId, Ticket},
+    door::{Class, QueueId, WorkKind, WorkTicket},
     stripes::{FetchPermit, StripeKey},
     tables::Visit,
 };
@@ -36,7 +36,7 @@ const MAX_DIGIT_BITS: u32 = 32;
 pub(crate) struct AdmittedTask {
     state: Arc<State>,
     header: TaskHeader,
-    ticket: Arc<Ticket>,
+    ticket: Arc<WorkTicket>,
     footprint: Footprint,
     /// The memory for one pass, if it must be cut.
     room: Option<u64>,
@@ -219,7 +219,7 @@ impl AdmittedTask {
         let count = span.chunk_points as usize;
         let raw = reader.take(Item::Point, key.group.point_bytes(), 0, count).await?;
         let load =
-            self.ticket.run(Kind::Load, move |threads| match Digest::of(&raw) == key.digest {
+            self.ticket.run(WorkKind::Load, move |threads| match Digest::of(&raw) == key.digest {
                 true => threads.backend.load(key.group, &raw, key.check),
                 false => Err(Error::Invalid("a chunk does not match its digest")),
             });

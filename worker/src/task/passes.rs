@@ -10,7 +10,7 @@ use bytes::Bytes;
 use super::footprint::Footprint;
 use crate::{
     State,
-    door::{Ending, Kind, Threads, Ticket},
+    door::{Ending, Threads, WorkKind, WorkTicket},
     stripes::StripeKey,
     tables::{Sample, Visit},
 };
@@ -29,7 +29,7 @@ pub(super) struct ReadySpan {
 /// so a cancelled task is counted in the metrics only when its arithmetic has stopped.
 pub(super) struct Passes {
     state: Arc<State>,
-    ticket: Arc<Ticket>,
+    ticket: Arc<WorkTicket>,
     footprint: Footprint,
     /// The id of the bases, if the task may use their tables.
     set: Option<Bytes>,
@@ -53,7 +53,7 @@ pub(super) struct Passes {
 
 impl Passes {
     pub(super) fn new(
-        (state, ticket): (Arc<State>, Arc<Ticket>),
+        (state, ticket): (Arc<State>, Arc<WorkTicket>),
         (footprint, room): (Footprint, u64),
         set: Option<Bytes>,
         job: String,
@@ -85,7 +85,7 @@ impl Passes {
             return Ok(self);
         }
         let ticket = self.ticket.clone();
-        ticket.run(Kind::Sum, move |threads| self.compute(&threads)).await
+        ticket.run(WorkKind::Sum, move |threads| self.compute(&threads)).await
     }
 
     pub(super) fn add(&mut self, span: ReadySpan) {
@@ -101,7 +101,7 @@ impl Passes {
     /// Runs the last pass, and returns the sum of all, for a task of this many terms.
     pub(super) async fn finish(self, task: u64, terms: u64) -> Result<Sum, Failure> {
         let ticket = self.ticket.clone();
-        let sum = ticket.run(Kind::Sum, move |threads| {
+        let sum = ticket.run(WorkKind::Sum, move |threads| {
             let mut passes = self.compute(&threads)?;
             // Fold the backend's partial sums into one point for each digit. The coordinator shifts
             // those.
