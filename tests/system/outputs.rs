@@ -76,7 +76,8 @@ fn a_glob_of_exported_witnesses_overwrites_none() {
 fn no_file_is_both_read_and_written_or_written_twice_by_any_path() {
     let shell = shell();
     fs::hard_link(shell.path("witness.wtns"), shell.path("hard")).unwrap();
-    fs::hard_link(shell.path("public.json"), shell.path("twin")).unwrap();
+    shell.write("earlier", "");
+    fs::hard_link(shell.path("earlier"), shell.path("twin")).unwrap();
     for (target, link) in [("circuit.zkey", "soft"), ("new", "dangling"), (".", "here")] {
         symlink(target, shell.path(link)).unwrap();
     }
@@ -87,7 +88,7 @@ fn no_file_is_both_read_and_written_or_written_twice_by_any_path() {
         "new new",
         "new here/new",
         "dangling new",
-        "public.json twin",
+        "earlier twin",
     ] {
         changes_nothing(&shell, &format!("{PROVE} {outputs}"), "named twice");
     }
