@@ -27,6 +27,16 @@ jobs:
           BUCKETWORKS_NO_SKIPS: "1"
           RUSTUP_TOOLCHAIN: "1.95"
 
+  install:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    env:
+      RUSTUP_TOOLCHAIN: "1.95"
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install 1.95 --profile minimal
+      - run: scripts/test-install
+
   arm:
     runs-on: ubuntu-24.04-arm
     timeout-minutes: 90
