@@ -17,13 +17,16 @@ pub(crate) struct Allowance {
 }
 
 impl Allowance {
+    pub(crate) const FULL: Self = Self { left: IDLE, min_rate: 0 };
+
+    /// Counts bytes that took this long to come, which may be longer than what was left.
     pub(crate) fn update(&mut self, waited: Duration, bytes: usize) {
         let earned = match bytes {
-            0 => Ok(Duration::ZERO),
-            _ => Duration::try_from_secs_f64(bytes as f64 / self.min_rate as f64),
+            0 => Duration::ZERO,
+            _ => Duration::try_from_secs_f64(bytes as f64 / self.min_rate as f64)
+                .unwrap_or(Duration::MAX),
         };
-        self.left =
-            self.left.saturating_sub(waited).saturating_add(earned.unwrap_or(IDLE)).min(IDLE);
+        self.left = self.left.saturating_add(earned).saturating_sub(waited).min(IDLE);
     }
 
     pub(crate) fn used_up(&self) -> Failure {

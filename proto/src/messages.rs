@@ -92,6 +92,8 @@ pub(crate) struct Messages<M> {
     /// What is left of the last frame.
     rest: Bytes,
     pub(crate) buffers: Buffers,
+    /// Every byte earns time here as it comes, so a message may take longer than the allowance.
+    pub(crate) allowance: Allowance,
     message: PhantomData<fn() -> M>,
 }
 
@@ -109,16 +111,16 @@ impl<M: Request> Messages<M> {
     }
 
     pub(crate) fn of_body(body: Body, buffers: Buffers) -> Self {
-        Self { body, rest: Bytes::new(), buffers, message: PhantomData }
+        Self { body, rest: Bytes::new(), buffers, allowance: Allowance::FULL, message: PhantomData }
     }
 
     /// The next message, whose data keeps hardly more memory alive than its own length.
-    pub(crate) async fn next(&mut self, allowance: &mut Allowance) -> Result<Option<M>, Failure> {
-        if !self.fill(allowance).await? {
+    pub(crate) async fn next(&mut self) -> Result<Option<M>, Failure> {
+        if !self.fill().await? {
             return Ok(None);
         }
         let mut prefix = Vec::new();
-        self.read(5, &mut prefix, allowance).await?;
+        self.read(5, &mut prefix).await?;
         let (compressed, length) = (prefix[0] != 0, (&prefix[1..]).get_u32() as usize);
         if compressed {
             return Err(unreadable(Reason::InvalidRequest, "a message is compressed"));
@@ -129,7 +131,7 @@ impl<M: Request> Messages<M> {
             return Err(Failure::new(Reason::LimitExceeded, cause));
         }
         let mut buffer = self.buffers.take(length);
-        self.read(length, &mut buffer, allowance).await?;
+        self.read(length, &mut buffer).await?;
         let decode =
             |bytes: Bytes| M::decode(bytes).map_err(|why| unreadable(Reason::InvalidRequest, why));
         match decode(Bytes::from_owner(buffer))? {
@@ -141,14 +143,9 @@ impl<M: Request> Messages<M> {
     }
 
     /// Fills `out` up to this length.
-    async fn read(
-        &mut self,
-        length: usize,
-        out: &mut Vec<u8>,
-        allowance: &mut Allowance,
-    ) -> Result<(), Failure> {
+    async fn read(&mut self, length: usize, out: &mut Vec<u8>) -> Result<(), Failure> {
         while out.len() < length {
-            if !self.fill(allowance).await? {
+            if !self.fill().await? {
                 return Err(unreadable(Reason::WrongLength, "it ends within a message"));
             }
             let count = self.rest.len().min(length - out.len());
@@ -159,14 +156,16 @@ impl<M: Request> Messages<M> {
     }
 
     /// Waits for bytes, and returns whether there are any.
-    async fn fill(&mut self, allowance: &mut Allowance) -> Result<bool, Failure> {
+    async fn fill(&mut self) -> Result<bool, Failure> {
         while self.rest.is_empty() {
             let start = Instant::now();
-            let frame = timeout(allowance.left, self.body.frame()).await;
-            let Some(frame) = frame.map_err(|_| allowance.used_up())? else { return Ok(false) };
+            let frame = timeout(self.allowance.left, self.body.frame()).await;
+            let Some(frame) = frame.map_err(|_| self.allowance.used_up())? else {
+                return Ok(false);
+            };
             let frame = frame.map_err(|status| unreadable(Reason::Cancelled, status.message()))?;
             self.rest = frame.into_data().unwrap_or_default();
-            allowance.update(start.elapsed(), self.rest.len());
+            self.allowance.update(start.elapsed(), self.rest.len());
         }
         Ok(true)
     }

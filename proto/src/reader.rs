@@ -33,6 +33,7 @@ enum Unread {
 pub struct Reader<M> {
     messages: Messages<M>,
     unread: Option<Unread>,
+    /// Only the data of whole messages earns time here, so empty messages and padding buy none.
     allowance: Allowance,
     /// The group of the pieces that [`Self::take`] unpacks. Without one, it takes no pieces.
     unpacking: Option<Group>,
@@ -41,20 +42,22 @@ pub struct Reader<M> {
 impl<M: Request> Reader<M> {
     /// Reads the header. The request must have passed [`ReadDirectly`](crate::ReadDirectly).
     pub async fn open(request: tonic::Request<Streaming<M>>) -> Result<(M::Header, Self), Failure> {
-        let (messages, allowance) =
-            (Messages::new(request)?, Allowance { left: IDLE, min_rate: 0 });
-        let mut reader = Self { messages, unread: None, allowance, unpacking: None };
-        let header = timeout(IDLE, reader.next(&mut allowance.clone())).await;
-        match header.map_err(|_| allowance.used_up())?? {
+        let mut reader = Self::of(Messages::new(request)?);
+        match timeout(IDLE, reader.next()).await.map_err(|_| Allowance::FULL.used_up())?? {
             Some(StreamPart::Header(header)) => Ok((header, reader)),
             _ => Err(Failure::invalid("the stream must start with a header")),
         }
+    }
+
+    fn of(messages: Messages<M>) -> Self {
+        Self { messages, unread: None, allowance: Allowance::FULL, unpacking: None }
     }
 
     /// The same reader, which also fails once its sender is 30 s behind this many bytes a second.
     #[must_use]
     pub fn with_min_rate(mut self, min_rate: u64) -> Self {
         self.allowance.min_rate = min_rate;
+        self.messages.allowance.min_rate = min_rate;
         self
     }
 
@@ -116,18 +119,11 @@ impl<M: Request> Reader<M> {
     }
 
     /// Waits for data, and returns whether there is any.
-    ///
-    /// A message may take longer than the allowance, since its bytes earn time as they come. Once it
-    /// is whole, the sender keeps only what its data has earned. So empty messages and padding buy
-    /// no time.
     pub async fn fill(&mut self) -> Result<bool, Failure> {
         while self.unread.is_none() {
-            let (start, mut on_credit) = (Instant::now(), self.allowance);
-            let Some((bytes, unread)) = self.next_part(&mut on_credit).await? else {
-                return Ok(false);
-            };
+            let start = Instant::now();
+            let Some((bytes, unread)) = self.next_part().await? else { return Ok(false) };
             self.allowance.update(start.elapsed(), bytes);
-            self.allowance.left = self.allowance.left.min(on_credit.left);
             if self.allowance.left.is_zero() {
                 return Err(self.allowance.used_up());
             }
@@ -151,11 +147,8 @@ impl<M: Request> Reader<M> {
     }
 
     /// The data of the next message, with its size. There is none at the end of the stream.
-    async fn next_part(
-        &mut self,
-        allowance: &mut Allowance,
-    ) -> Result<Option<(usize, Unread)>, Failure> {
-        match self.next(allowance).await? {
+    async fn next_part(&mut self) -> Result<Option<(usize, Unread)>, Failure> {
+        match self.next().await? {
             Some(StreamPart::Data(item, data)) => Ok(Some((data.len(), Unread::Whole(item, data)))),
             Some(StreamPart::Piece(piece)) => {
                 let kinds = piece.packing.as_ref().map(|packing| &packing.kinds);
@@ -169,13 +162,10 @@ impl<M: Request> Reader<M> {
         }
     }
 
-    async fn next(
-        &mut self,
-        allowance: &mut Allowance,
-    ) -> Result<Option<StreamPart<M::Header>>, Failure> {
+    async fn next(&mut self) -> Result<Option<StreamPart<M::Header>>, Failure> {
         let part =
             |message: M| message.into_part().ok_or_else(|| Failure::invalid("a message is empty"));
-        self.messages.next(allowance).await?.map(part).transpose()
+        self.messages.next().await?.map(part).transpose()
     }
 }
 
@@ -227,28 +217,32 @@ mod tests {
             Body::new(StreamBody::new(frames)),
             Buffers::new(0),
         );
-        let allowance = Allowance { left: IDLE, min_rate };
-        let mut reader = Reader { messages, unread: None, allowance, unpacking: None };
+        let mut reader = Reader::of(messages).with_min_rate(min_rate);
         reader.take(Item::Point, 1, 0, data * count).await?;
         reader.finish().await
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_long_message_may_come_as_slowly_as_the_least_rate_allows() {
-        for (rate, min_rate) in [(32 << 10, 32 << 10), (9000, 8000), (4000, 0)] {
-            assert_eq!(read([MIB, 0], 4, rate, min_rate).await, Ok(()), "{rate}");
+    async fn only_the_rate_of_the_data_counts_however_it_is_cut_into_messages() {
+        for size in [1 << 10, 15 << 10, 100 << 10, MIB] {
+            let read = |rate, min_rate| read([size, 0], 8 * MIB / size, rate, min_rate);
+            for (rate, min_rate) in [(32 << 10, 32 << 10), (75_000, 8000), (9000, 8000), (4000, 0)]
+            {
+                assert_eq!(read(rate, min_rate).await, Ok(()), "messages of {size} at {rate}");
+            }
+            let slow = read(24 << 10, 32 << 10).await.unwrap_err();
+            assert_eq!(slow.reason, Reason::Stalled, "messages of {size}");
         }
-        assert_eq!(
-            read([MIB, 0], 4, 24 << 10, 32 << 10).await.unwrap_err().reason,
-            Reason::Stalled
-        );
     }
 
     #[tokio::test(start_paused = true)]
     async fn padding_and_empty_messages_buy_no_time() {
-        for (data, min_rate) in [(1, 1000), (0, 1000), (0, 0)] {
-            let failure = read([data, 10_000], 100, 10_000, min_rate).await.unwrap_err();
-            assert_eq!(failure.reason, Reason::Stalled, "{data} bytes at {min_rate}");
+        // A message takes a second with the short padding, and longer than the allowance with the long.
+        for (padding, count) in [(10_000, 100), (500_000, 2)] {
+            for (data, min_rate) in [(1, 1000), (100, 1000), (0, 1000), (0, 0)] {
+                let failure = read([data, padding], count, 10_000, min_rate).await.unwrap_err();
+                assert_eq!(failure.reason, Reason::Stalled, "{data} + {padding} at {min_rate}");
+            }
         }
     }
 }
