@@ -157,6 +157,7 @@ fn utf8(path: &Path) -> Result<&str> {
 fn write_link(dir: &Path, prover: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
     let links = dir.join(LINKS);
     let (link, failed) = (links.join(prover), || format!("cannot write in {}", links.display()));
+    ensure!(!links.is_symlink(), "{} is a symbolic link; remove it", links.display());
     fs::create_dir_all(&links).with_context(failed)?;
     let scratch = tempfile::tempdir_in(&links).with_context(failed)?;
     // A rename replaces a symbolic link, where a write would follow it out of the folder.
@@ -188,6 +189,12 @@ mod tests {
         write_link(dir.path(), "gnark", |_| Ok(())).unwrap();
         let read = |path| fs::read_to_string(path).unwrap();
         assert_eq!([read(other), read(links.join(".gitignore"))], ["kept", "*\n"]);
+
+        let (project, elsewhere) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        std::os::unix::fs::symlink(&elsewhere, project.path().join(LINKS)).unwrap();
+        let error = write_link(project.path(), "gnark", |_| Ok(())).unwrap_err();
+        assert!(error.to_string().contains("is a symbolic link"), "{error}");
+        assert_eq!(fs::read_dir(elsewhere).unwrap().count(), 0);
     }
 
     #[test]
