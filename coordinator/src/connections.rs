@@ -1,7 +1,7 @@
 //! The connections to one worker. Each is served by one thread at a time, on both ends.
 //!
-//! A large task has a connection to itself while few are in flight. So its scalars are encrypted and
-//! sent beside those of the next one, and delay no small task.
+//! A [bulky](is_bulky) task has a connection to itself while few are in flight. So its scalars are
+//! encrypted and sent beside those of the next one, and delay no other task.
 
 use std::sync::Arc;
 
@@ -23,9 +23,9 @@ pub(crate) fn is_bulky(task: &TaskHeader) -> bool {
 
 /// One worker's connections. Each is opened at its first use.
 pub(crate) struct Connections {
-    /// For every call but large tasks.
+    /// For every call but bulky tasks.
     pub(crate) common: Channel,
-    /// For large tasks. The reference count of each tells how many tasks are using it.
+    /// For bulky tasks. The reference count of each tells how many tasks are using it.
     bulk: [Arc<Channel>; BULK_CONNECTIONS],
 }
 
