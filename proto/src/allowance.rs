@@ -9,7 +9,6 @@ pub(crate) const IDLE: Duration = Duration::from_secs(30);
 
 /// How much longer a sender may keep its reader waiting. Waiting uses the time up, and each byte
 /// that arrives earns some back, up to [`IDLE`]. Time in which nobody asks for data does not count.
-#[derive(Clone, Copy)]
 pub(crate) struct Allowance {
     pub(crate) left: Duration,
     /// In bytes a second. With zero, any byte earns all the time back.

@@ -52,7 +52,7 @@ pub(super) struct SetRecord {
 }
 
 /// A key's file, and the contents that it had when it was last read or written.
-pub(super) struct KeyFile {
+pub(super) struct VerifyKeyFile {
     path: PathBuf,
     contents: Contents,
     /// None while the file is missing or empty.
@@ -63,7 +63,7 @@ fn invalid(problem: &str) -> io::Error {
     io::Error::new(ErrorKind::InvalidData, problem)
 }
 
-impl KeyFile {
+impl VerifyKeyFile {
     /// Reads nothing yet. A link is followed, so that its target is what gets replaced.
     pub(super) fn new(path: &Path) -> io::Result<Self> {
         let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
@@ -171,14 +171,14 @@ mod tests {
     use super::*;
 
     fn add_name(path: &Path, name: &str) -> io::Result<()> {
-        KeyFile::new(path)?.update(|contents| {
+        VerifyKeyFile::new(path)?.update(|contents| {
             contents.secret = vec![7; 32];
             contents.names.insert(name.to_owned(), "id".to_owned());
         })
     }
 
     fn names(path: &Path) -> Result<usize, String> {
-        let mut file = KeyFile::new(path).unwrap();
+        let mut file = VerifyKeyFile::new(path).unwrap();
         file.read().map(|contents| contents.names.len()).map_err(|error| error.to_string())
     }
 

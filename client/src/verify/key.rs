@@ -13,7 +13,7 @@ use std::{
 use bucketworks_curves::{BasesId, Digest};
 use bucketworks_tags::{Infinities, SetKey};
 
-use super::file::{Contents, KeyFile, SetRecord};
+use super::file::{Contents, SetRecord, VerifyKeyFile};
 use crate::{Error, Failure, Group, Reason};
 
 /// The secret with which a client verifies a cluster's sums. Give it to
@@ -45,7 +45,7 @@ pub struct VerifyKey(Arc<Mutex<Storage>>);
 enum Storage {
     Memory(Contents),
     /// With its path as the caller gave it.
-    File(KeyFile, PathBuf),
+    File(VerifyKeyFile, PathBuf),
 }
 
 /// What it takes to verify MSMs on one set.
@@ -91,7 +91,7 @@ impl VerifyKey {
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let mut storage =
-            Storage::File(KeyFile::new(path).map_err(in_file(path))?, path.to_owned());
+            Storage::File(VerifyKeyFile::new(path).map_err(in_file(path))?, path.to_owned());
         storage.read()?;
         Ok(Self(Arc::new(storage.into())))
     }

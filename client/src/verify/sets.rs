@@ -99,6 +99,7 @@ impl Verifier {
                 sets.push((*section, bases));
             }
             let stored = self.plain.store_key(request, &sets, upload).await?;
+            // The reply is confirmed under the name that was asked for, whatever name it gives.
             let stored = Key { name: name.clone(), ..stored };
             self.with_key(move |key| key.name_sections(&name, &ids)).await?;
             self.confirm_key(stored).await
